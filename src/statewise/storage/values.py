@@ -1,0 +1,100 @@
+"""Python values to and from what JSON can hold. A value that JSON lacks is an object with its kind under "$"."""
+
+import math
+from datetime import date, datetime, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from statewise.errors import InputError
+from statewise.limits import check_limit
+from statewise.storage.arrays import NOT_FINITE, decode_array, encode_array, spell_not_finite
+from statewise.storage.stored import Stored, find_class, is_built_in
+
+KIND = "$"
+_NESTING = "levels of nesting in a model file"
+_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+
+
+def encode(value: Any, place: str, depth: int = 0) -> Any:
+    """`value` in JSON's own types. `place` says where it lies, for the message if it cannot be saved."""
+    check_limit(_NESTING, depth)
+    cls = type(value)
+    if value is None or cls in (bool, int, str):
+        return value
+    if cls is float:
+        return value if math.isfinite(value) else {KIND: "float", "value": spell_not_finite(value)}
+    inner = partial(encode, place=place, depth=depth + 1)
+    if isinstance(value, Stored):
+        origin = {} if is_built_in(cls) else {"module": cls.__module__}
+        return {
+            KIND: "object",
+            "class": cls.__name__,
+            **origin,
+            "state": inner(value._stored_state(), place=cls.__name__),
+        }
+    if cls is list:
+        return [inner(item) for item in value]
+    if cls is dict:
+        if KIND not in value and all(type(key) is str for key in value):
+            return {key: inner(item, place=f"{place}.{key}") for key, item in value.items()}
+        return {KIND: "dict", "keys": [inner(key) for key in value], "values": [inner(item) for item in value.values()]}
+    if cls in _COLLECTIONS.values():
+        items = value if cls is tuple else sorted(value, key=repr)  # equal sets give equal files
+        return {KIND: cls.__name__, "values": [inner(item) for item in items]}
+    if cls is range:
+        return {KIND: "range", "values": [value.start, value.stop, value.step]}
+    if cls in (date, datetime):
+        return {KIND: cls.__name__, "value": value.isoformat()}
+    if cls is timedelta:
+        return {KIND: "timedelta", "values": [value.days, value.seconds, value.microseconds]}
+    if cls in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+        return {KIND: "scalar" if isinstance(value, np.generic) else "array", **encode_array(np.asarray(value), inner)}
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None  # its draws are spent, and a fitted model does not depend on it
+    if cls.__name__ == "DataFrame" and cls.__module__.startswith("polars."):
+        from statewise.storage.tables import table_to_columns
+
+        return {KIND: "table", "columns": inner(table_to_columns(value))}
+    raise InputError(f"{place} holds a {cls.__module__}.{cls.__qualname__}, and a model file holds data only")
+
+
+def decode(node: Any, depth: int = 0) -> Any:
+    """The reverse of `encode`."""
+    check_limit(_NESTING, depth)
+    if not isinstance(node, list | dict):
+        return node
+    inner = partial(decode, depth=depth + 1)
+    if isinstance(node, list):
+        return [inner(item) for item in node]
+    if KIND not in node:
+        return {key: inner(item) for key, item in node.items()}
+    match kind := node[KIND]:
+        case "object":
+            restored = find_class(node["class"], node.get("module"))._from_stored_state(inner(node["state"]))
+            restored._check_restored()
+            return restored
+        case "float":
+            return NOT_FINITE[node["value"]]
+        case "dict":
+            return dict(zip(map(inner, node["keys"]), map(inner, node["values"]), strict=True))
+        case "tuple" | "set" | "frozenset":
+            return _COLLECTIONS[kind](map(inner, node["values"]))
+        case "range":
+            return range(*node["values"])
+        case "date":
+            return date.fromisoformat(node["value"])
+        case "datetime":
+            return datetime.fromisoformat(node["value"])
+        case "timedelta":
+            return timedelta(*node["values"])
+        case "array":
+            return decode_array(node, inner)
+        case "scalar":
+            return decode_array(node, inner).reshape(())[()]
+        case "table":
+            from statewise.storage.tables import columns_to_table
+
+            return columns_to_table(inner(node["columns"]))
+    raise InputError(f"{kind!r} is not a kind of value")
