@@ -1,0 +1,5 @@
+"""Any input to `Sequences`, and results back to the caller's shape."""
+
+from statewise.data.sequences import Sequences, as_sequences
+
+__all__ = ["Sequences", "as_sequences"]

@@ -1,0 +1,206 @@
+"""Frames and series of any library, grouped, put in time order and stacked."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from statewise.data.cells import Levels, encode_text, is_missing, object_column
+from statewise.data.names import Names, find_columns, listed, quoted, require_distinct
+from statewise.data.stack import Stack, is_tabular, offsets_from, require_rows, require_same_lengths, running_offsets
+from statewise.errors import InputError
+from statewise.limits import check_limit, check_memory
+
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+
+
+def stack_frames(
+    data: Any, by: Names, time: Names, columns: Names, lengths: Any, ignore: Names, if_named: Names = None
+) -> Stack:
+    """A frame or series, or a list of them. `if_named` stands for `columns` only where columns have names."""
+    several = isinstance(data, list | tuple)
+    if several and not all(map(is_tabular, data)):
+        index = list(map(is_tabular, data)).index(False)
+        raise InputError(f"X mixes frames and other things: sequence {index} is a {type(data[index]).__name__}")
+    parts, named = zip(*map(to_polars, data if several else [data]), strict=True)
+    if not several:
+        table, offsets = parts[0], None
+        if table.is_empty():
+            raise InputError("X is empty: it has no rows")
+        if lengths is not None and by is None:
+            offsets = offsets_from(lengths, table.height)
+    else:
+        counts = [part.height for part in parts]
+        require_rows(counts)
+        all_series = all(len(getattr(part, "shape", ())) == 1 for part in data)
+        if all_series and len({part.columns[0] for part in parts}) > 1:  # named after sequences, not after a column
+            parts, named = tuple(part.select(pl.first().alias("0")) for part in parts), (False,)
+        table = concatenate(list(parts), [f"sequence {index}" for index in range(len(parts))])
+        offsets = running_offsets(counts)
+    if if_named is not None and all(named):
+        columns = find_columns(if_named, table.columns)
+    stack = stack_table(table, by, time, columns, ignore, offsets)
+    require_same_lengths(lengths, stack.offsets)
+    if several and offsets is not None:
+        stack.part_starts = offsets[:-1]
+        stack.form = "list"
+    if not all(named):
+        stack.columns = None
+    return stack
+
+
+def to_polars(data: Any) -> tuple[pl.DataFrame, bool]:
+    """Any frame or series as a Polars frame, and whether its columns have real names."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.collect() if isinstance(data, pl.LazyFrame) else data, True
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_like_dataframe(data):
+        require_distinct([str(name) for name in data.columns], "X")
+    wrapped = nw.from_native(data, eager_only=True, allow_series=True)
+    series = [wrapped] if isinstance(wrapped, nw.Series) else list(wrapped.iter_columns())
+    named = any(isinstance(column.name, str) and column.name for column in series)
+    names = [str(column.name) if named or len(series) > 1 else "0" for column in series]
+    return pl.DataFrame({name: _polars_series(column, name) for name, column in zip(names, series, strict=True)}), named
+
+
+def _polars_series(column: Any, name: str) -> pl.Series:
+    """Goes through NumPy for pandas, whose own conversion needs PyArrow and stops at mixed columns."""
+    if not column.implementation.is_pandas_like():
+        return column.to_polars()
+    native = column.to_native()
+    if isinstance(native.dtype, np.dtype) and native.dtype.kind in "biufmM":
+        array = native.to_numpy()
+        return pl.Series(array.astype(f"{array.dtype.kind}8[us]") if array.dtype.kind in "mM" else array)
+    cells = native.to_numpy(dtype=object, na_value=None).tolist()
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    if isinstance(first, datetime.date | datetime.time | datetime.timedelta):
+        return pl.Series(cells, strict=False)
+    if set(map(type, cells)) - {type(None)} in ({int}, {bool}):
+        return pl.Series(cells)
+    try:
+        return pl.Series(object_column(cells, f"column {quoted(name)}"))
+    except InputError:
+        return pl.Series(cells, dtype=pl.Object)  # no use as values, but sets of states are fine as labels
+
+
+def concatenate(tables: list[pl.DataFrame], sources: list[str]) -> pl.DataFrame:
+    """Tables with the same columns, in any order, one below the other."""
+    names = tables[0].columns
+    aligned = []
+    for table, source in zip(tables, sources, strict=True):
+        if table.columns != names:
+            try:
+                own = find_columns(names, table.columns)
+            except InputError:
+                own = []
+            if len(own) != table.width:
+                raise InputError(
+                    f"{source} has the columns {listed(table.columns)}, but {sources[0]} has {listed(names)}"
+                )
+            table = pl.DataFrame({name: table[found] for name, found in zip(names, own, strict=True)})
+        aligned.append(table)
+    try:
+        return pl.concat(aligned, how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"a column has different types in different sequences: {error}") from error
+
+
+def stack_table(
+    table: pl.DataFrame, by: Names, time: Names, columns: Names, ignore: Names, offsets: np.ndarray | None = None
+) -> Stack:
+    """One sequence per group of `by` within each part that `offsets` marks, in the order of `time`."""
+    keys = find_columns(by, table.columns, "by")
+    clock = find_columns(time, table.columns, "time")
+    if len(clock) > 1:
+        raise InputError(f"time must name one column, not {listed(clock)}")
+    ignored = find_columns(ignore, table.columns, "ignore")
+    if columns is None:
+        chosen = [name for name in table.columns if name not in {*keys, *clock, *ignored}]
+    else:
+        chosen = [name for name in find_columns(columns, table.columns, "columns") if name not in ignored]
+    if not chosen:
+        raise InputError(f"no column is left to model among {listed(table.columns)}")
+    for name in keys + clock:
+        _require_present(table[name], "by" if name in keys else "time")
+    stamps = _orderable(table[clock[0]]) if clock else None
+    offsets = offsets_from(None, table.height) if offsets is None else offsets
+    order, offsets, names = _arrange(table.select(*(table[key] for key in keys)), stamps, offsets)
+    if order is not None:
+        table = table[order]
+        stamps = None if stamps is None else stamps.gather(order)
+    values, levels = encode_table([table[name] for name in chosen])
+    others = [table[name] for name in table.columns if name not in set(chosen)]
+    extra = pl.DataFrame(others) if others else None
+    return Stack(values, offsets, levels, "stacked", tuple(chosen), names, stamps, extra, positions=order)
+
+
+def _require_present(column: pl.Series, argument: str) -> None:
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise InputError(f"{argument}: column {quoted(column.name)} holds {column.dtype} values, which have no order")
+    absent = ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
+    if absent.any():
+        raise InputError(f"{argument}: column {quoted(column.name)} is missing a value in row {absent.arg_max()}")
+
+
+def _orderable(stamps: pl.Series) -> pl.Series:
+    if stamps.dtype not in TEXT_TYPES:
+        return stamps
+    try:
+        return stamps.cast(pl.String).str.to_datetime()
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"time: column {quoted(stamps.name)} holds text that is not a date or time") from error
+
+
+def _arrange(
+    keys: pl.DataFrame, stamps: pl.Series | None, offsets: np.ndarray
+) -> tuple[np.ndarray | None, np.ndarray, list[Any] | None]:
+    """The order that stacks the rows (None if they are in it), then the offsets and keys of the sequences.
+
+    Groups whose rows lie together keep their order; groups that are mixed up are sorted by key.
+    """
+    if not keys.width and stamps is None:
+        return None, offsets, None
+    group = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    if keys.width:
+        fields = pl.DataFrame({"part": group, **{str(index): key for index, key in enumerate(keys)}})
+        fields = fields.with_columns(pl.col(pl.Categorical).cast(pl.String))
+        group = fields.select(pl.struct(pl.all()).rle_id()).to_series().to_numpy()
+        if fields[np.flatnonzero(np.diff(group, prepend=-1))].is_duplicated().any():
+            group = fields.select(pl.struct(pl.all()).rank("dense") - 1).to_series().to_numpy()
+        offsets = running_offsets(np.bincount(group))
+    ranks = pl.DataFrame({"group": group} if stamps is None else {"group": group, "time": stamps})
+    order = ranks.select(pl.arg_sort_by(pl.all(), maintain_order=True)).to_series().to_numpy().astype(np.int64)
+    names = None
+    if keys.width:
+        firsts = keys[order[offsets[:-1]]]
+        names = firsts.to_series().to_list() if keys.width == 1 else firsts.rows()
+    return None if (order[1:] > order[:-1]).all() else order, offsets, names
+
+
+def encode_table(columns: list[pl.Series]) -> tuple[np.ndarray, Levels]:
+    """Columns side by side as C-contiguous float64, with the symbols of each text column."""
+    check_limit("columns", len(columns))
+    check_memory(16 * len(columns[0]) * len(columns), "converting the table")
+    numbers, levels = {}, {}
+    for index, column in enumerate(columns):
+        if column.dtype == pl.Object:
+            column = pl.Series(object_column(column.to_list(), f"column {quoted(column.name)}"))
+        if column.dtype in TEXT_TYPES:
+            codes, symbols = encode_text(column.cast(pl.String))
+            column = pl.Series(codes)
+            if symbols is not None:
+                levels[index] = symbols
+        elif column.dtype.is_temporal():
+            name = quoted(column.name)
+            raise InputError(
+                f"column {name} holds dates or times, which are not values to model: "
+                f"pass Sequences(frame, time={name}), or leave the column out"
+            )
+        elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+            raise InputError(f"column {quoted(column.name)} holds {column.dtype} values, not numbers or symbols")
+        numbers[str(index)] = column.cast(pl.Float64)
+    return np.ascontiguousarray(pl.DataFrame(numbers).to_numpy(order="c", writable=True)), levels

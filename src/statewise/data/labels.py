@@ -1,0 +1,106 @@
+"""Labels in the caller's shape, brought into stacked order."""
+
+from __future__ import annotations
+
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from statewise.data.cells import NUMERIC_KINDS, is_missing
+from statewise.data.names import find_columns
+from statewise.data.stack import is_sequence_like, is_tabular
+from statewise.errors import InputError
+
+if TYPE_CHECKING:
+    from statewise.data.sequences import Sequences
+
+_NUMBERS = (int, float, np.number, np.bool_)
+
+
+def align_labels(data: Sequences, y: Any) -> np.ndarray:
+    """One label for each stacked row of `data`."""
+    if isinstance(y, str):
+        if data.extra is None:
+            raise InputError(f"y names a column, {y!r}, but the data has no columns beside those that are modelled")
+        return _flat(data.extra[find_columns(y, data.extra.columns, "y")[0]])
+    if isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype == object:
+        y = y.tolist()
+    if isinstance(y, list | tuple) and _holds_sequences(y):
+        labels = _joined(y, data.part_lengths if len(y) == len(data.part_lengths) else data.lengths, data)
+        if len(y) != len(data.part_lengths):
+            return labels
+    else:
+        if isinstance(y, np.ndarray) and y.ndim > 1:
+            y = _one_axis(y, data)
+        labels = _flat(y)
+    order = data.caller_order
+    n_given = data.n_rows if order is None else len(order)
+    if len(labels) == n_given:
+        return labels if order is None else _scattered(labels, order, data.n_rows)
+    if len(labels) == data.n_rows:
+        return labels
+    if len(labels) == len(data):
+        return np.repeat(labels, data.lengths)
+    raise InputError(f"y has {len(labels)} labels, but X has {n_given} rows in {len(data)} sequence(s)")
+
+
+def _holds_sequences(y: Any) -> bool:
+    return is_sequence_like(next((item for item in y if item is not None), None))
+
+
+def _one_axis(y: np.ndarray, data: Sequences) -> np.ndarray:
+    by_sequence = y.shape[0] == len(data) and y.size == data.n_rows and (data.lengths == y.shape[1]).all()
+    if not by_sequence and y.size != len(y):
+        raise InputError(f"y has shape {y.shape}; it needs one label for each row of X")
+    return y.reshape(-1)
+
+
+def _joined(y: Any, lengths: np.ndarray, data: Sequences) -> np.ndarray:
+    if len(y) != len(lengths):
+        raise InputError(f"y has labels for {len(y)} sequences, but X has {len(data)}")
+    parts = [part if is_sequence_like(part) else [part] * n for part, n in zip(y, lengths.tolist(), strict=True)]
+    if (wrong := np.flatnonzero(np.array(list(map(len, parts))) != lengths)).size:
+        index = wrong[0]
+        raise InputError(f"y has {len(parts[index])} labels for sequence {index}, which has {lengths[index]} rows")
+    if set(map(type, parts)) <= {list, tuple}:
+        return _from_objects(list(chain.from_iterable(parts)))
+    if set(map(type, parts)) != {np.ndarray} or {part.ndim for part in parts} != {1}:
+        parts = [_flat(part) for part in parts]
+    if all(part.dtype.kind in NUMERIC_KINDS for part in parts):
+        return np.concatenate(parts)
+    return _from_objects(np.concatenate(parts, dtype=object).tolist())
+
+
+def _flat(y: Any) -> np.ndarray:
+    if isinstance(y, list | tuple | range):
+        return _from_objects(list(y))
+    if len(shape := getattr(y, "shape", ())) == 0 or any(size != 1 for size in shape[1:]):
+        raise InputError(f"y must hold one label for each row of X, not a {type(y).__name__} of shape {shape}")
+    if is_tabular(y):
+        from statewise.data.frames import to_polars
+
+        column = to_polars(y)[0].to_series()
+        plain = column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls())
+        return column.to_numpy() if plain else _from_objects(column.to_list())
+    if np.asarray(y).dtype.kind in NUMERIC_KINDS and not np.ma.is_masked(y):
+        return np.asarray(y).reshape(-1)
+    return _from_objects(np.ma.asarray(y).reshape(-1).tolist())
+
+
+def _from_objects(cells: list[Any]) -> np.ndarray:
+    types = set(map(type, cells))
+    if all(issubclass(kind, _NUMBERS) for kind in types):
+        return np.array(cells)
+    if not types <= {str, int, type(None)}:
+        cells = [None if is_missing(cell) else cell for cell in cells]
+    return np.fromiter(cells, dtype=object, count=len(cells))
+
+
+def _scattered(labels: np.ndarray, order: np.ndarray, n_rows: int) -> np.ndarray:
+    if len(order) == n_rows:
+        stacked = np.empty(n_rows, labels.dtype)
+    else:
+        stacked = np.full(n_rows, np.nan if labels.dtype.kind == "f" else None)
+    stacked[order] = labels
+    return stacked

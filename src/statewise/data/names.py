@@ -1,0 +1,61 @@
+"""Finding columns by the names that people type."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from statewise.errors import InputError
+
+Names = str | int | Iterable[str | int] | None
+_NAMES_SHOWN = 12
+_CHARACTERS_SHOWN = 60
+
+
+def name_list(names: Names) -> list[str]:
+    """No name, one or several, as a list."""
+    if names is None:
+        return []
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [str(names)]
+    return [str(name) for name in names]
+
+
+def quoted(item: object) -> str:
+    """A user's text for a message: short, and with control characters spelled out."""
+    text = str(item)
+    return repr(text if len(text) <= _CHARACTERS_SHOWN else text[:_CHARACTERS_SHOWN] + "…")
+
+
+def listed(names: Sequence[object]) -> str:
+    """Names for a message, cut short if there are many."""
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(quoted, names[:_NAMES_SHOWN])) + more
+
+
+def folded(name: str) -> str:
+    """A name without its letter case, outer spaces or Unicode spelling."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def find_columns(wanted: Names, available: Sequence[str], argument: str = "") -> list[str]:
+    """The `available` names that `wanted` means: exact, or else the only one that differs just in letter case."""
+    prefix = f"{argument}: " if argument else ""
+    exact = set(available)
+    found, missing = [], []
+    for name in name_list(wanted):
+        matches = [name] if name in exact else [other for other in available if folded(other) == folded(name)]
+        if len(matches) > 1:
+            raise InputError(f"{prefix}{quoted(name)} could be any of the columns {listed(matches)}")
+        found += matches
+        if not matches:
+            missing.append(name)
+    if missing:
+        raise InputError(f"{prefix}the data has no column {listed(missing)}; its columns are {listed(available)}")
+    require_distinct(found, argument or "the list of columns")
+    return found
+
+
+def require_distinct(names: Sequence[str], where: str) -> None:
+    """Refuse a column name that occurs twice."""
+    if len(set(names)) < len(names):
+        raise InputError(f"{where} has the column {quoted(Counter(names).most_common(1)[0][0])} more than once")
