@@ -128,7 +128,7 @@ def stack_table(
         _require_present(table[name], "by" if name in keys else "time")
     stamps = _orderable(table[clock[0]]) if clock else None
     offsets = offsets_from(None, table.height) if offsets is None else offsets
-    order, offsets, names = _arrange(table.select(*(table[key] for key in keys)), stamps, offsets)
+    order, offsets, names = _arrange(pl.DataFrame([table[key] for key in keys]), stamps, offsets)
     if order is not None:
         table = table[order]
         stamps = None if stamps is None else stamps.gather(order)
@@ -169,11 +169,11 @@ def _arrange(
         fields = pl.DataFrame({"part": group, **{str(index): key for index, key in enumerate(keys)}})
         fields = fields.with_columns(pl.col(pl.Categorical).cast(pl.String))
         group = fields.select(pl.struct(pl.all()).rle_id()).to_series().to_numpy()
-        if fields[np.flatnonzero(np.diff(group, prepend=-1))].is_duplicated().any():
+        if fields[np.flatnonzero(np.diff(group.astype(np.int64), prepend=-1))].is_duplicated().any():
             group = fields.select(pl.struct(pl.all()).rank("dense") - 1).to_series().to_numpy()
         offsets = running_offsets(np.bincount(group))
     ranks = pl.DataFrame({"group": group} if stamps is None else {"group": group, "time": stamps})
-    order = ranks.select(pl.arg_sort_by(pl.all(), maintain_order=True)).to_series().to_numpy().astype(np.int64)
+    order = ranks.with_row_index().sort(ranks.columns, maintain_order=True).to_series().to_numpy().astype(np.int64)
     names = None
     if keys.width:
         firsts = keys[order[offsets[:-1]]]

@@ -89,9 +89,8 @@ def stack_array(data: Any, lengths: Any) -> Stack:
             f"X has shape {data.shape}; it needs the axes (rows), (rows, columns) or (sequences, rows, columns)"
         )
     if data.size == 0:
-        raise InputError(
-            f"X is empty: it has no {'rows' if 0 in data.shape[:-1] or data.ndim == 1 else 'columns'} (shape {data.shape})"
-        )
+        absent = "rows" if 0 in data.shape[:-1] or data.ndim == 1 else "columns"
+        raise InputError(f"X is empty: it has no {absent} (shape {data.shape})")
     width = data.shape[-1] if data.ndim > 1 else 1
     check_limit("columns", width)
     if data.dtype != np.float64 or not data.flags.c_contiguous:
