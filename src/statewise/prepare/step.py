@@ -1,0 +1,180 @@
+"""What all preparing steps share: columns, input forms, fitting and saving."""
+
+from copy import copy
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from statewise.data import Sequences, as_sequences
+from statewise.data.names import Names, find_columns, listed, name_list, quoted
+from statewise.errors import InputError
+from statewise.limits import check_limit
+from statewise.prepare.context import Context
+from statewise.storage import Stored
+
+_LARGEST_COUNT = 10**12  # beyond any real window, and far from overflowing a row number
+
+
+class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A scikit-learn transformer of sequences.
+
+    Attributes:
+        keeps_rows: whether there is one output row for each input row.
+        causal: whether an output row depends on no later row.
+        memory: how many earlier input rows an output row depends on.
+        columns_in_, columns_out_: the column names, or None for unnamed data.
+        chosen_, passed_: the positions of the columns that it works on, and of those that it hands on unchanged.
+    """
+
+    keeps_rows: ClassVar[bool] = True
+    causal = True
+    columns: Any = None
+
+    @property
+    def memory(self) -> int:
+        return 0
+
+    def fit(self, X: Any, y: Any = None, lengths: Any = None) -> Self:
+        """Note the columns of `X` and learn what the step needs from it. `y` is ignored."""
+        self._check_arguments()
+        sequences = as_sequences(X, lengths)
+        sequences.require_finite()
+        draft = copy(self)  # a refusal leaves this step as it was
+        draft._fit_columns(sequences)
+        draft._fit(draft._numbers(sequences))
+        vars(self).update(vars(draft))
+        return self
+
+    def transform(self, X: Any, lengths: Any = None) -> Any:
+        """`X` prepared: arrays and lists in their own layout with a last axis of columns, all else as `Sequences`."""
+        sequences = self._accept(X, lengths)
+        prepared = self._apply(sequences)
+        if isinstance(X, Sequences) or sequences.columns is not None:
+            return prepared
+        if not self.keeps_rows and prepared.form == "stacked" and len(prepared) > 1:
+            return prepared  # a bare array would lose the new lengths
+        return prepared.restore(prepared.values)
+
+    def fit_transform(self, X: Any, y: Any = None, lengths: Any = None) -> Any:
+        """`fit`, then `transform`."""
+        return self.fit(X, y, lengths).transform(X, lengths)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the output columns. Unnamed input columns count as x0, x1 and so on."""
+        self._require_fitted()
+        default = self.columns_in_ or [f"x{place}" for place in range(self.n_features_in_)]
+        return np.array(self._names_out(name_list(default if input_features is None else input_features)), dtype=object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    # What a step defines.
+
+    def _check_arguments(self) -> None:
+        """Refuse constructor arguments that cannot work."""
+
+    def _fit(self, sequences: Sequences) -> None:
+        """Set fitted attributes from all input columns."""
+
+    def _check_values(self, sequences: Sequences) -> None:
+        """Refuse cells that the step cannot take."""
+
+    def _new_names(self, chosen: list[str]) -> list[str] | None:
+        """The names of the computed columns, which go last; None if they take the place of the chosen ones."""
+        return None
+
+    def _compute(self, context: Context) -> np.ndarray:
+        """The computed columns for `context.rows`, from the chosen columns."""
+        raise NotImplementedError
+
+    # What it inherits.
+
+    def _fit_columns(self, sequences: Sequences) -> None:
+        self.n_features_in_ = sequences.values.shape[1]
+        self.columns_in_ = sequences.columns
+        self.chosen_ = self._find(self.columns, "columns")
+        self.passed_ = np.setdiff1d(np.arange(self.n_features_in_ if self.keeps_rows else 0), self.chosen_)
+
+    def _find(self, wanted: Names, argument: str) -> np.ndarray:
+        """The positions of input columns given by name or by position; of all of them for None."""
+        if wanted is None:
+            return np.arange(self.n_features_in_)
+        available = self._names_in()
+        positions = {str(place): name for place, name in enumerate(available)}
+        names = [name if name in available else positions.get(name, name) for name in name_list(wanted)]
+        if not names:
+            raise InputError(f"{type(self).__name__}: {argument} is empty")
+        return np.array([available.index(name) for name in find_columns(names, available, type(self).__name__)])
+
+    def _names_in(self) -> list[str]:
+        return name_list(self.columns_in_ or range(self.n_features_in_))
+
+    def _names_out(self, names: list[str]) -> list[str]:
+        new = self._new_names([names[place] for place in self.chosen_])
+        return names if new is None else [names[place] for place in self.passed_] + new
+
+    @property
+    def columns_out_(self) -> tuple[str, ...] | None:
+        return None if self.columns_in_ is None else tuple(self._names_out(list(self.columns_in_)))
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "chosen_"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or fit_transform first")
+
+    def _accept(self, X: Any, lengths: Any = None) -> Sequences:
+        self._require_fitted()
+        sequences = as_sequences(X, lengths, columns=self.columns_in_)
+        if (width := sequences.values.shape[1]) != self.n_features_in_:
+            raise InputError(f"{type(self).__name__} was fitted on {self.n_features_in_} columns, and X has {width}")
+        sequences = self._numbers(sequences)
+        sequences.require_finite()
+        self._check_values(sequences)
+        return sequences
+
+    def _numbers(self, sequences: Sequences) -> Sequences:
+        sequences.require_numbers()
+        return sequences
+
+    def _apply(self, sequences: Sequences) -> Sequences:
+        values = self._rows_out(Context.whole(sequences.values, sequences.offsets))
+        check_limit("columns", values.shape[1])
+        return sequences.with_values(values, self._output_names(sequences))
+
+    def _output_names(self, sequences: Sequences) -> tuple[str, ...] | None:
+        return None if sequences.columns is None else tuple(self._names_out(list(sequences.columns)))
+
+    def _rows_out(self, context: Context) -> np.ndarray:
+        """All output columns for `context.rows`, from all input columns."""
+        computed = self._compute(replace(context, values=np.take(context.values, self.chosen_, axis=1)))
+        if self._new_names([]) is not None:
+            return np.hstack([context.current[:, self.passed_], computed]) if len(self.passed_) else computed
+        values = context.current.copy()
+        values[:, self.chosen_] = computed
+        return values
+
+    def _check_restored(self) -> None:
+        self._check_arguments()
+        if not hasattr(self, "chosen_"):
+            return
+        check_limit("columns", self.n_features_in_)
+        names = self._names_in()
+        widths = {len(self._names_out(names))}
+        if self.keeps_rows:  # fitted arrays of the wrong shape fail on a trial row
+            widths.add(self._rows_out(Context.whole(np.ones((1, len(names))), np.array([0, 1]))).shape[1])
+        if len(names) != self.n_features_in_ or len(widths) > 1:
+            raise InputError(f"the parts of its {type(self).__name__} do not fit together")
+
+    def _require_count(self, argument: str, least: int = 1) -> None:
+        value = getattr(self, argument)
+        if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= _LARGEST_COUNT:
+            raise InputError(f"{type(self).__name__}: {argument} must be a whole number from {least} up, not {value!r}")
+
+    def _require_choice(self, argument: str, value: Any, choices: Any) -> None:
+        if value not in tuple(choices):
+            raise InputError(f"{type(self).__name__}: {argument} {quoted(value)} is none of {listed(list(choices))}")

@@ -1,0 +1,112 @@
+"""Cutting recordings into windows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.data.names import Names
+from statewise.data.stack import Stack, running_offsets
+from statewise.errors import InputError
+from statewise.limits import check_limit, check_memory
+from statewise.prepare.clusters import means_and_scales
+from statewise.prepare.step import Step
+
+_CELLS_AT_ONCE = 500_000  # windows are summarised in batches of this size, which keeps overlap from filling memory
+
+
+class WindowStep(Step):
+    """A step over whole windows of `size` rows, one every `step` rows. Rows after the last whole window are unused."""
+
+    keeps_rows = False
+    size: int
+    step: Any
+
+    @property
+    def memory(self) -> int:
+        return self._size_and_step()[0] - 1
+
+    def locate_windows(self, X: Any, lengths: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """For each window, the number of its sequence and its first row within that sequence."""
+        return self._locate(self._accept(X, lengths))
+
+    def _check_arguments(self) -> None:
+        self._require_count("size", 2)
+        if self.step is not None:
+            self._require_count("step")
+
+    def _size_and_step(self) -> tuple[int, int]:
+        return int(self.size), int(self.step or self.size)
+
+    def _locate(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        size, step = self._size_and_step()
+        shortest = int(sequences.lengths.argmin())
+        if sequences.lengths[shortest] < size:
+            raise InputError(
+                f"{type(self).__name__}: a window takes {size:,} rows, and the sequence that begins at "
+                f"{sequences.locate(sequences.offsets[shortest])} has only {sequences.lengths[shortest]:,}"
+            )
+        counts = (sequences.lengths - size) // step + 1
+        owner = np.repeat(np.arange(len(counts)), counts)
+        return owner, (np.arange(len(owner)) - running_offsets(counts)[owner]) * step
+
+    def _summarise(self, windows: np.ndarray) -> np.ndarray:
+        """Features (windows, columns, features) from samples (windows, columns, size)."""
+        raise NotImplementedError
+
+    def _apply(self, sequences: Sequences) -> Sequences:
+        owner, within = self._locate(sequences)
+        starts, size = sequences.offsets[owner] + within, self._size_and_step()[0]
+        width = len(self._names_out(self._names_in()))
+        check_limit("columns", width)
+        check_memory(8 * len(starts) * width, f"the output of {type(self).__name__}")
+        views = np.lib.stride_tricks.sliding_window_view(sequences.values[:, self.chosen_], size, axis=0)
+        features = np.empty((len(starts), width))
+        at_once = max(_CELLS_AT_ONCE // views[0].size, 1)
+        for first in range(0, len(starts), at_once):
+            batch = slice(first, first + at_once)
+            features[batch] = self._summarise(views[starts[batch]]).reshape(-1, width)
+        stack = self._stack(sequences, features, np.bincount(owner), starts + size - 1)
+        return Sequences.of(replace(stack, form=sequences.form, names=sequences.names))
+
+    def _stack(self, source: Sequences, values: np.ndarray, lengths: np.ndarray, rows: np.ndarray) -> Stack:
+        """New sequences, whose rows take their time and other columns from `rows` of the source."""
+        return Stack(
+            np.ascontiguousarray(values),
+            running_offsets(lengths),
+            columns=self._output_names(source),
+            time=None if source.time is None else source.time.gather(rows),
+            extra=None if source.extra is None or not source.extra.width else source.extra[rows],
+            notes=list(source.notes),
+        )
+
+
+class Windows(WindowStep):
+    """Cut recordings into sequences of `size` rows, one every `step` rows (by default end to end).
+
+    `standardise` gives each window's columns mean 0 and standard deviation 1, so that a change of gain changes
+    nothing. Arrays come back as (windows, size, columns).
+    """
+
+    def __init__(self, size: int, step: int | None = None, *, standardise: bool = False, columns: Names = None) -> None:
+        self.size = size
+        self.step = step
+        self.standardise = standardise
+        self.columns = columns
+
+    def _new_names(self, chosen: list[str]) -> list[str]:
+        return chosen
+
+    def _apply(self, sequences: Sequences) -> Sequences:
+        owner, within = self._locate(sequences)
+        size = self._size_and_step()[0]
+        check_memory(8 * len(owner) * size * (3 * len(self.chosen_) + 1), "cutting these windows")
+        rows = (sequences.offsets[owner] + within)[:, None] + np.arange(size)
+        windows = sequences.values[:, self.chosen_][rows]
+        if self.standardise:
+            means, scales = means_and_scales(windows)
+            windows = (windows - means[:, None]) / scales[:, None]
+        stack = self._stack(sequences, windows.reshape(rows.size, -1), np.full(len(rows), size), rows.ravel())
+        names = None if sequences.names is None else [sequences.names[number] for number in owner.tolist()]
+        return Sequences.of(replace(stack, form="3-D", names=names))
