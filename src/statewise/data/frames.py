@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from statewise.data.cells import Levels, encode_text, is_missing, object_column
+from statewise.data.dates import parse_times
 from statewise.data.names import Names, find_columns, listed, quoted, require_distinct
 from statewise.data.stack import Stack, is_tabular, offsets_from, require_rows, require_same_lengths, running_offsets
 from statewise.errors import InputError
@@ -126,7 +127,9 @@ def stack_table(
         raise InputError(f"no column is left to model among {listed(table.columns)}")
     for name in keys + clock:
         _require_present(table[name], "by" if name in keys else "time")
-    stamps = _orderable(table[clock[0]]) if clock else None
+    stamps = table[clock[0]] if clock else None
+    if stamps is not None and stamps.dtype in TEXT_TYPES:
+        stamps = parse_times(stamps.cast(pl.String).str.strip_chars())
     offsets = offsets_from(None, table.height) if offsets is None else offsets
     order, offsets, names = _arrange(pl.DataFrame([table[key] for key in keys]), stamps, offsets)
     if order is not None:
@@ -144,15 +147,6 @@ def _require_present(column: pl.Series, argument: str) -> None:
     absent = ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
     if absent.any():
         raise InputError(f"{argument}: column {quoted(column.name)} is missing a value in row {absent.arg_max()}")
-
-
-def _orderable(stamps: pl.Series) -> pl.Series:
-    if stamps.dtype not in TEXT_TYPES:
-        return stamps
-    try:
-        return stamps.cast(pl.String).str.to_datetime()
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"time: column {quoted(stamps.name)} holds text that is not a date or time") from error
 
 
 def _arrange(

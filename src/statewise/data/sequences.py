@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import fields
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from statewise.data.stack import (
     stack_list,
 )
 from statewise.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _FIELDS = tuple(field.name for field in fields(Stack))
 
@@ -128,6 +131,35 @@ class Sequences(Stack):
         if self.form == "stacked":
             return np.array([self.n_rows if self.positions is None else np.count_nonzero(self.positions >= 0)])
         return self.lengths if self.part_starts is None else np.diff(self.part_starts, append=self.n_rows)
+
+    @property
+    def source_rows(self) -> np.ndarray:
+        """Each stacked row's number, from 0, in the frame, array or file that it came from; -1 if it fills a gap."""
+        rows = np.arange(self.n_rows) if self.positions is None else self.positions
+        if self.part_starts is None and self.form == "stacked":
+            return rows
+        starts = self.offsets[:-1] if self.part_starts is None else self.part_starts
+        return np.where(rows < 0, -1, rows - starts[np.searchsorted(starts, rows, side="right") - 1])
+
+    @property
+    def time_step(self) -> Any:
+        """The typical time from a row to the next, as a number or a timedelta; None if there is no time."""
+        if self.time is None:
+            return None
+        from statewise.data.clock import time_step
+
+        return time_step(self.time, self.offsets)
+
+    def time_spans(self, starts: Any, ends: Any) -> pl.DataFrame:
+        """`start_time`, `end_time` and `duration` of the stacked rows from each start to its exclusive end.
+
+        A stretch ends when the next row begins, or one typical step after the last row of its sequence.
+        """
+        if self.time is None:
+            raise InputError("the data has no time column")
+        from statewise.data.clock import time_spans
+
+        return time_spans(self.time, self.offsets, np.asarray(starts, np.int64), np.asarray(ends, np.int64))
 
     def restore(self, per_row: np.ndarray) -> Any:
         """A stacked result with one entry per row, in the shape and the row order in which the data came."""

@@ -1,0 +1,72 @@
+"""Rows in the data's own time."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+_COARSE = 0.3  # with this share of stamps repeated, the clock ticks more slowly than rows arrive
+
+
+def ticks_of(time: pl.Series) -> np.ndarray:
+    """Times as int64 or float64, in their own unit."""
+    physical = time.to_physical()
+    return physical.cast(pl.Int64 if physical.dtype.is_integer() else pl.Float64).to_numpy()
+
+
+def inner_steps(offsets: np.ndarray) -> np.ndarray:
+    """For each pair of neighbouring rows, whether both are in one sequence."""
+    inner = np.ones(offsets[-1] - 1, dtype=bool)
+    inner[offsets[1:-1] - 1] = False
+    return inner
+
+
+def typical_tick(steps: np.ndarray) -> Any:
+    """The middle one of the steps forward, or None if there are none."""
+    forward = steps[steps > 0]
+    return np.quantile(forward, 0.5, method="lower").item() if forward.size else None
+
+
+def is_coarse(steps: np.ndarray) -> bool:
+    """Whether several rows usually share a stamp."""
+    return bool(np.mean(steps == 0) > _COARSE)
+
+
+def time_step(time: pl.Series, offsets: np.ndarray) -> Any:
+    """The typical time from a row to the next: a number or a timedelta, or None if time never advances."""
+    steps = np.diff(ticks_of(time))[inner_steps(offsets)]
+    tick = typical_tick(steps)
+    if tick is None:
+        return None
+    return in_own_unit(tick * float(np.mean(steps > 0)) if is_coarse(steps) else tick, time)
+
+
+def in_own_unit(ticks: float, time: pl.Series) -> Any:
+    """A number of ticks as a timedelta if `time` holds dates or times, else as a number."""
+    if time.dtype == pl.Date:
+        return datetime.timedelta(days=ticks)
+    if time.dtype.is_temporal():
+        per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(time.dtype, "time_unit", "ns")]
+        return datetime.timedelta(seconds=ticks / per_second)
+    return ticks if isinstance(ticks, int) else float(f"{ticks:.10g}")  # without the rounding of a subtraction
+
+
+def time_spans(time: pl.Series, offsets: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
+    """The start, end and duration of each stretch of stacked rows."""
+    if time.dtype == pl.Time:
+        time = time.cast(pl.Duration("ns"))
+    elif time.dtype.is_numeric():
+        time = pl.Series(ticks_of(time))
+    step = time_step(time, offsets)
+    last = pl.col("last") if step is None else pl.col("last") + step
+    table = pl.DataFrame(
+        {
+            "start_time": time.gather(starts),
+            "last": time.gather(ends - 1),
+            "next": time.gather(np.minimum(ends, len(time) - 1)),
+            "closes": np.isin(ends, offsets),
+        }
+    )
+    table = table.select("start_time", end_time=pl.when("closes").then(last).otherwise("next"))
+    return table.with_columns(duration=pl.col("end_time") - pl.col("start_time"))

@@ -1,0 +1,106 @@
+"""A cleaned table, and the roles of its columns, made into stacked sequences."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from statewise.data.dates import parse_times
+from statewise.data.files.numerals import is_number, mostly_numbers
+from statewise.data.files.roles import Roles
+from statewise.data.files.table import Table
+from statewise.data.files.timeline import follow_time
+from statewise.data.frames import TEXT_TYPES, stack_table
+from statewise.data.names import folded, quoted
+from statewise.data.stack import Stack
+from statewise.errors import InputError
+
+_DAY = 86_400_000_000  # microseconds
+_SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119, counted from the day below
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+
+
+def assemble(table: Table, roles: Roles, dayfirst: bool | None, max_gap: int | None) -> Stack:
+    """One sequence per file, group and unbroken stretch of time."""
+    frame = table.frame
+    for name in roles.keys:
+        _require_all(
+            frame[name].is_not_null(), table, f"has no value in column {quoted(name)}, which names its sequence"
+        )
+    for name in roles.sensors:
+        if frame[name].dtype.is_float():
+            _require_all(~frame[name].is_infinite(), table, f"has an infinite value in column {quoted(name)}")
+    stack = stack_table(frame, roles.keys, None, roles.sensors, (), np.append(table.starts, frame.height))
+    rows = np.arange(frame.height) if stack.positions is None else stack.positions
+    names = stack.names
+    if len(table.files) > 1:
+        files = [table.files[index] for index in table.file_of(rows[stack.offsets[:-1]]).tolist()]
+        names = files if names is None else list(zip(files, names, strict=True))
+    stack = replace(stack, names=names, notes=table.notes, part_starts=table.file_starts)
+    if not roles.time:
+        return stack
+    time = _time_column(table, roles.time, dayfirst)
+    time = time if stack.positions is None else time.gather(rows)
+    if time.dtype == pl.Time:
+        time = _across_midnights(time, stack.offsets)
+    if time.has_nulls():
+        time = _between_neighbours(time, stack)
+    present = time.is_finite().fill_null(False) if time.dtype.is_float() else time.is_not_null()
+    _require_all(present, table, f"has no time in column {quoted(time.name)}", rows)
+    return follow_time(stack, time, max_gap)
+
+
+def _require_all(holds: pl.Series, table: Table, fault: str, rows: np.ndarray | None = None) -> None:
+    if not holds.all():
+        row = (~holds).arg_max() or 0
+        raise InputError(f"{table.place(row if rows is None else int(rows[row]))} {fault}")
+
+
+def _time_column(table: Table, names: list[str], dayfirst: bool | None) -> pl.Series:
+    time, *clock = (_as_time(table.frame[name], table, dayfirst) for name in names)
+    if not clock:
+        return time
+    parts = pl.DataFrame({"date": time.dt.date(), "clock": clock[0]})
+    return parts.select(pl.col("date").dt.combine(pl.col("clock"))).to_series().alias(time.name)
+
+
+def _as_time(column: pl.Series, table: Table, dayfirst: bool | None) -> pl.Series:
+    if mostly_numbers(column):
+        _require_all(is_number(column), table, f"has text among the numbers in column {quoted(column.name)}")
+    if column.dtype in TEXT_TYPES:
+        return parse_times(column.cast(pl.String), dayfirst, table.place)
+    if column.dtype.is_temporal():
+        return column
+    if not column.dtype.is_numeric():
+        raise InputError(f"column {quoted(column.name)} holds neither times nor numbers, so it cannot be the time")
+    if "dat" in folded(column.name):
+        if column.dtype.is_integer() and column.is_between(10_000_101, 29_991_231).all():
+            return parse_times(column.cast(pl.String).str.replace(r"(\d{4})(\d\d)", "$1-$2-"), place=table.place)
+        if column.is_between(*_SPREADSHEET_DAYS).all():
+            table.notes.append(f"Read the numbers in {quoted(column.name)} as a spreadsheet's dates.")
+            since = (column.cast(pl.Float64) * (_DAY / 1000)).round().cast(pl.Int64) * 1000
+            return since.cast(pl.Duration("us")) + _SPREADSHEET_EPOCH
+    return column.cast(pl.Int64 if column.dtype.is_integer() else pl.Float64, strict=False)
+
+
+def _sequence_of_rows(offsets: np.ndarray) -> pl.Series:
+    return pl.Series(np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)))
+
+
+def _across_midnights(clock: pl.Series, offsets: np.ndarray) -> pl.Series:
+    """Clock readings as the time since the first midnight: a jump of over half a day crosses into another day."""
+    reading = pl.col("reading")
+    days = (-reading.forward_fill().diff().fill_null(0) / _DAY).round().cast(pl.Int64).cum_sum()
+    table = pl.DataFrame({"reading": clock.to_physical() // 1000, "sequence": _sequence_of_rows(offsets)})
+    since = table.select((reading + (days - days.min()) * _DAY).over("sequence")).to_series()
+    return since.cast(pl.Duration("us")).alias(clock.name)
+
+
+def _between_neighbours(time: pl.Series, stack: Stack) -> pl.Series:
+    stack.notes.append(f"{time.null_count():,} row(s) without a time were placed between their neighbours.")
+    table = pl.DataFrame({"tick": time.to_physical(), "sequence": _sequence_of_rows(stack.offsets)})
+    guessed = (
+        table.select(pl.col("tick").interpolate().over("sequence")).to_series().cast(table["tick"].dtype, strict=False)
+    )
+    return time.zip_with(time.is_not_null(), guessed.cast(time.dtype))

@@ -1,0 +1,131 @@
+"""Text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
+
+import codecs
+import csv
+import io
+import re
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from statewise.data.files.header import HEAD_ROWS, Header, find_header, usual_width
+from statewise.data.files.table import Table
+from statewise.data.options import Dialect, option
+from statewise.errors import InputError
+from statewise.limits import check_limit
+
+_SEPARATORS = "\t;|,"  # the comma comes last, since it may be a decimal mark
+_DECIMAL = re.compile(r"-?\d+\.\d+([eE][-+]?\d+)?")
+_SPACED_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?(\s+-?\d+(,\d+)?)+\s*")
+
+
+def read_delimited(content: bytes, dialect: Dialect) -> Table:
+    """The table in a text file. Columns that are not plainly numbers come back as text."""
+    content = _utf8(content, dialect.encoding)
+    separator = dialect.separator or _find_separator(_head(content), dialect.decimal)
+    if separator == " ":
+        spaced = pl.Series([content]).cast(pl.String).str.replace_all(r"[ \t]{2,}|\t", " ")
+        content = spaced.item().replace(" \n", "\n").replace("\n ", "\n").strip(" ").encode()
+    # Tab- and space-separated text is often written without quoting, so that a lone quote is a character.
+    literal = separator in "\t " and b'"' in content and re.search(rb'(?m)^[^"\n]*"[^"\n]*$', content)
+    quote = None if literal else '"'
+    rows, ends = _split(_head(content), separator, quote)
+    check_limit("columns", max(map(len, rows), default=0))
+    header = find_header(rows, dialect, row_names=separator == " ")
+    skipped = ends[header.first_row - 1] if header.first_row else 0
+    body = io.BytesIO(content)
+    offset = sum(map(len, islice(body, skipped)))
+    plain = _plain_columns(rows[header.first_row :], header) if dialect.decimal != "," else set()
+    frame = _read_body(content[offset:], header.names, plain, separator, quote, skipped)
+    table = Table(frame, np.arange(frame.height) + skipped + 1, notes=header.notes)
+    if separator == " ":
+        short = frame[:, 0].is_not_null() & frame[:, -1].is_null()
+        if short.any():
+            raise InputError(
+                f"{table.place(short.arg_max() or 0)} has fewer than the {frame.width} cells of other lines"
+            )
+    return table
+
+
+def _utf8(content: bytes, encoding: str | None) -> bytes:
+    """The text as UTF-8 with plain line ends."""
+    if encoding is None:
+        encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    advice = f"name its encoding with {option('encoding')}, such as cp1252, gb18030 or utf-16-le"
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+        if text.count("\0", 0, 1000) > len(text[:1000]) / 4:
+            raise InputError(f"the file is not {encoding} text: if it is text, {advice}")
+        return text.replace("\0", "").encode()  # loggers pad with NULs
+    except LookupError as error:
+        raise InputError(f"{option('encoding')}: {encoding!r} is not a known text encoding") from error
+    except UnicodeError as error:
+        raise InputError(f"the file is not {encoding} text: if it is text, {advice}") from error
+
+
+def _head(content: bytes) -> list[str]:
+    return [line.decode() for line in islice(io.BytesIO(content), HEAD_ROWS)]
+
+
+def _split(lines: list[str], separator: str, quote: str | None) -> tuple[list[list[str]], list[int]]:
+    """The rows in these lines, and the line on which each ends."""
+    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting)
+    rows, ends = [], []
+    try:
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num} is not a row of a table: {error}") from error
+    return rows, ends
+
+
+def _find_separator(lines: list[str], decimal: str | None) -> str:
+    lines = [line for line in lines if line.strip()]
+    if not lines:
+        raise InputError("the file is empty")
+    later = lines[len(lines) // 2 :]
+    for separator in _SEPARATORS:
+        if separator == "," and all(_SPACED_DECIMAL_COMMAS.fullmatch(line) for line in later):
+            break
+        rows = [_split([line], separator, '"')[0][0] for line in later if separator in line]
+        bare_commas = separator == decimal and not any('"' in line for line in later)
+        if len(rows) > len(later) / 2 and usual_width(rows) > 1 and not bare_commas:
+            return separator
+    spaced = usual_width([line.split() for line in later]) > 1
+    words = all(len(line.split()) == 1 for line in lines[:1]) and not re.search(r"\d", later[-1])
+    return " " if spaced and not words else "\t"
+
+
+def _plain_columns(rows: list[list[str]], header: Header) -> set[str]:
+    """The columns that start with plain decimals, which Polars can parse as it reads."""
+    if any("," in cell for row in rows for cell in row):
+        return set()
+    first = next((row for row in rows if any(row)), [])
+    return {name for name, cell in zip(header.names, first, strict=False) if _DECIMAL.fullmatch(cell)}
+
+
+def _read_body(
+    body: bytes, names: list[str], plain: set[str], separator: str, quote: str | None, skipped: int
+) -> pl.DataFrame:
+    # A header of our own fixes the width, whatever the first row has.
+    source = separator.join(f"c{index}" for index in range(len(names))).encode() + b"\n" + body
+    schema = {f"c{index}": pl.Float64 if name in plain else pl.String for index, name in enumerate(names)}
+    try:
+        frame = pl.read_csv(source, schema=schema, separator=separator, quote_char=quote)
+    except pl.exceptions.PolarsError as error:
+        if plain:
+            return _read_body(body, names, set(), separator, quote, skipped)
+        rows, ends = _split(body.decode().split("\n"), separator, quote)
+        for row, end in zip(rows, ends, strict=True):
+            if len(row) > len(names):
+                raise InputError(
+                    f"line {skipped + end} has {len(row)} cells, but the table has {len(names)} columns"
+                ) from error
+        line = next((index + 1 for index, text in enumerate(body.split(b"\n")) if text.count(b'"') % 2), None)
+        place = "a line" if line is None else f"line {skipped + line}"
+        raise InputError(f"{place} has a quotation mark that is out of place or never closed") from error
+    frame.columns = names
+    return frame

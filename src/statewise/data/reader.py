@@ -1,0 +1,77 @@
+"""Reading files. Polars and the readers are imported on the first call."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Unpack
+
+from statewise.data.names import Names
+from statewise.data.options import Dialect, FileOptions, option
+from statewise.data.sequences import Sequences
+from statewise.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+LONGEST_FILLED_GAP = 20  # rows; after a longer outage the state before it says little, and filling only costs time
+
+
+def read(
+    path: str | os.PathLike[str],
+    by: Names = None,
+    time: str | int | None = None,
+    columns: Names = None,
+    *,
+    ignore: Names = (),
+    labels: str | int | None = None,
+    gaps: bool = True,
+    max_gap: int = LONGEST_FILLED_GAP,
+    **options: Unpack[FileOptions],
+) -> Sequences:
+    """Read a file, a folder or pattern of files (a sequence each), or "-" for standard input.
+
+    The formats are delimited text, Parquet, Excel, JSON lines, .npy, .npz and WAV, gzipped or not. Whatever is not
+    given is found from the file, and the result's `notes` say what was chosen and why.
+
+    Args:
+        by: the column or columns that tell sequences apart; `()` for none.
+        time: the column that orders the rows.
+        columns: the columns to model.
+        ignore: columns to leave out. They stay in `extra`.
+        labels: a column of known states, which stays in `extra`.
+        gaps: whether outages in time become missing rows or breaks between sequences.
+        max_gap: the longest outage, in rows, that is filled rather than made a break.
+        encoding: the text's encoding, if it is not UTF-8 and has no byte-order mark.
+        separator: the character between cells; a space stands for any run of spaces and tabs.
+        decimal: the decimal mark, "." or ",".
+        header: the line that holds the column names, from 1, or 0 if there is none.
+        missing: further words or numbers that stand for a missing value.
+        sheet: the sheet of a workbook, or the array of a .npz file.
+        dayfirst: whether 01/02/2024 is the first of February.
+    """
+    from statewise.data.files.assemble import assemble
+    from statewise.data.files.roles import find_roles
+    from statewise.data.files.sources import load
+
+    if max_gap < 0:
+        raise InputError(f"{option('max_gap')} must be 0 or more, not {max_gap}")
+    dialect = Dialect(**options)
+    table = load(path, dialect)
+    try:
+        roles = find_roles(table, by, time, columns, ignore, labels)
+        return Sequences.of(assemble(table, roles, dialect.dayfirst, max_gap if gaps else None))
+    except InputError as error:
+        raise InputError(f"{'standard input' if path == '-' else repr(os.fspath(path))}: {error}") from error
+
+
+def read_table(path: str | os.PathLike[str], **options: Unpack[FileOptions]) -> pl.DataFrame:
+    """Every column of what `read` takes as one Polars frame, in the file's own order, with numbers and dates parsed."""
+    import polars as pl
+
+    from statewise.data.dates import holds_dates, parse_times
+    from statewise.data.files.sources import load
+
+    dialect = Dialect(**options)
+    table = load(path, dialect)
+    dates = [column for column in table.frame if column.dtype == pl.String and holds_dates(column)]
+    return table.frame.with_columns(parse_times(column, dialect.dayfirst, table.place) for column in dates)
