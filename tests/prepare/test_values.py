@@ -60,7 +60,7 @@ def test_differences_and_log_returns():
 
 
 def test_angles_in_either_unit():
-    frame = pl.DataFrame({"heading": [270.0, 0, 90], "speed": [1.0, 2, 3], "roll": [0, np.pi, -np.pi / 2]})
+    frame = pl.DataFrame({"heading": [270.0, 0, 90], "speed": [1.0, 2, 3], "roll": [0.0, np.pi, -np.pi / 2]})
     prepared = p.Angles(["heading", "roll"]).fit_transform(frame)
     assert prepared.columns == ("speed", "heading_cos", "heading_sin", "roll_cos", "roll_sin")
     assert_allclose(prepared.values, [[1, 0, -1, 1, 0], [2, 1, 0, -1, 0], [3, 0, 1, 0, -1]], atol=1e-12)

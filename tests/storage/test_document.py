@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -71,6 +72,10 @@ def test_arrays_come_back_bit_for_bit(array):
     back = loads(dumps(array))
     assert (back.dtype, back.shape, back.tobytes()) == (array.dtype, array.shape, array.tobytes())
     assert np.isfortran(back) == np.isfortran(array)
+
+
+def test_names_taken_from_a_frame_come_back_as_a_list():
+    assert loads(dumps([pd.Index(["a", "b"]), pl.Series(["c"])])) == [["a", "b"], ["c"]]
 
 
 def test_tables_keep_their_types():

@@ -46,7 +46,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         draft = copy(self)  # a refusal leaves this step as it was
         draft._fit_columns(sequences)
         draft._fit(draft._numbers(sequences))
-        vars(self).update(vars(draft))
+        self.__dict__.update(draft.__dict__)
         return self
 
     def transform(self, X: Any, lengths: Any = None) -> Any:

@@ -12,7 +12,15 @@ from statewise.limits import check_memory
 
 NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan, "-nan": -math.nan}  # JSON has no such numbers
 _DTYPE_NAME = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|U\d{1,8}|(datetime|timedelta)64\[\w+\]")
-_CELL_TYPES = {"b": {bool}, "i": {int}, "u": {int}, "m": {int}, "M": {int}, "f": {float, int}, "U": {str}}
+_CELL_TYPES: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {int},
+    "u": {int},
+    "m": {int},
+    "M": {int},
+    "f": {float, int},
+    "U": {str},
+}
 
 
 def spell_not_finite(number: float) -> str:
@@ -27,7 +35,7 @@ def encode_array(array: np.ndarray, encode_cell: Callable[[Any], Any]) -> dict[s
     if not _DTYPE_NAME.fullmatch(name):
         raise InputError(f"an array of {array.dtype} cannot be stored")
     flat = np.ravel(array)
-    cells = (flat.astype(np.int64) if kind in "mM" else flat).tolist()
+    cells: list[Any] = (flat.astype(np.int64) if kind in "mM" else flat).tolist()
     if kind == "O":
         cells = [encode_cell(cell) for cell in cells]
     elif kind == "f":

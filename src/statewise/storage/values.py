@@ -14,6 +14,7 @@ from statewise.storage.stored import Stored, find_class, is_built_in
 
 KIND = "$"
 _NESTING = "levels of nesting in a model file"
+_LISTS = {("pandas", "Index"), ("polars", "Series")}  # how names of columns and states are often given
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 
@@ -53,7 +54,10 @@ def encode(value: Any, place: str, depth: int = 0) -> Any:
         return {KIND: "scalar" if isinstance(value, np.generic) else "array", **encode_array(np.asarray(value), inner)}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # its draws are spent, and a fitted model does not depend on it
-    if cls.__name__ == "DataFrame" and cls.__module__.startswith("polars."):
+    library = cls.__module__.partition(".")[0]
+    if (library, cls.__name__) in _LISTS:
+        return inner(value.to_list())
+    if (library, cls.__name__) == ("polars", "DataFrame"):
         from statewise.storage.tables import table_to_columns
 
         return {KIND: "table", "columns": inner(table_to_columns(value))}
