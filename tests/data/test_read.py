@@ -192,3 +192,29 @@ def test_symbols_stay_text(saved):
 
 def test_a_number_can_stand_for_missing(saved):
     assert_array_equal(read(saved("a,b\n1.5,-999\n-999,2\n"), missing=["-999"]).values, [[1.5, np.nan], [np.nan, 2]])
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('x\n1.5\n""\n\n2.5\n', [[1.5], [np.nan], [2.5]]),
+        ("# made by hand\n1.5 2\n3 4\n", [[1.5, 2], [3, 4]]),
+        ("# a b\n1.5 2\n3 4\n", [[1.5, 2], [3, 4]]),
+        ("0,1\n1.5,2\n3,4\n", [[1.5, 2], [3, 4]]),
+        ("a,b\n1.5,2\n3,4\n5", [[1.5, 2], [3, 4], [5, np.nan]]),
+        ("a\n" + "1\n" * 400 + "2.5\n", [[1]] * 400 + [[2.5]]),
+        ("year,month,x\n2000,11,5\n2000,12,2\n2001,2,7\n", [[5], [2], [np.nan], [7]]),
+        ("year,month,day,hour,x\n2000,1,31,23,5\n2000,2,1,0,2\n2000,2,1,2,7\n", [[5], [2], [np.nan], [7]]),
+        ("time,x\n00:59.5,5\n01:00.0,2\n01:01.0,7\n", [[5], [2], [np.nan], [7]]),
+        ("day,x\nMon 1 Jan 2024,5\nTue 2 Jan 2024,2\nThu 4 Jan 2024,7\n", [[5], [2], [np.nan], [7]]),
+        ("date,x\n20240131,5\n20240201,2\n20240203,7\n", [[5], [2], [np.nan], [7]]),
+    ],
+)
+def test_small_files(saved, content, expected):
+    assert_array_equal(read(saved(content)).values, expected)
+
+
+def test_a_sensor_that_is_mostly_offline_is_not_lost_unnoticed(saved):
+    path = saved("a,b\n1,off\n7,off\n5,off\n3,4.5\n")
+    assert "Left out 'b': more words than numbers; if 'off' means" in " ".join(read(path).notes)
+    assert read(path, missing="off").columns == ("a", "b")

@@ -11,7 +11,9 @@ from statewise.errors import InputError
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p")
 _ZONED_CLOCKS = (" %H:%M:%S%.f%#z", " %H:%M%#z")
 _ISO = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+_WEEKDAY = r"(?i:(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )"
 _RESPELLINGS = (  # each brings one habit to the form "date-with-hyphens clock"
+    (f"^{_WEEKDAY}", ""),
     (r"^(\d{4})[- ]?Q1$", "$1-01-01"),
     (r"^(\d{4})[- ]?Q2$", "$1-04-01"),
     (r"^(\d{4})[- ]?Q3$", "$1-07-01"),
@@ -25,11 +27,12 @@ _RESPELLINGS = (  # each brings one habit to the form "date-with-hyphens clock"
     (r"(:\d\d(?:\.\d+)?) ([-+]\d)", "$1$2"),
 )
 _DATE = (
-    r"^(\d{1,4}[-/.年] ?\d\d?[-/.月] ?\d{2,4}([^\d.]|$)|\d{4}[-/.年]\d\d?[-/.月]\d(\D|$)"
+    f"^{_WEEKDAY}?"
+    r"(\d{1,4}[-/.年] ?\d\d?[-/.月] ?\d{2,4}([^\d.]|$)|\d{4}[-/.年]\d\d?[-/.月]\d(\D|$)"
     r"|\d{4}([- ]?Q[1-4]|[-/](0[1-9]|1[0-2]))$"
     r"|(?i:(\d\d?\.?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[- ]\d))"
 )
-_TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d([.,]\d+)?)?( [AaPp][Mm])?$"
+_TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d)?([.,]\d+)?( [AaPp][Mm])?$"
 _SAMPLE = 50  # cells that tell what a column holds
 
 
@@ -55,7 +58,8 @@ def parse_times(
 ) -> pl.Series:
     """Text as dates, date-times (in UTC if they state a zone) or times of day."""
     if holds_times_of_day(text):
-        times = _parse(("1970-01-01 " + text).str.replace(",", "."), "%Y-%m-%d").dt.time()
+        clock = text.str.replace(",", ".").str.replace(r"^(\d+:\d\d\.)", "0:$1")  # a stopwatch has no hours
+        times = _parse("1970-01-01 " + clock, "%Y-%m-%d").dt.time()
     else:
         times = _first_fit(text, _ISO if _mostly(text, r"^\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d[.\d]*$") else ())
         if times.null_count() > text.null_count():
@@ -86,7 +90,8 @@ def _parse_dates(original: pl.Series, dayfirst: bool | None, place: Callable[[in
                 row = differs.arg_max() or 0
                 raise InputError(
                     f"{quoted(original[row])} in {place(row)}, column {quoted(text.name)}, could have the day or the "
-                    f"month first: set {option('dayfirst')} for the day, or dayfirst=False (--no-dayfirst) for the month"
+                    f"month first: set {option('dayfirst')} for the day, "
+                    "or dayfirst=False (--no-dayfirst) for the month"
                 )
         times = by_day if (by_day.null_count() <= by_month.null_count() if dayfirst is None else dayfirst) else by_month
     return times if text.str.contains(":", literal=True).any() else times.dt.date()

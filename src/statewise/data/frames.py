@@ -136,7 +136,8 @@ def stack_table(
         table = table[order]
         stamps = None if stamps is None else stamps.gather(order)
     values, levels = encode_table([table[name] for name in chosen])
-    others = [table[name] for name in table.columns if name not in set(chosen)]
+    modelled = set(chosen)
+    others = [column for column in table if column.name not in modelled]
     extra = pl.DataFrame(others) if others else None
     return Stack(values, offsets, levels, "stacked", tuple(chosen), names, stamps, extra, positions=order)
 

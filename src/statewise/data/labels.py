@@ -59,7 +59,9 @@ def _one_axis(y: np.ndarray, data: Sequences) -> np.ndarray:
 def _joined(y: Any, lengths: np.ndarray, data: Sequences) -> np.ndarray:
     if len(y) != len(lengths):
         raise InputError(f"y has labels for {len(y)} sequences, but X has {len(data)}")
-    parts = [part if is_sequence_like(part) else [part] * n for part, n in zip(y, lengths.tolist(), strict=True)]
+    parts: list[Any] = [
+        part if is_sequence_like(part) else [part] * n for part, n in zip(y, lengths.tolist(), strict=True)
+    ]
     if (wrong := np.flatnonzero(np.array(list(map(len, parts))) != lengths)).size:
         index = wrong[0]
         raise InputError(f"y has {len(parts[index])} labels for sequence {index}, which has {lengths[index]} rows")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
@@ -120,7 +121,7 @@ def require_same_lengths(lengths: Any, offsets: np.ndarray) -> None:
         raise InputError("lengths does not match the sequences that X is already divided into: leave lengths out")
 
 
-def stack_list(items: list[Any] | tuple[Any, ...] | range, lengths: Any, symbols: bool) -> Stack:
+def stack_list(items: Sequence[Any], lengths: Any, symbols: bool) -> Stack:
     """A flat list as one sequence, or a list of arrays or of lists as a sequence each."""
     if not items:
         raise InputError("X is empty: it has no rows")

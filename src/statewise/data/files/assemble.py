@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -58,11 +59,18 @@ def _require_all(holds: pl.Series, table: Table, fault: str, rows: np.ndarray | 
 
 
 def _time_column(table: Table, names: list[str], dayfirst: bool | None) -> pl.Series:
+    if len(names) > 1 and table.frame[names[0]].dtype.is_integer():
+        parts: list[Any] = [table.frame[name].cast(pl.String) for name in names]
+        year, month, day, hour, minute, second = parts + ["1", "1", "1", "0", "0", "0"][len(parts) :]
+        date = year + "-" + month + "-" + day
+        return parse_times(
+            date + " " + hour + ":" + minute + ":" + second if len(parts) > 3 else date, place=table.place
+        )
     time, *clock = (_as_time(table.frame[name], table, dayfirst) for name in names)
     if not clock:
         return time
-    parts = pl.DataFrame({"date": time.dt.date(), "clock": clock[0]})
-    return parts.select(pl.col("date").dt.combine(pl.col("clock"))).to_series().alias(time.name)
+    halves = pl.DataFrame({"date": time.dt.date(), "clock": clock[0]})
+    return halves.select(pl.col("date").dt.combine(pl.col("clock"))).to_series().alias(time.name)
 
 
 def _as_time(column: pl.Series, table: Table, dayfirst: bool | None) -> pl.Series:

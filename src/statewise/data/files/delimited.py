@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from statewise.errors import InputError
 from statewise.limits import check_limit
 
 _SEPARATORS = "\t;|,"  # the comma comes last, since it may be a decimal mark
-_DECIMAL = re.compile(r"-?\d+\.\d+([eE][-+]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _SPACED_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?(\s+-?\d+(,\d+)?)+\s*")
 
 
@@ -34,9 +34,10 @@ def read_delimited(content: bytes, dialect: Dialect) -> Table:
     check_limit("columns", max(map(len, rows), default=0))
     header = find_header(rows, dialect, row_names=separator == " ")
     skipped = ends[header.first_row - 1] if header.first_row else 0
-    body = io.BytesIO(content)
-    offset = sum(map(len, islice(body, skipped)))
-    plain = _plain_columns(rows[header.first_row :], header) if dialect.decimal != "," else set()
+    if len(header.names) == 1 and quote:
+        content = re.sub(rb'(?m)^""$', b"NA", content)  # a missing cell, which is not an empty line
+    offset = sum(map(len, islice(io.BytesIO(content), skipped)))
+    plain = _plain_columns(rows[header.first_row :], header) if dialect.decimal != "," else {}
     frame = _read_body(content[offset:], header.names, plain, separator, quote, skipped)
     table = Table(frame, np.arange(frame.height) + skipped + 1, notes=header.notes)
     if separator == " ":
@@ -70,8 +71,7 @@ def _head(content: bytes) -> list[str]:
 
 def _split(lines: list[str], separator: str, quote: str | None) -> tuple[list[list[str]], list[int]]:
     """The rows in these lines, and the line on which each ends."""
-    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting)
+    reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE)
     rows, ends = [], []
     try:
         for row in reader:
@@ -92,32 +92,35 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
             break
         rows = [_split([line], separator, '"')[0][0] for line in later if separator in line]
         bare_commas = separator == decimal and not any('"' in line for line in later)
-        if len(rows) > len(later) / 2 and usual_width(rows) > 1 and not bare_commas:
+        if len(rows) >= len(later) / 2 and usual_width(rows) > 1 and not bare_commas:
             return separator
     spaced = usual_width([line.split() for line in later]) > 1
-    words = all(len(line.split()) == 1 for line in lines[:1]) and not re.search(r"\d", later[-1])
+    words = len(lines[0].split()) == 1 and not re.search(r"\d", later[-1])
     return " " if spaced and not words else "\t"
 
 
-def _plain_columns(rows: list[list[str]], header: Header) -> set[str]:
-    """The columns that start with plain decimals, which Polars can parse as it reads."""
+def _plain_columns(rows: list[list[str]], header: Header) -> dict[str, pl.DataType]:
+    """The types of the columns that start with plain numbers, which Polars can parse as it reads."""
     if any("," in cell for row in rows for cell in row):
-        return set()
-    first = next((row for row in rows if any(row)), [])
-    return {name for name, cell in zip(header.names, first, strict=False) if _DECIMAL.fullmatch(cell)}
+        return {}
+    types: dict[str, pl.DataType] = {}
+    for name, cells in zip(header.names, zip_longest(*rows, fillvalue=""), strict=False):
+        if any(cells) and all(map(_PLAIN_NUMBER.fullmatch, filter(None, cells))):
+            types[name] = pl.Float64() if re.search("[.eE]", "".join(cells)) else pl.Int64()
+    return types
 
 
 def _read_body(
-    body: bytes, names: list[str], plain: set[str], separator: str, quote: str | None, skipped: int
+    body: bytes, names: list[str], plain: dict[str, pl.DataType], separator: str, quote: str | None, skipped: int
 ) -> pl.DataFrame:
     # A header of our own fixes the width, whatever the first row has.
     source = separator.join(f"c{index}" for index in range(len(names))).encode() + b"\n" + body
-    schema = {f"c{index}": pl.Float64 if name in plain else pl.String for index, name in enumerate(names)}
+    schema = {f"c{index}": plain.get(name, pl.String()) for index, name in enumerate(names)}
     try:
         frame = pl.read_csv(source, schema=schema, separator=separator, quote_char=quote)
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         if plain:
-            return _read_body(body, names, set(), separator, quote, skipped)
+            return _read_body(body, names, {}, separator, quote, skipped)
         rows, ends = _split(body.decode().split("\n"), separator, quote)
         for row, end in zip(rows, ends, strict=True):
             if len(row) > len(names):

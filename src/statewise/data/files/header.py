@@ -52,7 +52,7 @@ def find_header(rows: list[list[str]], dialect: Dialect, row_names: bool = False
     if line is None:
         notes.append(f"No header was read, so the columns are named by number, 1 to {width}.")
         return Header([str(index + 1) for index in range(width)], first, False, notes)
-    names = rows[line][1:] if row_names and rows[line][:1] == ["#"] else rows[line]
+    names = rows[line][1:] if row_names and rows[line][:1] == ["#"] and len(rows[line]) > width else rows[line]
     if row_names and len(names) == width - 1:
         names = ["", *names]
     unnamed = [row for row in rows[first:] if any(row[len(names) :])]
@@ -108,6 +108,8 @@ class _Kinds:
         return words > values and (self.width > 1 or row[0][0] in "([")
 
     def _could_be_names(self, row: list[str]) -> bool:
+        if row and row[0].startswith("#") and len(row) - (row[0] == "#" and len(row) > self.width) != self.width:
+            return False  # a comment
         filled = sum(map(bool, row))
         return self._in_value_columns(row)[1] > 0 and (
             filled > self.width / 2 or (not row[0] and filled == self.width - 1)

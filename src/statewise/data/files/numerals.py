@@ -25,8 +25,10 @@ def missing_words(dialect: Dialect) -> set[str]:
 
 def clean(table: Table, dialect: Dialect) -> Table:
     """The table without empty rows, and with numbers in every column that holds nothing else."""
-    columns = [_stripped(column) for column in table.frame]
-    table.frame = pl.DataFrame(columns)
+    for name in table.frame.columns:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise InputError(f"the column name {quoted(name)} would be taken for a pattern of names: rename it")
+    table.frame = pl.DataFrame([_stripped(column) for column in table.frame])
     after_blank = _drop_rows(table) if table.lines is not None and table.frame.width else None
     if table.frame.is_empty():
         raise InputError("the file has no rows of data")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -15,16 +16,19 @@ from statewise.data.options import option
 from statewise.errors import InputError
 
 _TIME = re.compile(
-    r"((unix|epoch|elapsed|utc|local) )?(t|ts|time|time ?stamp|date|date ?time|elapsed|epoch|seconds?|secs?|millis|minutes?"
-    r"|hours?|days?|weeks?|months?|years?|cycles?|frame|step|time ?step|tick|zeit|datum|temps|tiempo|fecha|时间|日期)"
+    r"((unix|epoch|elapsed|utc|local) )?"
+    r"(t|ts|time|time ?stamp|date|date ?time|elapsed|epoch|seconds?|secs?|millis|minutes?|hours?|days?|weeks?|months?"
+    r"|years?|cycles?|frame|step|time ?step|tick|zeit|datum|temps|tiempo|fecha|时间|日期)"
     r"( (in )?([mµμun]?s|sec|seconds|min|minutes|h|hours|days|cycles|utc|unix))?"
 )
+_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _COUNTER = re.compile(r"index|idx|row|row (no|number)|unnamed 0|index level 0|line|no|nr|sample|序号")
 _SEQUENCE = re.compile(
     r"(sequence|seq|unit|experiment|trial|run|recording|session|engine|episode)( ?(id|no|nr|number))?"
 )
 _IDENTIFIER = re.compile(
-    rf"{_SEQUENCE.pattern}|(.+ )?(id|uuid)|(subject|user|device|machine|asset|patient|serial|batch)( ?(id|no|nr|number))?"
+    rf"{_SEQUENCE.pattern}|(.+ )?(id|uuid)"
+    r"|(subject|user|device|machine|asset|patient|serial|batch)( ?(id|no|nr|number))?"
 )
 _LABEL = re.compile(r"(.+ )?labels?|class|target|(true )?state|activity|anomaly|is anomaly|change ?point|fault")
 _MOST_LABELS = 50  # distinct values; a column with more is a measurement, whatever its name
@@ -34,7 +38,7 @@ _STEADY = 0.85  # the share of steps that go one way in a clock, or are alike in
 
 @dataclass
 class Roles:
-    """The names of the columns in each role. `time` is one column, or a date and a time of day."""
+    """The names of the columns in each role. `time` is one column, a date and a clock, or year, month and so on."""
 
     keys: list[str]
     time: list[str]
@@ -119,6 +123,9 @@ def _find_time(free: list[pl.Series], frame: pl.DataFrame, keys: list[str], has_
         clock = _with_time_of_day(frame, [column.name], free)
         if any(frame[name].n_unique() > 1 for name in clock) or frame.height == 1:
             return clock
+    whole = {folded(column.name): column.name for column in free if column.dtype.is_integer()}
+    if len(parts := list(takewhile(whole.__contains__, _CALENDAR))) > 1:
+        return [whole[part] for part in parts]
     for column in free:
         if column.dtype.is_numeric() and _is_named(column, _TIME):
             ordered = (
@@ -127,7 +134,7 @@ def _find_time(free: list[pl.Series], frame: pl.DataFrame, keys: list[str], has_
             steps = _steps(ordered[column.name])
             moves = steps[steps != 0]
             one_way = moves.size and max(np.mean(moves > 0), np.mean(moves < 0)) >= _STEADY
-            # "year" beside "month" is only part of the time; "T" that wanders is a temperature.
+            # A "day" that seldom changes is only part of the time; a "T" that wanders is a temperature.
             if one_way and (2 * moves.size >= steps.size or "time" in folded(column.name)):
                 return [column.name]
     return []
@@ -195,6 +202,10 @@ def _find_sensors(free: list[pl.Series], reasons: dict[str, str]) -> list[str]:
     for accepted in (None, "text", "looks like labels", "the same text throughout", "a row counter"):
         sensors = sensors or [name for name, doubt in doubts.items() if doubt == accepted]
     reasons |= {name: doubt for name, doubt in doubts.items() if doubt and name not in sensors}
+    for column in free:
+        if reasons.get(column.name) == "text" and column.dtype == pl.String and (numbers := is_number(column)).any():
+            word = quoted(column[(~numbers).arg_max() or 0])
+            reasons[column.name] = f"more words than numbers; if {word} means no reading, set {option('missing')}"
     return sensors
 
 
