@@ -42,6 +42,7 @@ SAVED = {
     "title": "Pump 7, week 5\n\n" + CLEAN,
     "padded title": "Pump 7,,\nExported,2024-02-02,\n,,\n" + CLEAN,
     "units": log(header="time,x,y\n,bar,rpm"),
+    "dashes for units": log(header="time,x,y\n,-,-"),
     "group names": ",Inlet,Motor\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,\n", 2),
     "empty column": CLEAN.replace("\n", ",\n"),
@@ -91,7 +92,7 @@ def test_parquet_and_standard_input(tmp_path, monkeypatch):
 @pytest.mark.parametrize("title", [None, "Pump 7"])
 def test_excel_with_the_table_further_down(tmp_path, title):
     with xlsxwriter.Workbook(tmp_path / "log.xlsx", {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
-        book.add_worksheet("Cover")
+        book.add_worksheet("Cover").write_column(0, 0, ["About", "A simulated pump"])
         sheet = book.add_worksheet("Data")
         sheet.write(1, 1, title)
         for index, row in enumerate([FRAME.columns, *FRAME.rows()]):
@@ -152,6 +153,8 @@ def test_an_ambiguity_names_the_option_that_settles_it(saved, content, message, 
         ("1 2 3\n4 5\n6 7 8\n1 1 1\n", "line 2 has fewer"),
         ("a,b\n1,2\ninf,3\n", "line 3 has an infinite value in column 'a'"),
         (CLEAN.replace("2024-02-01 00:00:00", "soon"), "'soon' in line 4, column 'time', is not a date"),
+        ('a, \n1,2\n"', "line 3 has a quotation mark"),
+        ("^a$,b\n1,2\n", "pattern of names"),
         (SAVED["gzip"][:-9], "gzip file is damaged"),
     ],
 )
@@ -218,3 +221,9 @@ def test_a_sensor_that_is_mostly_offline_is_not_lost_unnoticed(saved):
     path = saved("a,b\n1,off\n7,off\n5,off\n3,4.5\n")
     assert "Left out 'b': more words than numbers; if 'off' means" in " ".join(read(path).notes)
     assert read(path, missing="off").columns == ("a", "b")
+
+
+def test_a_word_in_a_sheet_costs_the_numbers_no_digits(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["x", 3e-12, "ERR", 1 / 3, "2.5"])
+    assert_allclose(read(tmp_path / "log.xlsx", missing="ERR").values[:, 0], [3e-12, np.nan, 1 / 3, 2.5], rtol=1e-14)

@@ -105,7 +105,8 @@ class _Kinds:
 
     def _is_units(self, row: list[str]) -> bool:
         values, words = self._in_value_columns(row)
-        return words > values and (self.width > 1 or row[0][0] in "([")
+        dashes = not values and "-" in row
+        return (words > values or dashes) and (self.width > 1 or row[0][0] in "([")
 
     def _could_be_names(self, row: list[str]) -> bool:
         if row and row[0].startswith("#") and len(row) - (row[0] == "#" and len(row) > self.width) != self.width:

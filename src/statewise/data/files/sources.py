@@ -9,6 +9,7 @@ import sys
 import warnings
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -190,19 +191,32 @@ def _read_workbook(content: bytes, dialect: Dialect) -> Table:
     book = fastexcel.read_excel(content)
     if dialect.sheet is not None and dialect.sheet not in book.sheet_names:
         raise InputError(f"{option('sheet')}: no sheet {quoted(dialect.sheet)} among {listed(book.sheet_names)}")
-    for name in name_list(dialect.sheet) or book.sheet_names:
-        head = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
-        if head.height > 1:
-            break
+    heads = {
+        name: book.load_sheet(name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+        for name in name_list(dialect.sheet) or book.sheet_names
+    }
+    name = max(heads, key=lambda name: heads[name].total_height * heads[name].width)  # not a cover or notes
+    head = heads[name]
     check_limit("columns", head.width)
     header = find_header([[cell or "" for cell in row] for row in head.to_polars().rows()], dialect)
-    sheet = book.load_sheet(name, header_row=None, skip_rows=header.first_row, schema_sample_rows=None)
-    frame = pl.DataFrame(dict(zip(header.names, sheet.to_polars(), strict=False)))
+    body = partial(book.load_sheet, name, header_row=None, skip_rows=header.first_row)
+    columns = body(schema_sample_rows=None).to_polars().get_columns()
+    if any(column.dtype == pl.String for column in columns):
+        columns = list(map(_with_all_digits, columns, body(dtypes="float").to_polars()))
+    frame = pl.DataFrame(dict(zip(header.names, columns, strict=False)))
     if dialect.sheet is None and len(book.sheet_names) > 1:
         header.notes.append(
             f"Read sheet {quoted(name)} of {listed(book.sheet_names)}; {option('sheet')} picks another."
         )
     return Table(frame, np.arange(frame.height) + header.first_row + 1, notes=header.notes)
+
+
+def _with_all_digits(column: pl.Series, exact: pl.Series) -> pl.Series:
+    """In a column that also holds text, fastexcel spells numbers to nine decimals only."""
+    if column.dtype != pl.String:
+        return column
+    rounded = (column.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return column.zip_with(~rounded, exact.cast(pl.String))
 
 
 _FORMATS = {
