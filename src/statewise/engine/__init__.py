@@ -1,0 +1,20 @@
+"""Exact recursions on plain arrays. The engine knows no model class: it takes a `Graph` and an `Evidence`."""
+
+from statewise.engine.evidence import Evidence, Labels, Statistics, add_statistics
+from statewise.engine.graph import Graph
+from statewise.engine.inference import Expectation, Inference
+from statewise.engine.rowwise import log_densities, tally
+from statewise.engine.workspace import Workspace
+
+__all__ = [
+    "Evidence",
+    "Expectation",
+    "Graph",
+    "Inference",
+    "Labels",
+    "Statistics",
+    "Workspace",
+    "add_statistics",
+    "log_densities",
+    "tally",
+]

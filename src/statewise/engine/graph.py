@@ -1,0 +1,76 @@
+"""What the engine needs to know about a chain: a start vector and weighted moves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from statewise.engine.evidence import Evidence
+from statewise.limits import check_limit
+
+# Scaled arithmetic drops what is e^-500 below a row's peak. Later rows can favour a dropped state by at most
+# 1 / (the smallest move)², so above this size the loss stays under 1e-37.
+SAFE_MOVE = 1e-90
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Engine states and the moves between them.
+
+    With `source` None, `weights` is a full (states, states) matrix. Otherwise move m goes from node source[m] to node
+    target[m] with probability weights[m]. Nodes past the states are junctions: a move into one and a move out of it make
+    one step, which spares listing every pair.
+    """
+
+    start: np.ndarray
+    weights: np.ndarray
+    source: np.ndarray | None = None
+    target: np.ndarray | None = None
+    emits: np.ndarray | None = None  # the emission that each state shows; None if they correspond one to one
+    junctions: int = 0
+    varying: Evidence | None = None  # log-weights of the moves out of each row, in order of target; replaces `weights`
+    memory: int = 0  # rows for which the chain is sure to remember where it started
+
+    def __post_init__(self) -> None:
+        check_limit("engine states", len(self.start))
+        check_limit("moves", self.weights.size)
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether `weights` is a matrix over states that each have their own emission."""
+        return self.source is None and self.emits is None
+
+    @cached_property
+    def is_mixing(self) -> bool:
+        """Whether every state can follow every other, so that scaled arithmetic is safe."""
+        return self.is_matrix and bool(self.weights.min() >= SAFE_MOVE)
+
+    @cached_property
+    def moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The possible moves in order of target: their places in the flattened `weights`, sources and targets."""
+        if self.source is None or self.target is None:
+            target, source = np.nonzero(self.weights.T)
+            return source * len(self.start) + target, np.ascontiguousarray(source), target
+        places = np.argsort(self.target, kind="stable")
+        if self.varying is None:
+            places = places[self.weights[places] > 0]
+        return places, self.source[places].astype(np.int64), self.target[places]
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The emission of each state."""
+        return np.arange(len(self.start)) if self.emits is None else self.emits.astype(np.int64)
+
+    @cached_property
+    def may_forget(self) -> bool:
+        """False if some state cannot be reached again from another, as in a left-right chain."""
+        if self.is_mixing:
+            return True
+        from scipy.sparse import coo_array, csgraph
+
+        _, source, target = self.moves
+        nodes = len(self.start) + self.junctions
+        links = coo_array((np.ones(len(source)), (source, target)), (nodes, nodes))
+        parts = csgraph.connected_components(links, connection="strong")[1]
+        recurring = parts[source][parts[source] == parts[target]]  # other states are passed once, and soon forgotten
+        return len(np.unique(recurring)) == 1

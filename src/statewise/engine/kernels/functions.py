@@ -1,0 +1,66 @@
+"""Exponentials and logarithms over lanes, to about 1e-15, and numbers split into a mantissa and a power of two."""
+
+import math
+
+import numpy as np
+
+from statewise.engine.compiler import inline
+from statewise.engine.kernels.lanes import Value, keep_bits, maximum, minimum, set_bits, shift_left, shift_right, where
+
+LN2 = math.log(2)
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has bits to spare, so n × it is exact
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_BIAS = 1023.0
+_BITS_OF_ONE, _BITS_OF_2_TO_52, _FRACTION_BITS = 1023 << 52, 1075 << 52, (1 << 52) - 1
+_EXP_SERIES = tuple(1 / math.factorial(order) for order in range(12))
+_LOG_SERIES = tuple(2 / (2 * order + 1) for order in range(10))
+NEGLIGIBLE = -500.0  # exp gives 0 below this, which keeps products of its results clear of slow subnormal numbers
+
+
+@inline
+def _exp_of_remainder(r: Value) -> Value:
+    c = _EXP_SERIES
+    high = c[6] + r * (c[7] + r * (c[8] + r * (c[9] + r * (c[10] + r * c[11]))))
+    return c[0] + r * (c[1] + r * (c[2] + r * (c[3] + r * (c[4] + r * (c[5] + r * high)))))
+
+
+@inline
+def exp(x: Value) -> Value:
+    """e^x for x < 700; exactly 0 for NaN and below NEGLIGIBLE."""
+    biased = x * (1 / LN2) + (_ROUNDER + _BIAS)
+    n = biased - (_ROUNDER + _BIAS)
+    return where(x > NEGLIGIBLE, _exp_of_remainder(x - n * _LN2_HIGH - n * _LN2_LOW) * shift_left(biased, 52), 0.0)
+
+
+@inline
+def exp_split(x: Value) -> tuple[Value, Value]:
+    """e^x as (mantissa, exponent), which cannot underflow. Minus infinity and NaN give an exponent of minus infinity."""
+    n = maximum((x * (1 / LN2) + _ROUNDER) - _ROUNDER, -np.inf)
+    remainder = minimum(maximum(x - n * _LN2_HIGH - n * _LN2_LOW, -1.0), 1.0)  # noise once |x| passes 2^51
+    return _exp_of_remainder(remainder), n
+
+
+@inline
+def power_of_two(n: Value) -> Value:
+    """2^n for whole n < 1024; 0 for NaN and where it would be subnormal."""
+    return shift_left(maximum(n, -_BIAS) + (_ROUNDER + _BIAS), 52)
+
+
+@inline
+def split(x: Value) -> tuple[Value, Value]:
+    """x >= 0 as (mantissa in [1, 2), exponent); 0 has an exponent of minus infinity."""
+    exponent = set_bits(shift_right(x, 52), _BITS_OF_2_TO_52) - (2.0**52 + _BIAS)
+    return set_bits(keep_bits(x, _FRACTION_BITS), _BITS_OF_ONE), where(x > 0.0, exponent, -np.inf)
+
+
+@inline
+def log(x: Value) -> Value:
+    """The natural logarithm of a finite x >= 0."""
+    mantissa, exponent = split(x)
+    large = mantissa > math.sqrt(2)
+    mantissa = where(large, mantissa * 0.5, mantissa)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    q, c = s * s, _LOG_SERIES
+    high = c[5] + q * (c[6] + q * (c[7] + q * (c[8] + q * c[9])))
+    series = c[0] + q * (c[1] + q * (c[2] + q * (c[3] + q * (c[4] + q * high))))
+    return where(large, exponent + 1.0, exponent) * LN2 + s * series

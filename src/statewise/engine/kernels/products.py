@@ -1,0 +1,105 @@
+"""Matrix products over lanes, blocked so that the running sums stay in registers."""
+
+from typing import Any
+
+import numpy as np
+
+from statewise.engine.compiler import inline, kernel
+from statewise.engine.kernels.lanes import (
+    REGISTER,
+    WIDTH,
+    filled_like,
+    load,
+    load_register,
+    maximum,
+    store,
+    sum_lanes,
+)
+
+CHUNK = 16  # steps whose products fit the first-level cache beside the weights that stream past them
+
+
+def _product(largest: bool) -> Any:
+    def product(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+        last = len(matrix) - 1
+        for j0 in range(0, last + 1, 4):
+            j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)  # a short block repeats its last row
+            a = b = c = d = filled_like(load(vector, (0,)), -np.inf if largest else 0.0)
+            for i in range(matrix.shape[1]):
+                x = load(vector, (i,))
+                if largest:
+                    a, b = maximum(x + load(matrix, (j0, i)), a), maximum(x + load(matrix, (j1, i)), b)
+                    c, d = maximum(x + load(matrix, (j2, i)), c), maximum(x + load(matrix, (j3, i)), d)
+                else:
+                    a, b = a + x * load(matrix, (j0, i)), b + x * load(matrix, (j1, i))
+                    c, d = c + x * load(matrix, (j2, i)), d + x * load(matrix, (j3, i))
+            store(out, (j0,), a)
+            store(out, (j1,), b)
+            store(out, (j2,), c)
+            store(out, (j3,), d)
+
+    product.__qualname__ += str(largest)
+    return inline(product)
+
+
+multiply = _product(largest=False)  # out = matrix @ vector
+multiply_max = _product(largest=True)  # the same with max for sum and + for ×
+
+
+@kernel
+def multiply_block(matrix: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    """out[t] = matrix @ block[t]."""
+    for t in range(len(block)):
+        multiply(matrix, block[t], out[t])
+
+
+@inline
+def _add_scaled(sums: Any, weight: Any, x: Any) -> Any:
+    return sums[0] + weight * x[0], sums[1] + weight * x[1], sums[2] + weight * x[2], sums[3] + weight * x[3]
+
+
+@inline
+def _flush(sums: Any, out: np.ndarray, k: int, first: int) -> None:
+    if k < len(out):
+        for n in range(4):
+            if first + n < out.shape[1]:
+                out[k, first + n] += sum_lanes(sums[n])
+
+
+@kernel
+def weigh(weights: np.ndarray, block: np.ndarray, pairs: np.ndarray, out: np.ndarray, products: np.ndarray) -> None:
+    """out[k, n] += the sum over steps and lanes of weights[:, k] × block[:, pairs[n, 0]] × block[:, pairs[n, 1]].
+
+    A negative index stands for a column of ones. `products` is scratch of shape (CHUNK, 4, lanes).
+    """
+    last = weights.shape[1] - 1
+    one = filled_like(load(weights, (0, 0)), 1.0)
+    zero = filled_like(load_register(weights, (0, 0, 0)), 0.0)
+    for begin in range(0, len(weights), CHUNK):
+        size = min(CHUNK, len(weights) - begin)
+        for first in range(0, len(pairs), 4):
+            for n in range(4):
+                pair = min(first + n, len(pairs) - 1)
+                left, right = pairs[pair, 0], pairs[pair, 1]
+                for t in range(size):
+                    value = load(block, (begin + t, left)) if left >= 0 else one
+                    store(products, (t, n), value * load(block, (begin + t, right)) if right >= 0 else value)
+            for k0 in range(0, last + 1, 4):
+                k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)
+                a = b = c = d = (zero, zero, zero, zero)
+                for t in range(size):
+                    for lane in range(0, WIDTH, REGISTER):
+                        x = (
+                            load_register(products, (t, 0, lane)),
+                            load_register(products, (t, 1, lane)),
+                            load_register(products, (t, 2, lane)),
+                            load_register(products, (t, 3, lane)),
+                        )
+                        a = _add_scaled(a, load_register(weights, (begin + t, k0, lane)), x)
+                        b = _add_scaled(b, load_register(weights, (begin + t, k1, lane)), x)
+                        c = _add_scaled(c, load_register(weights, (begin + t, k2, lane)), x)
+                        d = _add_scaled(d, load_register(weights, (begin + t, k3, lane)), x)
+                _flush(a, out, k0, first)
+                _flush(b, out, k0 + 1, first)
+                _flush(c, out, k0 + 2, first)
+                _flush(d, out, k0 + 3, first)

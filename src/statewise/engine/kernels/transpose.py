@@ -1,0 +1,202 @@
+"""Moves between tables of rows and blocks of lanes, one square of hardware vectors at a time."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from statewise.engine.compiler import CHECK_BOUNDS, inline, kernel
+from statewise.engine.kernels.lanes import (
+    REGISTER,
+    WIDTH,
+    address,
+    call,
+    filled_like,
+    load,
+    load_register,
+    register,
+    splat,
+    store,
+    store_register,
+    sum_lanes,
+)
+
+_VECTOR = ir.VectorType(ir.DoubleType(), REGISTER)
+_INDICES = ir.VectorType(ir.IntType(32), REGISTER)
+_ALIGNMENT = ir.IntType(32)(8)
+
+
+def _transposed(builder: Any, square: list[Any]) -> list[Any]:
+    step = 1
+    while step < REGISTER:
+        low = _INDICES([REGISTER + i - step if i & step else i for i in range(REGISTER)])
+        high = _INDICES([REGISTER + i if i & step else i + step for i in range(REGISTER)])
+        square = [
+            builder.shuffle_vector(square[i & ~step], square[i | step], high if i & step else low)
+            for i in range(REGISTER)
+        ]
+        step *= 2
+    return square
+
+
+def _places(c: Any, b: Any, s: Any, a: Any) -> list[tuple[Any, Any, Any]]:
+    """For arguments (table, rows, lane, stride, shift, count, ...): each lane's row, its address, and a mask."""
+    lane, stride, shift, count = (c.cast(b, a[i], s.args[i], types.intp) for i in range(2, 6))
+    positions = ir.VectorType(count.type, REGISTER)(list(range(REGISTER)))
+    mask = b.icmp_signed("<", positions, splat(b, count, REGISTER))
+    table = c.make_array(s.args[0])(c, b, a[0])
+    places = []
+    for i in range(REGISTER):
+        row = b.load(address(c, b, s.args[1], a[1], [b.add(lane, lane.type(i))]))
+        row = c.cast(b, row, s.args[1].dtype, types.intp)
+        first = b.add(b.mul(row, stride), shift)
+        if CHECK_BOUNDS:
+            used = b.select(b.icmp_signed("<", count, count.type(REGISTER)), count, count.type(REGISTER))
+            with b.if_then(b.or_(ir.IntType(1)(len(a) == 6), b.icmp_signed(">=", row, row.type(0)))):
+                for end in (first, b.sub(b.add(first, used), used.type(1))):
+                    address(c, b, s.args[0], a[0], [end])
+        places.append((row, b.bitcast(b.gep(table.data, [first]), _VECTOR.as_pointer()), mask))
+    return places
+
+
+def _masked_load(builder: Any, pointer: Any, mask: Any) -> Any:
+    return call(builder, f"llvm.masked.load.v{REGISTER}f64.p0", _VECTOR, pointer, _ALIGNMENT, mask, _VECTOR(None))
+
+
+@intrinsic
+def _read_square(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: Any, count: Any) -> Any:
+    """Columns 0, 1, ... of the rows `rows[lane:]`, a row starting at row × stride + shift; zeros from `count` on."""
+
+    def emit(c: Any, b: Any, s: Any, a: Any) -> Any:
+        square = [_masked_load(b, pointer, mask) for _, pointer, mask in _places(c, b, s, a)]
+        return c.make_tuple(b, s.return_type, _transposed(b, square))
+
+    return types.UniTuple(register, REGISTER)(table, rows, lane, stride, shift, count), emit
+
+
+def _square_writer(add: bool) -> Any:
+    def write(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: Any, count: Any, block: Any) -> Any:
+        def emit(c: Any, b: Any, s: Any, a: Any) -> None:
+            first_lane, first_column = (c.cast(b, a[i], s.args[i], types.intp) for i in (2, 4))
+            last = b.sub(cgutils.unpack_tuple(b, c.make_array(block)(c, b, a[6]).shape)[0], cgutils.intp_t(1))
+            columns = []
+            for i in range(REGISTER):
+                column = b.add(first_column, cgutils.intp_t(i))
+                column = b.select(b.icmp_signed("<", column, last), column, last)
+                pointer = address(c, b, block, a[6], [column, first_lane], REGISTER)
+                columns.append(b.load(b.bitcast(pointer, _VECTOR.as_pointer()), align=8))
+            for (row, pointer, mask), value in zip(_places(c, b, s, a), _transposed(b, columns), strict=True):
+                with b.if_then(b.icmp_signed(">=", row, row.type(0)), likely=True):
+                    value = b.fadd(value, _masked_load(b, pointer, mask)) if add else value
+                    call(b, f"llvm.masked.store.v{REGISTER}f64.p0", ir.VoidType(), value, pointer, _ALIGNMENT, mask)
+
+        return types.void(table, rows, lane, stride, shift, count, block), emit
+
+    return intrinsic(write)
+
+
+_write_square, _add_square = _square_writer(add=False), _square_writer(add=True)
+
+
+@inline
+def pick_rows(table: np.ndarray, rows: np.ndarray, shift: int, out: np.ndarray) -> None:
+    """out[:, lane] = row `rows[lane]` of the flat `table`, which starts at `shift`. Without lanes, `rows` has one item."""
+    count = len(out)
+    if out.ndim == 1:
+        for column in range(count):
+            out[column] = table[int(rows[0]) * count + shift + column]
+    else:
+        for lane in range(0, WIDTH, REGISTER):
+            for column in range(0, count, REGISTER):
+                square = _read_square(table, rows, lane, count, shift + column, count - column)
+                for i in range(REGISTER):
+                    if column + i < count:
+                        store_register(out, (column + i, lane), square[i])
+
+
+@kernel
+def gather(table: np.ndarray, rows: np.ndarray, stride: int, shift: int, centre: np.ndarray, out: np.ndarray) -> bool:
+    """out[t, c, lane] = table[rows[t, lane] × stride + shift + c] − centre[c]. False if some value may not be finite."""
+    count = len(centre)
+    check = filled_like(load_register(out, (0, 0, 0)), 0.0)
+    for lane in range(0, WIDTH, REGISTER):  # outermost, since the prefetcher follows few streams at once
+        for t in range(len(rows)):
+            for column in range(0, count, REGISTER):
+                square = _read_square(table, rows[t], lane, stride, shift + column, count - column)
+                total = square[0]
+                for i in range(REGISTER):
+                    if column + i < count:
+                        store_register(out, (t, column + i, lane), square[i] - centre[column + i])
+                        total += square[i]
+                check += total * 0.0
+    return sum_lanes(check) == 0.0
+
+
+@kernel
+def scatter(block: np.ndarray, rows: np.ndarray, table: np.ndarray) -> None:
+    """Write block[t, :, lane] to row `rows[t, lane]` of the flat `table`, skipping negative rows."""
+    count = block.shape[1]
+    for lane in range(0, WIDTH, REGISTER):
+        for t in range(len(rows)):
+            for column in range(0, count, REGISTER):
+                _write_square(table, rows[t], lane, count, column, count - column, block[t])
+
+
+@kernel
+def look_up(table: np.ndarray, codes: np.ndarray, rows: np.ndarray, add: bool, out: np.ndarray, scratch: Any) -> None:
+    """Set out[t, :, lane] to row `codes[rows[t, lane]]` of the flat `table`, or add that row to it."""
+    picked, found = scratch
+    for t in range(len(rows)):
+        for lane in range(WIDTH):
+            picked[lane] = codes[rows[t, lane]]
+        pick_rows(table, picked, 0, found if add else out[t])
+        for k in range(len(found) if add else 0):
+            store(out, (t, k), load(out, (t, k)) + load(found, (k,)))
+
+
+@kernel
+def count_codes(weights: np.ndarray, codes: np.ndarray, rows: np.ndarray, table: np.ndarray, picked: Any) -> None:
+    """Add weights[t, :, lane] to row `codes[rows[t, lane]]` of the flat `table`."""
+    count = weights.shape[1]
+    for t in range(len(rows)):
+        for lane in range(WIDTH):
+            picked[lane] = codes[rows[t, lane]]
+        for lane in range(0, WIDTH, REGISTER):
+            for column in range(0, count, REGISTER):
+                _add_square(table, picked, lane, count, column, count - column, weights[t])
+
+
+@kernel
+def list_rows(first: np.ndarray, lengths: np.ndarray, steps: np.ndarray, limits: Any, out: np.ndarray) -> None:
+    """The row behind each slot of a tile, at least `lowest`; `filler` past a piece's end. `first` is (groups, lanes)."""
+    lowest, filler = limits
+    for group in range(len(first)):
+        for t in range(steps[group + 1] - steps[group]):
+            for lane in range(first.shape[1]):
+                row = max(first[group, lane] + t, lowest)
+                out[steps[group] + t, lane] = row if t < lengths[group, lane] else filler
+
+
+@kernel
+def write_path(path: np.ndarray, first: np.ndarray, own: np.ndarray, steps: np.ndarray, names: Any, out: Any) -> None:
+    """Copy each piece's own part of `path` (steps, lanes) to its rows of `out`, through the table `names`."""
+    for group in range(len(first)):
+        for lane in range(first.shape[1]):
+            states, target = path[steps[group] :], out[first[group, lane] :]
+            for t in range(min(int(own[group, lane]), steps[group + 1] - steps[group])):
+                target[t] = names[np.uint32(states[t, lane])]
+
+
+@kernel
+def to_codes(values: np.ndarray, count: int, out: np.ndarray) -> bool:
+    """Whole numbers below `count` as integers, and NaN as `count`. False if there is any other value."""
+    valid = True
+    for row in range(len(values)):
+        value = values[row]
+        known = (value >= 0) & (value < count) & (value == np.floor(value))
+        out[row] = np.int32(value if known else count)
+        valid &= known | np.isnan(value)
+    return valid

@@ -1,0 +1,161 @@
+"""Binds a graph to the kernels that suit it. Each recursion takes the same calls, on one block of one tile."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from statewise.engine.evidence import Statistics, add_statistics
+from statewise.engine.graph import Graph
+from statewise.engine.kernels import dense, products, sparse
+from statewise.engine.kernels.functions import NEGLIGIBLE
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.layout import Tile
+from statewise.engine.workspace import Workspace, flat
+
+_SPARSE_MAX_BELOW = 0.2  # the share of possible moves under which a list beats a matrix for Viterbi
+_NONE = {(rank, lanes): np.empty((0,) * rank + lanes) for rank in (1, 2) for lanes in [(), (1,), (WIDTH,)]}
+
+
+def nothing(rank: int, lanes: tuple[int, ...]) -> np.ndarray:
+    """The empty array that switches off one of a kernel's inputs or outputs."""
+    return _NONE[rank, lanes]
+
+
+@dataclass(slots=True)
+class Block:
+    """A stretch of a tile on its way through a recursion, and what is carried from stretch to stretch."""
+
+    tile: Tile
+    space: Workspace
+    message: np.ndarray
+    exits: np.ndarray
+    scores: np.ndarray
+    rows: np.ndarray = field(init=False)
+    values: np.ndarray = field(init=False)  # log-densities, until `forward` overwrites them
+    kept: np.ndarray = field(init=False)
+    varying: np.ndarray = field(init=False)
+
+
+class Dense:
+    """A full matrix: scaled probabilities, or with `best` Viterbi scores."""
+
+    def __init__(self, graph: Graph, best: bool) -> None:
+        self.graph, self.best, self.states = graph, best, len(graph.start)
+        self.transitions = np.array(graph.weights, order="C", dtype=float)
+        self.into = np.array(self.transitions.T, order="C")
+        if best:
+            with np.errstate(divide="ignore"):
+                self.into = np.log(self.into)
+        self.cost = self.states * (self.states + (4 if best else 24))
+        self.width = 0 if best else 2 * self.states  # doubles per row that a backward pass adds
+
+    def forward(self, block: Block, keep: bool, row_scores: np.ndarray) -> None:
+        """Run forward; with `keep`, a backward call follows."""
+        tile, carried = block.tile, (block.message, block.exits, block.scores)
+        if self.best:
+            dense.viterbi(block.values, tile.spans, self.into, *carried)
+        else:
+            block.kept = block.space.array("predicted", tile.size if keep else 1, self.states, *tile.lanes)
+            dense.forward(block.values, tile.spans, self.into, *carried, row_scores, block.kept)
+
+    def smooth(self, block: Block, later: np.ndarray, seams: np.ndarray, counts: Statistics | None) -> np.ndarray:
+        """Run backward, add to the moves in `counts` if given, and return each emission's weight in each row."""
+        tile, space = block.tile, block.space
+        weights, pulled = space.array("weights", *block.values.shape), space.array("pulled", self.states, *tile.lanes)
+        dense.smooth(block.values, block.kept, tile.spans, self.transitions, later, seams, weights, pulled)
+        if counts is not None:
+            moves = counts.setdefault("moves", np.zeros_like(self.transitions))
+            if tile.in_lanes:
+                pairs = np.full((self.states, 2), -1)
+                pairs[:, 0] = np.arange(self.states)
+                products.weigh(
+                    block.values, block.kept, pairs, moves, space.array("products", products.CHUNK, 4, WIDTH)
+                )
+            else:
+                moves += block.values.T @ block.kept
+        return weights
+
+    def trace(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
+        """Run backward along one path."""
+        tile = block.tile
+        column = block.space.array("column", self.states, *tile.lanes)
+        dense.trace(block.values, tile.spans, flat(self.into), uniforms, later, path.reshape(-1, *tile.lanes), column)
+
+    def move_counts(self, counts: Statistics) -> Statistics:
+        """What `smooth` added up, as expected counts in the shape of the graph's weights."""
+        return {**counts, "moves": counts["moves"] * self.transitions}
+
+
+class Sparse:
+    """A list of moves: probabilities of unlimited range, or with `best` Viterbi scores."""
+
+    def __init__(self, graph: Graph, best: bool) -> None:
+        self.graph, self.best, self.states = graph, best, len(graph.start)
+        self.nodes = self.states + graph.junctions
+        places, source, target = graph.moves
+        weights = graph.weights.reshape(-1)[places].astype(float) if graph.varying is None else np.ones(len(places))
+        factor, power = (np.log(weights), np.zeros(len(places))) if best else np.frexp(weights)
+        first = np.searchsorted(target, np.arange(self.nodes + 1))
+        self.moves = first, source, factor, np.where(graph.varying is None, power, 0.0), graph.shown
+        self.most_inflows = int(np.diff(first).max())
+        self.cost = (3 if best else 12) * (len(places) + 2 * self.states)
+        self.width = 3 * self.nodes + (0 if graph.varying is None else 2 * len(places) + graph.varying.width)
+
+    def forward(self, block: Block, keep: bool, row_scores: np.ndarray) -> None:
+        """Run forward; with `keep`, a backward call follows."""
+        tile, space = block.tile, block.space
+        block.varying = self._varying(block, keep)
+        block.kept = space.array("kept", tile.size if keep else 1, self.nodes, 1 if self.best else 2, *tile.lanes)
+        shared = block.values, tile.spans, self.moves, block.varying, block.message, block.exits, block.scores
+        if self.best:
+            sparse.viterbi(*shared, block.kept)
+        else:
+            prior = space.array("prior", self.states, 2, *tile.lanes)
+            split = space.array("split", block.values.shape[1], 2, *tile.lanes)
+            sparse.forward(*shared, row_scores, block.kept, (prior, split))
+
+    def _varying(self, block: Block, fitting: bool) -> np.ndarray:
+        tile, moves, space = block.tile, self.graph.varying, block.space.part("moves")
+        if moves is None:
+            return nothing(2, tile.lanes)
+        weights = space.array("weights", tile.height, moves.states, WIDTH)
+        moves.log_densities(tile.rows(space, 0), weights, space, fitting)
+        np.maximum(weights, NEGLIGIBLE, out=weights)
+        return tile.for_recursion(weights if self.best else np.exp(weights, out=weights), space, "varying")
+
+    def smooth(self, block: Block, later: np.ndarray, seams: np.ndarray, counts: Statistics | None) -> np.ndarray:
+        """Run backward, add to the moves in `counts` if given, and return each emission's weight in each row."""
+        tile, space, varying = block.tile, block.space, self.graph.varying
+        weights = space.array("weights", *block.values.shape)
+        flows = space.full("flows", 0.0, 1 if varying is None else tile.size, len(self.moves[1]), *tile.lanes)
+        scratch = space.array("smoothed", self.nodes, *tile.lanes), space.array("terms", self.most_inflows, *tile.lanes)
+        sparse.smooth(block.kept, tile.spans, self.moves, block.varying, later, seams, weights, flows, scratch)
+        if counts is not None:
+            add_statistics(counts, {"moves": flows.sum(axis=(0, 2) if tile.in_lanes else 0)})
+            if varying is not None:
+                space = space.part("moves")
+                varying.accumulate(tile.rows(space, 0), tile.for_evidence(flows, space), space, counts)
+        return weights
+
+    def trace(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
+        """Run backward along one path."""
+        tile = block.tile
+        kept, varying, uniforms = (x if tile.in_lanes else x[..., None] for x in (block.kept, block.varying, uniforms))
+        scratch = block.space.array("candidates", 2, max(self.states, self.most_inflows))
+        sparse.trace(kept, (tile.steps, tile.own, tile.total), self.moves, varying, uniforms, later, path, scratch)
+
+    def move_counts(self, counts: Statistics) -> Statistics:
+        """What `smooth` added up, as expected counts in the shape of the graph's weights."""
+        moves = np.zeros(self.graph.weights.shape)
+        moves.reshape(-1)[self.graph.moves[0]] = counts["moves"]
+        return {**counts, "moves": moves}
+
+
+Recursion = Dense | Sparse
+
+
+def recursion_for(graph: Graph, best: bool) -> Recursion:
+    """The fastest exact recursion for this graph; with `best`, for its most likely path."""
+    if graph.is_mixing or (best and graph.is_matrix and np.mean(graph.weights > 0) >= _SPARSE_MAX_BELOW):
+        return Dense(graph, best)
+    return Sparse(graph, best)

@@ -1,0 +1,75 @@
+"""Evidence without a chain: statistics for known states, and plain tables of log-densities."""
+
+import numpy as np
+
+from statewise.engine.evidence import Evidence, Statistics, add_statistics, look_up
+from statewise.engine.kernels import transpose
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.layout import MOST_JOBS
+from statewise.engine.sweeps import TILE_BYTES
+from statewise.engine.threads import map_in_threads, stop_if_abandoned
+from statewise.engine.workspace import borrowed_workspace, flat
+from statewise.limits import check_memory
+
+
+def leading_rows(offsets: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` rows of every sequence, as an index; a shorter sequence repeats its last."""
+    return np.asarray(np.minimum(offsets[:-1] + np.arange(count)[:, None], offsets[1:] - 1))
+
+
+def _consecutive_rows(begin: int, end: int, lowest: int) -> np.ndarray:
+    return np.clip(np.arange(begin, end + (begin - end) % WIDTH), lowest, max(end - 1, lowest)).reshape(-1, WIDTH)
+
+
+def _stretches(evidence: Evidence, rows: int) -> list[range]:
+    """For each job, the first rows of its blocks; a range's step is the block's size."""
+    size = WIDTH * max(TILE_BYTES // (32 * WIDTH * (1 + evidence.states + evidence.width)), 16)
+    share = size * -(-rows // (size * MOST_JOBS))
+    return [range(begin, min(begin + share, rows), size) for begin in range(0, rows, share)]
+
+
+def tally(
+    evidence: Evidence, offsets: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_jobs: int | None = None
+) -> Statistics:
+    """The evidence's statistics when row r has the state weights `weights[codes[r]]`. A code of -1 leaves a row out."""
+    rows = len(codes)
+    padded = np.full(rows + WIDTH, 0, np.int32)  # the table gets a first row of zeros
+    np.add(codes, 1, out=padded[:rows], casting="unsafe")
+    padded[leading_rows(offsets, evidence.skip)] = 0
+    table = flat(np.concatenate([np.zeros((1, evidence.states)), weights]))
+
+    def run(begins: range) -> Statistics:
+        statistics: Statistics = {}
+        with borrowed_workspace() as space:
+            for begin in begins:
+                stop_if_abandoned()
+                read = _consecutive_rows(begin, min(begin + begins.step, rows), evidence.skip)
+                block = space.array("weights", len(read), evidence.states, WIDTH)
+                look_up(table, padded, np.arange(begin, begin + read.size).reshape(read.shape), block, space, add=False)
+                evidence.load(read, space.part("evidence"))
+                evidence.accumulate(read, block, space.part("evidence"), statistics)
+        return statistics
+
+    total: Statistics = {}
+    for statistics in map_in_threads(run, _stretches(evidence, rows), n_jobs):
+        add_statistics(total, statistics)
+    return evidence.finish(total)
+
+
+def log_densities(evidence: Evidence, offsets: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+    """Every row's log-density in every state, with zeros in the rows that are conditioned on."""
+    rows = int(offsets[-1])
+    check_memory(8 * rows * evidence.states, f"a result of {rows:,} rows by {evidence.states:,}")
+    out = np.empty((rows + WIDTH, evidence.states))
+
+    def run(begins: range) -> None:
+        with borrowed_workspace() as space:
+            for begin in begins:
+                read = _consecutive_rows(begin, min(begin + begins.step, rows), evidence.skip)
+                block = space.array("densities", len(read), evidence.states, WIDTH)
+                evidence.log_densities(read, block, space.part("evidence"), False)
+                transpose.scatter(block, np.arange(begin, begin + read.size).reshape(read.shape), out.reshape(-1))
+
+    map_in_threads(run, _stretches(evidence, rows), n_jobs)
+    out[leading_rows(offsets, evidence.skip)] = 0.0
+    return out[:rows]

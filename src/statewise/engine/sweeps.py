@@ -1,0 +1,209 @@
+"""One pass over laid-out pieces. Each kind of sweep says what it keeps from the forward and the backward recursion."""
+
+import numpy as np
+
+from statewise.engine.evidence import Evidence, Labels, Statistics, add_statistics, look_up
+from statewise.engine.kernels import transpose
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.layout import Job, Tile
+from statewise.engine.recursions import Block, Recursion, nothing
+from statewise.engine.threads import stop_if_abandoned
+from statewise.engine.workspace import Workspace, borrowed_workspace
+
+TILE_BYTES = 4_000_000  # enough work to hide a call from Python, and still in the last cache
+KEPT_BYTES = 64_000_000  # a longer group is walked back in stretches, each filtered again from its checkpoint
+
+Sums = tuple[Statistics, Statistics]  # of the chain and of the evidence
+
+
+class Sweep:
+    """Forward only, for scores and for the messages at boundaries."""
+
+    walks_back = False  # so pieces need rows after their own
+    adds_up = False  # so a job with one wrong piece is wrong
+
+    def __init__(self, recursion: Recursion, evidence: Evidence, labels: Labels | None) -> None:
+        self.recursion, self.evidence, self.labels = recursion, evidence, labels
+        self._penalties = None if labels is None else labels.penalties()
+        varies = recursion.graph.varying is not None
+        width = 1 + evidence.states + evidence.width + (recursion.width if self.walks_back or varies else 0)
+        self.step_bytes = 8 * WIDTH * width
+        self.tile_steps = max(TILE_BYTES // self.step_bytes, 2)
+        self._block_steps = max(KEPT_BYTES // self.step_bytes, 16) if self.walks_back else 2 * self.tile_steps
+        with np.errstate(divide="ignore"):
+            self.log_start = np.log(recursion.graph.start)
+
+    def open(self, entries: np.ndarray, names: int) -> None:
+        """Make the tables that tiles write to: a row per boundary, and a score per name."""
+        self.entries, self.exits, self.scores = entries, np.empty_like(entries), np.zeros(names + 1)
+
+    def run(self, job: Job) -> Sums:
+        """Run one job's tiles."""
+        sums: Sums = ({}, {})
+        with borrowed_workspace() as space:
+            for tile in job:
+                self._run_tile(tile, space, sums)
+        return sums
+
+    def agrees(self, cuts: np.ndarray) -> np.ndarray | bool:
+        """Whether the two pieces at each of these cuts agree about what lies after it."""
+        return True
+
+    def _run_tile(self, tile: Tile, space: Workspace, sums: Sums) -> None:
+        stretches = tile.blocks(self._block_steps * (1 if tile.in_lanes else WIDTH // 2))
+        shape = tile.groups, self.recursion.states, *tile.lanes
+        message = space.array("message", *shape)
+        _by_lane(message)[:] = self.log_start
+        if tile.has_boundaries:
+            given = tile.opens >= 0
+            _by_lane(message)[given] = self.entries[tile.opens[given]]
+        carries = tile.has_boundaries or len(stretches) > 1
+        exits = space.array("exits", *shape) if carries else nothing(2, tile.lanes)
+        block = Block(tile, space, message, exits, space.full("scores", 0.0, tile.groups, *tile.lanes))
+
+        checkpoints = []
+        for stretch in stretches:
+            if self.walks_back and stretch is not stretches[-1]:
+                checkpoints.append((stretch, message.copy()))
+            block.tile = stretch
+            self._forward(block, keep=self.walks_back and stretch is stretches[-1])
+        self.scores[tile.names] = block.scores.reshape(tile.groups, -1)
+        if tile.has_boundaries:
+            _file(self.exits, tile.closes, exits)
+        if self.walks_back:
+            later, seams = self._start_back(tile, space)
+            self._back(block, later, seams, sums)
+            for block.tile, block.message in reversed(checkpoints):
+                self._forward(block, keep=True)
+                self._back(block, later, seams, sums)
+            self._end_back(tile, later, seams, sums)
+
+    def _forward(self, block: Block, keep: bool) -> None:
+        self._read(block, keep and self.adds_up)
+        self.recursion.forward(block, keep, nothing(1, block.tile.lanes))
+
+    def _read(self, block: Block, fitting: bool) -> None:
+        stop_if_abandoned()
+        tile, space = block.tile, block.space
+        block.rows = tile.rows(space, self.evidence.skip)
+        densities = space.array("densities", tile.height, self.evidence.states, WIDTH)
+        self.evidence.log_densities(block.rows, densities, space.part("evidence"), fitting)
+        tile.silence(densities)
+        if self.labels is not None and self._penalties is not None:
+            rows = tile.rows(space.part("labels"), 0) if self.evidence.skip else block.rows
+            look_up(self._penalties, self.labels.codes, rows, densities, space, add=True)
+        block.values = tile.for_recursion(densities, space, "values")
+
+    def _start_back(self, tile: Tile, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
+    def _back(self, block: Block, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        raise NotImplementedError
+
+    def _end_back(self, tile: Tile, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        raise NotImplementedError
+
+
+class Filtering(Sweep):
+    """Keeps each row's score and, if given a place for them, its filtered probabilities."""
+
+    row_scores: np.ndarray
+    probabilities: np.ndarray | None
+
+    def _forward(self, block: Block, keep: bool) -> None:
+        tile, space = block.tile, block.space
+        row_scores = space.array("row scores", tile.size, *tile.lanes)
+        self._read(block, fitting=False)
+        self.recursion.forward(block, False, row_scores)
+        tile.write(row_scores.reshape(tile.size, 1, *tile.lanes), self.row_scores, space)
+        if self.probabilities is not None:
+            tile.write(block.values, self.probabilities, space)
+
+
+class Smoothing(Sweep):
+    """Keeps smoothed probabilities."""
+
+    walks_back = True
+    probabilities: np.ndarray
+    _TOLERANCE = 1e-11  # absolute, since walking back only ever averages an error
+
+    def open(self, entries: np.ndarray, names: int) -> None:
+        super().open(entries, names)
+        self.heads, self.tails = np.empty_like(entries), np.empty_like(entries)
+
+    def agrees(self, cuts: np.ndarray) -> np.ndarray:
+        return np.abs(self.heads[cuts] - self.tails[cuts]).max(axis=1) <= self._TOLERANCE
+
+    def _start_back(self, tile: Tile, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
+        shape = tile.groups, self.recursion.states, *tile.lanes
+        seams = space.array("seams", *shape) if tile.has_boundaries else nothing(2, tile.lanes)
+        return space.full("later", 0.0, *shape), seams
+
+    def _back(self, block: Block, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        block.tile.write(self.recursion.smooth(block, later, seams, None), self.probabilities, block.space)
+
+    def _end_back(self, tile: Tile, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        if tile.has_boundaries:
+            _file(self.heads, tile.opens, later)
+            _file(self.tails, tile.closes, seams)
+
+
+class Expecting(Smoothing):
+    """Keeps expected counts and the evidence's statistics."""
+
+    adds_up = True
+    sequences: int  # smaller names belong to pieces that start a sequence
+
+    def _back(self, block: Block, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        tile, space = block.tile, block.space
+        weights = tile.for_evidence(self.recursion.smooth(block, later, seams, sums[0]), space)
+        tile.silence(weights)
+        self.evidence.accumulate(block.rows, weights, space.part("evidence"), sums[1])
+
+    def _end_back(self, tile: Tile, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        super()._end_back(tile, later, seams, sums)
+        starts = np.einsum("gls,gl->s", _by_lane(later), (tile.names < self.sequences).astype(float))
+        add_statistics(sums[0], {"start": starts})
+
+
+class Tracing(Sweep):
+    """Keeps one path: the best, or with a uniform number per row a draw from the posterior."""
+
+    walks_back = True
+    path: np.ndarray
+    names: np.ndarray  # what to write for each engine state
+    uniforms: np.ndarray | None
+
+    def open(self, entries: np.ndarray, names: int) -> None:
+        super().open(entries, names)
+        self.heads, self.tails = np.empty((2, len(entries) + 1))  # idle lanes write to the last
+
+    def agrees(self, cuts: np.ndarray) -> np.ndarray:
+        return self.heads[cuts] == self.tails[cuts]
+
+    def _start_back(self, tile: Tile, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
+        return space.full("later", 0.0, *tile.own.shape), space.array("seams", *tile.own.shape)
+
+    def _back(self, block: Block, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        tile, space = block.tile, block.space
+        path = space.array("path", tile.size, tile.own.shape[1])
+        uniforms = nothing(1, tile.lanes) if self.uniforms is None else tile.read(self.uniforms, space)
+        self.recursion.trace(block, uniforms, later, path)
+        transpose.write_path(path, tile.first, tile.own, tile.steps, self.names, self.path)
+        if tile.has_boundaries:
+            group, lane = np.nonzero((tile.own >= 0) & (tile.own < tile.lengths[:, None]))
+            seams[group, lane] = path[tile.steps[group] + tile.table[1, group, lane], lane]
+
+    def _end_back(self, tile: Tile, later: np.ndarray, seams: np.ndarray, sums: Sums) -> None:
+        if tile.has_boundaries:
+            self.heads[tile.opens], self.tails[tile.closes] = later, seams
+
+
+def _by_lane(messages: np.ndarray) -> np.ndarray:
+    """A view of (groups, states[, lanes]) as (groups, lanes, states)."""
+    return messages.reshape(*messages.shape[:2], -1).transpose(0, 2, 1)
+
+
+def _file(table: np.ndarray, boundaries: np.ndarray, messages: np.ndarray) -> None:
+    wanted = boundaries >= 0
+    table[boundaries[wanted]] = _by_lane(messages)[wanted]

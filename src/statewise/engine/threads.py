@@ -1,0 +1,90 @@
+"""A shared pool of threads for kernels, which release the GIL."""
+
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from statewise.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 256
+_current = threading.local()
+
+
+class _Abandoned(BaseException):
+    """Another thread has failed or was interrupted, so this one's work is not wanted."""
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, "statewise")  # starts threads only as they are needed
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS starts no threads, which would spin on the cores that the kernels need."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads to use: None and -1 mean every core that this process may use, -2 all but one, and so on."""
+    if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, _MOST_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+def stop_if_abandoned() -> None:
+    """Long work calls this often, so that Ctrl-C or an error in one thread soon ends the others."""
+    if getattr(_current, "failures", None):
+        raise _Abandoned
+
+
+def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None) -> list[Result]:
+    """Results in the order of `items`. The calling thread takes part; a call nested in another runs in its thread."""
+    threads = min(thread_count(n_jobs), len(items))
+    if threads <= 1 or getattr(_current, "failures", None) is not None:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    failures: list[BaseException] = []
+    tickets = itertools.count()
+
+    def work() -> None:
+        _current.failures = failures
+        try:
+            while not failures and (index := next(tickets)) < len(items):
+                results[index] = function(items[index])
+        except BaseException as failure:
+            failures.append(failure)
+        finally:
+            _current.failures = None
+
+    others = [_pool().submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+        for other in others:
+            if not other.cancel():
+                other.result()
+    except BaseException as interruption:
+        failures.append(interruption)
+    if failures:
+        raise failures[0]
+    return results
