@@ -1,0 +1,136 @@
+"""What every linear-Gaussian emission shares. A subclass only maps its public parameters to `Linear` and back."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.emissions.base import Emission, require_columns
+from statewise.emissions.linear import fit, prior, scale
+from statewise.emissions.linear.evidence import linear_evidence
+from statewise.emissions.linear.gaps import resting_level
+from statewise.emissions.linear.model import COVARIANCE_AXES, Linear, count_covariance_values
+from statewise.engine import Evidence, Statistics
+from statewise.engine.kernels import simulate
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+from statewise.knowledge.given import numbers, require_positive
+from statewise.limits import check_limit, check_memory
+
+
+class LinearEmission(Emission):
+    """Gaussian noise around a linear function of a row's predictors."""
+
+    covariance: str
+    covariances: Any
+    min_variance: Any
+
+    def linear(self) -> Linear:
+        """The parameters in their shared form."""
+        raise NotImplementedError
+
+    def from_linear(self, model: Linear) -> Self:
+        """A copy with these parameters."""
+        raise NotImplementedError
+
+    def count_columns(self) -> int | None:
+        """The width of the data, if a parameter shows it."""
+        for name, value in self.given().items():
+            if name != "weights" and (name != "covariances" or self.covariance != "spherical"):
+                return int(value.shape[-1])
+        return None
+
+    def count_predictors(self, columns: int) -> int:
+        """How many cells of a row's design are predictors."""
+        return self.history * columns
+
+    def linear_states(self, states: int) -> int:
+        """The number of Gaussians that so many states have."""
+        return states
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return ("covariances",) if self.covariance == "tied" else ()
+
+    def encode(self, data: Sequences) -> Sequences:
+        """The evidence finds infinities as it reads, which spares a pass over the data."""
+        data.require_numbers()
+        require_columns(data, self.count_columns())
+        check_limit("lagged columns", data.values.shape[1] * (self.history + 1))
+        return data
+
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
+        return linear_evidence(self.linear(), encoded, None if rules is None else rules.anchor["centre"])
+
+    def anchor(self, head: Sequences) -> Statistics:
+        return scale.anchor(head)
+
+    def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
+        width = encoded.values.shape[1]
+        predictors = self.count_predictors(width)
+        joint = predictors > 0 or COVARIANCE_AXES[self.covariance] == 2
+        if joint:
+            states, size = self.linear_states(len(rules.states)), width * (self.history + 1)
+            check_memory(8 * 24 * states * size**2, f"fitting {states:,} covariances of {size:,} columns and lags")
+        return scale.survey(encoded, predictors, self.history, joint, rules, n_jobs)
+
+    def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
+        """The data's scale, and each target's least variance."""
+        found = rules.once("scale", lambda: scale.scale_of(rules, self.history))
+        floor = scale.RELATIVE_FLOOR * found.unit[self.count_predictors(len(rules.anchor["centre"])) :]
+        if self.min_variance is not None:
+            given = numbers("min_variance", self.min_variance)
+            if given.shape not in ((), floor.shape):
+                raise InputError(f"min_variance must be one number, or one for each of {len(floor)} columns")
+            require_positive("min_variance", given)
+            floor = np.maximum(floor, given)
+        return found, floor
+
+    def freedom(self, model: Linear, rules: Rules) -> fit.Freedom:
+        """What an M-step may change."""
+
+        def derive() -> fit.Freedom:
+            found, floor = self.scale_and_floor(rules)
+            return fit.Freedom(
+                found,
+                prior.imagine(model, found, rules),
+                floor,
+                slopes="coefficients" not in rules.frozen,
+                intercepts=not rules.frozen & {"means", "intercepts"},
+                covariances="covariances" not in rules.frozen,
+                tie=self.linear_states(1) if not self.shared else 0,
+            )
+
+        return rules.once(("freedom", model.slopes.shape), derive)
+
+    def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
+        pooled = fit.neutral(*self.scale_and_floor(rules), self.linear_states(states), self.covariance, self.history)
+        return self.from_linear(pooled)
+
+    def maximise(self, statistics: Statistics, rules: Rules) -> Self:
+        model = self.linear()
+        return self.from_linear(fit.maximise(model, statistics, self.freedom(model, rules)))
+
+    def log_prior(self, rules: Rules) -> float:
+        model = self.linear()
+        freedom = self.freedom(model, rules)
+        return prior.log_prior(model, freedom.scale, freedom.imagined)
+
+    def parameter_counts(self) -> dict[str, int]:
+        return {**super().parameter_counts(), "covariances": count_covariance_values(self.covariances, self.covariance)}
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        model = self.linear()
+        return self.run(model, states, rng.standard_normal((len(states), model.slopes.shape[1])))
+
+    @staticmethod
+    def run(model: Linear, states: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """The rows that unit `noise` gives along a path. Lags before the first row rest at the first state's level."""
+        weights = np.concatenate(
+            [model.slopes, np.linalg.cholesky(model.matrices), model.intercepts[:, :, None]], axis=2
+        )
+        values = np.empty((model.lags + len(states), noise.shape[1]))
+        if model.lags:
+            values[: model.lags] = resting_level(model.slopes[states[0]], model.intercepts[states[0]])
+        simulate.run_linear(weights, states.astype(np.int64), noise, values.reshape(-1))
+        return values[model.lags :]

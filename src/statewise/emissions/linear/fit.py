@@ -1,0 +1,115 @@
+"""The M-step of linear-Gaussian states."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statewise.emissions.linear.model import Linear
+from statewise.emissions.linear.prior import Imagined, cell_scatter, pooled_fit
+from statewise.emissions.linear.scale import Scale
+from statewise.engine import Statistics
+
+_EMPTY = 1e-10  # rows; a state with less keeps its parameters
+_DAMPING = 1e-13  # pulls towards the present slopes, in standard units, so that collinear predictors are harmless
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What an M-step may change, and how far."""
+
+    scale: Scale
+    imagined: Imagined
+    floor: np.ndarray  # (targets,) least variance
+    slopes: np.ndarray | bool = True  # or (states, predictors), true where free
+    intercepts: bool = True
+    covariances: bool = True
+    tie: int = 0  # consecutive states that share a tied matrix; 0 for all
+
+
+def neutral(scale: Scale, floor: np.ndarray, states: int, kind: str, lags: int) -> Linear:
+    """So many copies of the pooled fit."""
+    targets = len(floor)
+    slopes, intercepts, noise = pooled_fit(scale, targets)
+    split = slopes.shape[1]
+    intercepts = intercepts + scale.centre[split:] - slopes @ scale.centre[:split]
+    if kind in ("diag", "spherical") and noise.ndim == 2:
+        noise = np.diag(noise)
+    noise = _floored(np.full((1, targets), noise.mean()) if kind == "spherical" else noise[None], floor, kind)
+    slopes, intercepts, noise = (np.repeat(each, states, axis=0) for each in (slopes[None], intercepts[None], noise))
+    return Linear(slopes, intercepts, noise, kind, lags)
+
+
+def maximise(model: Linear, statistics: Statistics, freedom: Freedom) -> Linear:
+    """The parameters that are best for these statistics and the prior. "rows" may say what they count for as noise."""
+    centre, imagined = freedom.scale.centre, freedom.imagined
+    if model.is_independent:
+        cells = statistics["cells"] + imagined.sums
+        if freedom.intercepts:
+            filled = cells[..., 0] > _EMPTY
+            means = centre + cells[..., 1] / np.where(filled, cells[..., 0], 1.0)
+            model = replace(model, intercepts=np.where(filled, means, model.intercepts))
+        scatter, rows = cell_scatter(cells, model.intercepts - centre), statistics["cells"][..., 0]
+    else:
+        moments = statistics["moments"] + imagined.sums
+        model = _regress(model, moments, freedom)
+        weights = model.residual_weights(centre)
+        scatter = weights @ moments @ weights.transpose(0, 2, 1)
+        rows = statistics.get("rows", statistics["moments"][:, -1, -1])[:, None]
+        if model.is_diagonal:
+            scatter = np.einsum("kdd->kd", scatter)
+    if not freedom.covariances:
+        return model
+    return replace(model, covariances=_covariances(model, scatter, rows + imagined.noise_rows[:, None], freedom))
+
+
+def _regress(model: Linear, moments: np.ndarray, freedom: Freedom) -> Linear:
+    """Least squares for the free slopes and intercepts, as a step from the present ones."""
+    states, _, split = model.slopes.shape
+    centre, rows = freedom.scale.centre, moments[:, -1, -1]
+    basis = np.zeros((split + 1, moments.shape[1]))  # the regressors, in standard units, from (design − centre, 1)
+    basis[np.arange(split), np.arange(split)], basis[split, -1] = freedom.scale.unit[:split] ** -0.5, 1.0
+    origin = (
+        centre[:split] if freedom.intercepts else np.zeros(split)
+    )  # a fixed intercept holds at zero, not the centre
+    basis[:split, -1] = (centre[:split] - origin) * np.diag(basis)[:split]
+    free = np.empty((states, split + 1), bool)
+    free[:, :split], free[:, split] = freedom.slopes, freedom.intercepts
+    free &= (rows > _EMPTY)[:, None]
+
+    spread = moments @ basis.T
+    gram = basis @ spread * (free[:, :, None] & free[:, None])
+    np.einsum("kpp->kp", gram)[:] += np.where(free, _DAMPING * rows[:, None] * (np.arange(split + 1) < split), 1.0)
+    pull = (model.residual_weights(centre) @ spread) * free[:, None]
+    step = np.linalg.solve(gram, pull.transpose(0, 2, 1)).transpose(0, 2, 1)
+    slopes = step[:, :, :split] * np.diag(basis)[:split]
+    return replace(
+        model, slopes=model.slopes + slopes, intercepts=model.intercepts + step[:, :, split] - slopes @ origin
+    )
+
+
+def _covariances(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Freedom) -> np.ndarray:
+    if model.kind == "tied":
+        tie = freedom.tie or len(scatter)
+        scatter, rows = (np.repeat(x.reshape(-1, tie, *x.shape[1:]).sum(axis=1), tie, axis=0) for x in (scatter, rows))
+    elif model.kind == "spherical":
+        scatter, rows = (np.broadcast_to(x.mean(axis=1, keepdims=True), scatter.shape) for x in (scatter, rows))
+    if not model.is_diagonal:
+        scatter, rows = 0.5 * (scatter + scatter.transpose(0, 2, 1)), rows[:, :, None]
+    covariances = np.where(rows > _EMPTY, scatter / np.maximum(rows, _EMPTY), model.covariances)
+    return _floored(covariances, freedom.floor, model.kind)
+
+
+def _floored(covariances: np.ndarray, floor: np.ndarray, kind: str) -> np.ndarray:
+    """The likeliest covariances that have at least the floor's variance in every direction."""
+    if covariances.ndim == 2:
+        return np.asarray(np.maximum(covariances, floor.mean() if kind == "spherical" else floor))
+    scales = np.outer(np.sqrt(floor), np.sqrt(floor))
+    standard = covariances / scales
+    try:
+        np.linalg.cholesky(standard - np.eye(len(floor)))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(standard)
+        raised = (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.transpose(0, 2, 1)
+        covariances = covariances + 0.5 * (raised + raised.transpose(0, 2, 1)) * scales
+        np.einsum("kdd->kd", covariances)[:] = np.maximum(np.einsum("kdd->kd", covariances), floor)
+    return covariances

@@ -1,0 +1,87 @@
+"""The training data's own scale, which the weak prior and the variance floor follow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.emissions.linear.evidence import linear_evidence
+from statewise.emissions.linear.model import Linear
+from statewise.engine import Statistics, tally
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+
+RELATIVE_FLOOR = 1e-8  # of a column's variance: far below real noise, far above rounding in the moments
+_LOWER_QUARTILE_STEP = 0.45  # of |x[t] − x[t−1]| for unit white noise
+_LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
+
+
+def anchor(head: Sequences) -> Statistics:
+    """A "centre" to take moments about, and each column's "jitter": the variance that its small steps suggest."""
+    columns = np.sort(head.values, axis=0)  # NaN sorts last
+    steps = np.abs(np.diff(head.values, axis=0, prepend=np.nan))
+    steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)
+    present, moving = (~np.isnan(columns)).sum(axis=0), np.isfinite(steps).sum(axis=0)
+    index = np.arange(columns.shape[1])
+    centre = columns[present // 2, index]
+    with np.errstate(over="ignore"):
+        jitter = (steps[moving // 4, index] / _LOWER_QUARTILE_STEP) ** 2
+    return {"centre": np.where(np.isfinite(centre), centre, 0.0), "jitter": jitter}
+
+
+def survey(data: Sequences, predictors: int, lags: int, joint: bool, rules: Rules, n_jobs: int | None) -> Statistics:
+    """Each column's "cells" and, if `joint`, the "moments" of the designs that have no missing cell."""
+    width, centre = data.values.shape[1], rules.anchor["centre"]
+    rows = np.zeros(data.n_rows, np.int8)
+
+    def pooled(model: Linear) -> Statistics:
+        return tally(linear_evidence(model, data, centre), data.offsets, rows, np.ones((1, 1)), n_jobs)
+
+    sums = pooled(Linear(np.zeros((1, width, 0)), centre[None], np.ones((1, width)), "diag"))
+    if not (sums["cells"][0, :, 2] < _LARGEST_VALUE**2).all():
+        row, column = divmod(int(np.nanargmax(np.abs(data.values))), width)
+        raise InputError(f"{data.locate(row, column)} is too large to fit: {data.values[row, column]:g}")
+    if joint:
+        if sums["cells"][0, :, 0].min() < data.n_rows:
+            incomplete = np.isnan(data.values).any(axis=1)
+            rows -= np.convolve(incomplete, np.ones(lags + 1, bool))[: data.n_rows]
+            data = data.with_values(np.nan_to_num(data.values))
+        targets = width * (lags + 1) - predictors
+        sums |= pooled(
+            Linear(np.zeros((1, targets, predictors)), np.zeros((1, targets)), np.eye(targets)[None], "full", lags)
+        )
+    return sums
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What one state would make of all the data. Arrays run over the design, about `centre`, unless they say otherwise."""
+
+    centre: np.ndarray
+    mean: np.ndarray
+    unit: np.ndarray  # each column's variance, or 1 if it is constant
+    covariance: np.ndarray  # a matrix, or just the variances if the survey was not joint
+    jitter: np.ndarray
+
+
+def scale_of(rules: Rules, lags: int) -> Scale:
+    """Read the survey."""
+    counts, sums, squares = rules.survey["cells"][0].T
+    if not counts.all():
+        column = int(counts.argmin())
+        raise InputError(f"column {column if rules.columns is None else repr(rules.columns[column])} has no values")
+    mean = sums / counts
+    variance = np.maximum(squares / counts - mean**2, 0.0)
+    variance[variance <= (4e-16 * rules.anchor["centre"]) ** 2 + 1e-14 * mean**2] = 0.0  # only rounding varies
+    centre, mean, variance, jitter = (
+        np.tile(each, lags + 1) for each in (rules.anchor["centre"], mean, variance, rules.anchor["jitter"])
+    )
+    covariance = variance
+    if "moments" in rules.survey:
+        moments, covariance = rules.survey["moments"][0], np.diag(variance)
+        if moments[-1, -1] > 2 * len(moments):  # fewer complete rows cannot show how columns vary together
+            mean = moments[-1, :-1] / moments[-1, -1]
+            covariance = (moments[:-1, :-1] / moments[-1, -1] - np.outer(mean, mean)) * np.outer(
+                variance > 0, variance > 0
+            )
+    return Scale(centre, mean, np.where(variance > 0, variance, 1.0), covariance, jitter)

@@ -1,0 +1,148 @@
+"""States that each emit from a mixture of Gaussians."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.emissions.linear.emission import LinearEmission
+from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
+from statewise.engine import Evidence, Statistics, Workspace, tally
+from statewise.engine.kernels import gaussian
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.simulation import pick
+from statewise.knowledge import Rules
+from statewise.knowledge.given import Shapes, require_distributions, whole_number
+from statewise.knowledge.rules import dirichlet_log_density, normalised
+from statewise.limits import check_limit
+
+_SPLIT_ROWS = 2_000  # enough of a state's rows to place its components
+
+
+class _MixtureEvidence(Evidence):
+    """Wraps the evidence of all components, and adds each one's expected "rows in components"."""
+
+    def __init__(self, components: Evidence, weights: np.ndarray) -> None:
+        self.components, self.states = components, len(weights)
+        self.width, self.cost = components.width + weights.size, components.cost + 24 * weights.size
+        with np.errstate(divide="ignore"):
+            self._log_weights = np.log(weights)
+
+    def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
+        shares = space.marks["shares"] = space.array("shares", len(rows), self.components.states, WIDTH)
+        self.components.log_densities(rows, shares, space, fitting)
+        gaussian.mix_components(shares, self._log_weights, fitting, out)
+
+    def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
+        gaussian.share_weights(weights, space.marks["shares"])
+        self.components.accumulate(rows, space.marks["shares"], space, statistics)
+
+    def finish(self, statistics: Statistics) -> Statistics:
+        rows = statistics["products"][:, -1]  # the last product is of two ones
+        return {**self.components.finish(statistics), "rows in components": rows.reshape(self.states, -1)}
+
+
+@dataclass(eq=False, repr=False)
+class GaussianMixture(LinearEmission):
+    """Each state emits from one of several Gaussians.
+
+    Args:
+        components: Gaussians per state; by default those of the given parameters, else chosen from the data.
+        covariance: "diag", "full", "spherical" or "tied" (one matrix for each state's components).
+        weights: (states, components).
+        means: (states, components, columns).
+        covariances: as for `Gaussian`, with an axis of components after the states; tied is (states, columns, columns).
+        min_variance: as for `Gaussian`.
+    """
+
+    components: Any = None
+    covariance: str = "diag"
+    _: KW_ONLY
+    weights: Any = None
+    means: Any = None
+    covariances: Any = None
+    min_variance: Any = None
+
+    parameters = ("weights", "means", "covariances")
+
+    def checked(self) -> Self:
+        shapes = Shapes(components=None if self.components is None else whole_number("components", self.components, 1))
+        weights = shapes.check("weights", self.weights, "states", "components")
+        if weights is not None:
+            require_distributions("weights", weights)
+        means = shapes.check("means", self.means, "states", "components", "columns")
+        covariances = checked_covariances(shapes, self.covariances, self.covariance, "states", "components")
+        check_limit("mixture components", shapes.sizes.get("components", 0))
+        return self.replace(
+            components=shapes.sizes.get("components"), weights=weights, means=means, covariances=covariances
+        )
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def open_choices(self) -> tuple[str, ...]:
+        return ("components",) if self.components is None else ()
+
+    def linear_states(self, states: int) -> int:
+        return states * int(self.components)
+
+    def linear(self) -> Linear:
+        means = self.means.reshape(-1, self.means.shape[2])
+        covariances = expand_covariances(self.covariances, self.covariance, *means.shape)
+        return Linear(np.empty((*means.shape, 0)), means, covariances, self.covariance)
+
+    def from_linear(self, model: Linear) -> Self:
+        means = model.intercepts.reshape(-1, self.components, model.intercepts.shape[1])
+        return self.replace(means=means, covariances=compact_covariances(model, *means.shape[:2]))
+
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
+        return _MixtureEvidence(super().evidence(encoded, rules), self.weights)
+
+    def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
+        weights = np.full((states, self.components), 1 / self.components)
+        return super().initial(data, states, rules).replace(weights=weights)
+
+    def seeded(
+        self, encoded: Any, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
+    ) -> Self:
+        """Each state's rows are shared among its components by their nearest k-means centre."""
+        from sklearn.cluster import kmeans_plusplus
+
+        scale, count = self.scale_and_floor(rules)[0], self.components
+        assigned = np.full(len(path), -1)
+        for state in range(len(self.weights)):
+            rows = np.flatnonzero(path == state)
+            rows = rng.choice(rows, min(len(rows), _SPLIT_ROWS), replace=False)
+            points = np.nan_to_num((encoded.values[rows] - scale.centre - scale.mean) / np.sqrt(scale.unit))
+            nearest = np.arange(len(rows))
+            if len(rows) >= count:
+                centres = kmeans_plusplus(points, count, random_state=int(rng.integers(2**31)))[0]
+                nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
+            assigned[rows] = state * count + nearest
+        statistics = tally(super().evidence(encoded, rules), offsets, assigned, np.eye(self.weights.size))
+        rows = np.bincount(assigned[assigned >= 0], minlength=self.weights.size).reshape(self.weights.shape)
+        return self.updated({**statistics, "rows in components": rows + 1.0}, rules)
+
+    def _imagined_rows(self, rules: Rules) -> np.ndarray:
+        return np.full(self.weights.shape, rules.prior.weak / self.components)
+
+    def maximise(self, statistics: Statistics, rules: Rules) -> Self:
+        weights = normalised(statistics["rows in components"] + self._imagined_rows(rules), self.weights)
+        return super().maximise(statistics, rules).replace(weights=weights)
+
+    def log_prior(self, rules: Rules) -> float:
+        return super().log_prior(rules) + dirichlet_log_density(self._imagined_rows(rules), self.weights)
+
+    def parameter_counts(self) -> dict[str, int]:
+        return {**super().parameter_counts(), "weights": self.weights.size - len(self.weights)}
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return super().sample(states * self.components + pick(self.weights, states, rng), rng)
+
+    def profile(self) -> dict[str, np.ndarray]:
+        mean = np.einsum("km,kmd->kd", self.weights, self.means)
+        spread = self.linear().variances.reshape(self.means.shape) + (self.means - mean[:, None]) ** 2
+        return {"mean": mean, "deviation": np.sqrt(np.einsum("km,kmd->kd", self.weights, spread))}

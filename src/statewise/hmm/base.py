@@ -1,0 +1,152 @@
+"""A model's arguments and parameters, whether given or fitted, and how data is made ready for them."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from statewise.chain import Chain, ChainArguments, build_chain
+from statewise.data import Sequences, as_sequences
+from statewise.emissions import Emission
+from statewise.errors import InputError
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.labels import RowLabels, state_names
+from statewise.learn.problem import require_agreement
+from statewise.storage import Stored
+
+_CHAIN_ARGUMENTS = tuple(field.name for field in fields(ChainArguments))
+
+
+class UnfittedError(NotFittedError, InputError):
+    """The model has been neither fitted nor given every parameter."""
+
+
+class ModelBase(Stored, BaseEstimator):
+    """Fitted attributes. Until a fit, those that can be are worked out from the arguments each time they are read."""
+
+    states: Any
+    emission: Any
+    frozen: Any
+    prepare: Any
+    n_jobs: Any
+
+    chain_: Chain
+    emission_: Emission
+    states_: list[Any]
+    columns_: tuple[str, ...] | None
+    steps_: list[Any]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("chain_", "emission_", "states_"):
+            (chain, emission), states = self._given()
+            return {"chain_": chain, "emission_": emission, "states_": states}[name]
+        if name in ("columns_", "steps_") and self.__sklearn_is_fitted__():
+            return None if name == "columns_" else self._given_steps()
+        if name in ("start_", "transitions_", "n_parameters_"):  # the property has failed: say why
+            self._given()
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    @property
+    def start_(self) -> np.ndarray:
+        """The probability of each state at the first row."""
+        return self.chain_.start
+
+    @start_.setter
+    def start_(self, value: Any) -> None:
+        self.chain_ = replace(self.chain_, start=value).checked()
+
+    @property
+    def transitions_(self) -> np.ndarray:
+        """The probability of each next state (columns) from each state (rows)."""
+        return self.chain_.transitions
+
+    @transitions_.setter
+    def transitions_(self, value: Any) -> None:
+        self.chain_ = replace(self.chain_, transitions=value).checked()
+
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free values: structural zeros and frozen parameters do not count."""
+        return self._parameters()[0].count(self._frozen())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "emission_" in vars(self) or (self._chain_arguments().is_complete and self._emission_is_given())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
+        return tags
+
+    def _chain_arguments(self) -> ChainArguments:
+        return ChainArguments(*(getattr(self, name) for name in _CHAIN_ARGUMENTS))
+
+    def _frozen(self) -> frozenset[str]:
+        return frozenset([self.frozen] if isinstance(self.frozen, str) else self.frozen or ())
+
+    def _emission_is_given(self) -> bool:
+        return isinstance(self.emission, Emission) and self.emission.is_complete
+
+    def _checked_emission(self) -> Emission:
+        if not isinstance(self.emission, Emission):
+            raise InputError(f"emission must be an object such as statewise.Gaussian(), not {self.emission!r}")
+        return self.emission.checked()
+
+    def _declared_states(self, emission: Emission) -> list[Any] | None:
+        """The states that the arguments name or imply."""
+        states = self._chain_arguments().count_states(emission.n_states) if self.states is None else self.states
+        return None if states is None else state_names(states)
+
+    def _given(self) -> tuple[Parameters, list[Any]]:
+        arguments = self._chain_arguments()
+        if not (arguments.is_complete and self._emission_is_given()):
+            raise UnfittedError(
+                "this model is not fitted: call fit, or give start, transitions and the emission's parameters"
+            )
+        emission = self._checked_emission()
+        states = self._declared_states(emission) or []
+        return Parameters(build_chain(arguments, len(states)), emission), states
+
+    def _given_steps(self) -> list[Any]:
+        steps = (
+            [] if self.prepare is None else self.prepare if isinstance(self.prepare, list | tuple) else [self.prepare]
+        )
+        if not all(hasattr(step, "n_features_in_") for step in steps):
+            raise UnfittedError("the steps in prepare are not fitted: fit them, or the model")
+        return list(steps)
+
+    def _parameters(self) -> tuple[Parameters, list[Any]]:
+        """The parameters and the states' names, checked afresh since a user may have changed them."""
+        if "chain_" in vars(self) or "emission_" in vars(self):
+            if not isinstance(self.chain_, Chain) or not isinstance(self.emission_, Emission):
+                raise InputError("the model's chain_ and emission_ must be a chain and an emission")
+            parameters, states = Parameters(self.chain_.checked(), self.emission_.checked()), state_names(self.states_)
+            if not parameters.emission.is_complete or len(states) != parameters.chain.owners.max() + 1:
+                raise InputError("the model's emission_ lacks a parameter, or its states_ do not match its transitions")
+        else:
+            parameters, states = self._given()
+        require_agreement(parameters)
+        return parameters, states
+
+    def _sequences(self, X: Any, lengths: Any, emission: Emission) -> Sequences:
+        """`X` with the columns that the model was fitted on, after its preparing steps."""
+        columns = vars(self).get("columns_")
+        data = as_sequences(X, lengths, symbols=emission.takes_symbols, columns=columns)
+        for step in vars(self)["steps_"] if "steps_" in vars(self) else self._given_steps():
+            data = step.transform(data)
+        return data
+
+    def _batch(self, X: Any, y: Any, lengths: Any) -> tuple[Batch, Parameters, list[Any]]:
+        parameters, states = self._parameters()
+        data = self._sequences(X, lengths, parameters.emission)
+        labels = None if y is None else RowLabels(data, y).evidence(states)
+        return Batch(data, parameters, labels, self.n_jobs), parameters, states
+
+    def _check_restored(self) -> None:
+        if self.__sklearn_is_fitted__() or "chain_" in vars(self):
+            self._parameters()
+            if not all(isinstance(name, str) for name in self.columns_ or ()):
+                raise InputError("the model's columns must be names")
+            if not all(hasattr(step, "transform") for step in self.steps_):
+                raise InputError("the model's steps must come from statewise.prepare")

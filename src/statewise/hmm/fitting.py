@@ -1,0 +1,98 @@
+"""From a model's arguments and training data to a request for the learning layer, and from its outcome back."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from statewise.data import Sequences, as_sequences
+from statewise.emissions import Categorical, Emission, Gaussian
+from statewise.engine import Labels
+from statewise.errors import InputError
+from statewise.hmm.base import ModelBase
+from statewise.knowledge.given import whole_number
+from statewise.knowledge.prior import as_prior
+from statewise.learn.em import CAPPED, Stopping
+from statewise.learn.labels import RowLabels, state_names
+from statewise.learn.problem import Problem, Progress, Request
+from statewise.learn.search import Outcome
+
+
+@dataclass(frozen=True)
+class Training:
+    """Prepared training data, and what is asked of it. An empty `request.states` is left to be chosen."""
+
+    request: Request
+    data: Sequences
+    labels: Labels | None
+    source: dict[str, Any]  # the fitted attributes that say how data is read and prepared
+
+
+def training_for(model: Any, X: Any, y: Any, lengths: Any, progress: Progress | None = None) -> Training:
+    """Check a model's arguments against data, without changing the model."""
+    emission = None if model.emission is None else model._checked_emission()
+    data = as_sequences(X, lengths, symbols=emission is not None and emission.takes_symbols)
+    if isinstance(y, str) and y in (data.columns or ()) and not isinstance(X, Sequences):  # labels are no sensor
+        data = Sequences(X, lengths=lengths, ignore=y)
+    source = {"columns_": data.columns, "n_features_in_": data.values.shape[1], "steps_": []}
+    if model.prepare is not None:
+        from statewise.prepare import fit_steps
+
+        source["steps_"], data = fit_steps(model.prepare, data)
+    emission = emission or _default_emission(data)
+
+    row_labels = None if y is None else RowLabels(data, y)
+    states = model._declared_states(emission)
+    named = model.states is not None and not isinstance(model.states, Real)
+    if row_labels is not None and (found := row_labels.names()):
+        counted_only = states is not None and not named and not set(found) <= set(states)
+        if states is None or (counted_only and len(found) == len(states)):
+            states, named = state_names(found), True
+    labels = None if row_labels is None or states is None else row_labels.evidence(states)
+    request = Request(
+        states or [],
+        named,
+        model._chain_arguments(),
+        emission,
+        as_prior(model.prior),
+        model._frozen(),
+        _stopping(model),
+        model.bounds,
+        model.stays,
+        model.init,
+        model.n_init,
+        model.n_jobs,
+        progress=progress,
+    )
+    return Training(request, data, labels, source)
+
+
+def _default_emission(data: Sequences) -> Emission:
+    """Symbols if the data is one column of words, else Gaussian states, which refuse a word among numbers."""
+    words = data.levels.get(0, ()) if data.values.shape[1] == 1 else ()
+    numeric = (str(word).strip().lstrip("+-.")[:1].isdigit() for word in words)
+    return Categorical() if len(words) and not any(numeric) else Gaussian()
+
+
+def _stopping(model: Any) -> Stopping:
+    if not isinstance(model.tol, Real) or not float(model.tol) >= 0:
+        raise InputError(f"tol must be a number of at least 0, not {model.tol!r}")
+    return Stopping(
+        whole_number("max_iter", model.max_iter, 0), float(model.tol), whole_number("patience", model.patience, 1)
+    )
+
+
+def adopt(model: ModelBase, source: dict[str, Any], problem: Problem, outcome: Outcome) -> None:
+    """Replace all of a model's fitted attributes at once."""
+    run = outcome.run
+    fitted = {
+        **source,
+        "chain_": run.parameters.chain.checked(),
+        "emission_": run.parameters.emission.checked(),
+        "states_": problem.request.states,
+        "history_": run.history,
+        "n_iter_": len(run.history),
+        "converged_": run.reason != CAPPED,
+        "stop_reason_": run.reason,
+        "facts_": outcome.facts,
+    }
+    model.__dict__ = {name: value for name, value in vars(model).items() if not name.endswith("_")} | fitted

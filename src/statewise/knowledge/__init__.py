@@ -1,0 +1,6 @@
+"""What is known before a fit: given parameters, priors, bounds and the data's own scale."""
+
+from statewise.knowledge.prior import Prior
+from statewise.knowledge.rules import Rules
+
+__all__ = ["Prior", "Rules"]

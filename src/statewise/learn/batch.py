@@ -1,0 +1,114 @@
+"""Parameters, and data made ready to meet them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statewise.chain import Chain
+from statewise.data import Sequences
+from statewise.emissions import Emission
+from statewise.engine import Evidence, Expectation, Graph, Inference, Labels
+from statewise.engine.rowwise import leading_rows
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+
+
+class ImpossibleError(InputError):
+    """The model gives a sequence, with its labels, a probability of zero."""
+
+
+class Parameters(NamedTuple):
+    """All that a model has learned or was given."""
+
+    chain: Chain
+    emission: Emission
+
+    def log_prior(self, rules: Rules) -> float:
+        """The log prior, up to a constant."""
+        return self.chain.log_prior(rules) + self.emission.log_prior(rules)
+
+    def updated(self, expected: Expectation, rules: Rules) -> "Parameters":
+        """One M-step."""
+        return Parameters(
+            self.chain.maximise(expected.counts, rules), self.emission.updated(expected.statistics, rules)
+        )
+
+    def count(self, frozen: frozenset[str] = frozenset()) -> int:
+        """The number of free values."""
+        counts = {**self.chain.parameter_counts(), **self.emission.parameter_counts()}
+        return sum(count for name, count in counts.items() if name not in frozen)
+
+    def take_states(self, order: np.ndarray) -> "Parameters":
+        """A copy with the named states in this order."""
+        owned = np.concatenate([np.flatnonzero(self.chain.owners == state) for state in order])
+        return Parameters(self.chain.take_states(order), self.emission.take_states(owned))
+
+
+class Batch:
+    """Sequences in memory, encoded once for any parameters that have the settings of `like`.
+
+    `labels` are about the named states. `options` go to `Inference`. Use a batch from one thread at a time.
+    """
+
+    def __init__(
+        self, data: Sequences, like: Parameters, labels: Labels | None = None, n_jobs: int | None = None, **options: Any
+    ) -> None:
+        self.data, self.labels, self.n_jobs, self.rows = data, labels, n_jobs, data.n_rows
+        self.shown, self.inputs = like.chain.split(data)
+        self.encoded = like.emission.encode(self.shown)
+        owned = None if labels is None else Labels(labels.codes, labels.allowed[:, like.chain.owners])
+        self.inference = Inference(data.offsets, owned, n_jobs, **options)
+
+    def bind(self, parameters: Parameters, rules: Rules | None = None) -> tuple[Graph, Evidence]:
+        """What each method of `inference` takes."""
+        return parameters.chain.graph(self.inputs), parameters.emission.evidence(self.encoded, rules)
+
+    def expect(self, parameters: Parameters, rules: Rules) -> Expectation:
+        """One E-step."""
+        expected = self.inference.expect(*self.bind(parameters, rules))
+        self.require_possible(parameters, expected.scores)
+        return expected
+
+    def filtered(self, parameters: Parameters) -> np.ndarray:
+        """Each row's probability of each named state, given the rows so far."""
+        scores, _, probabilities = self.inference.filter(*self.bind(parameters))
+        self.require_possible(parameters, scores)
+        return by_named_state(probabilities, parameters.chain)
+
+    def smoothed(self, parameters: Parameters) -> np.ndarray:
+        """Each row's probability of each named state, given its whole sequence."""
+        scores, probabilities = self.inference.smooth(*self.bind(parameters))
+        self.require_possible(parameters, scores)
+        return by_named_state(probabilities, parameters.chain)
+
+    def path(self, parameters: Parameters, uniforms: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Scores, and each row's named state on the best path, or on one drawn with a uniform number per row."""
+        graph, evidence = self.bind(parameters)
+        scores, path = self.inference.trace(graph, evidence, parameters.chain.owners[graph.shown], uniforms)
+        self.require_possible(parameters, scores)
+        return scores, path
+
+    def count_informative_rows(self, skip: int) -> int:
+        """The rows that have a value and come after the first `skip` of their sequence."""
+        informative = ~np.isnan(self.shown.values).all(axis=1)
+        informative[leading_rows(self.data.offsets, skip)] = False
+        return int(informative.sum())
+
+    def require_possible(self, parameters: Parameters, scores: np.ndarray) -> None:
+        """Refuse a sequence that has no path, naming the row where the last one ends."""
+        if scores.min() == -np.inf:
+            row_scores = self.inference.filter(*self.bind(parameters), probabilities=False)[1]
+            begin = self.data.offsets[scores.argmin()]
+            place = self.data.locate(int(begin + row_scores[begin:].argmin()))
+            what = "the data and its label" if self.labels is not None else "the data"
+            raise ImpossibleError(
+                f"the model cannot produce {what} at {place}: no state that can be reached there fits"
+            )
+
+
+def by_named_state(probabilities: np.ndarray, chain: Chain) -> np.ndarray:
+    """Probabilities of the emission's states, along the last axis, summed over each named state's."""
+    owners = chain.owners
+    if owners[-1] + 1 == len(owners):
+        return probabilities
+    return np.asarray(np.minimum(probabilities @ np.eye(owners[-1] + 1)[owners], 1.0))

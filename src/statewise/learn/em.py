@@ -1,0 +1,59 @@
+"""Expectation-maximisation, over any source of expected statistics."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Protocol
+
+from statewise.engine import Expectation
+from statewise.knowledge import Rules
+from statewise.learn.batch import Parameters
+
+CONVERGED, CAPPED = "converged", "max_iter reached"
+
+
+class Source(Protocol):
+    """Data in memory, on disk or on a cluster."""
+
+    rows: int
+
+    def expect(self, parameters: Parameters, rules: Rules) -> Expectation:
+        """One E-step over all of it."""
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """A run ends when `patience` steps in a row each gain less than `tol` nats a row, or after `max_iter` steps."""
+
+    max_iter: int
+    tol: float = 0.0
+    patience: int = 1
+
+    def is_met(self, history: list[float], rows: int) -> bool:
+        """Whether the run has converged."""
+        gains = [later - earlier for earlier, later in pairwise(history[-self.patience - 1 :])]
+        return self.tol > 0 and len(gains) == self.patience and max(gains) < self.tol * rows
+
+
+@dataclass
+class Run:
+    """An EM run so far. `history` has the objective that each step found before it updated the parameters."""
+
+    parameters: Parameters
+    history: list[float] = field(default_factory=list)
+    reason: str = CAPPED
+    expected: Expectation | None = None  # of the last step
+
+
+def run_em(
+    source: Source, run: Run, rules: Rules, stopping: Stopping, watch: Callable[[Run], None] | None = None
+) -> Run:
+    """Carry `run` on, in place, until it has to stop. `watch` sees it after each step."""
+    while len(run.history) < stopping.max_iter and not stopping.is_met(run.history, source.rows):
+        run.expected = source.expect(run.parameters, rules)
+        run.history.append(float(run.expected.scores.sum()) + run.parameters.log_prior(rules))
+        run.parameters = run.parameters.updated(run.expected, rules)
+        if watch is not None:
+            watch(run)
+    run.reason = CONVERGED if stopping.is_met(run.history, source.rows) else CAPPED
+    return run

@@ -1,0 +1,80 @@
+"""State names, and labels as evidence about them."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.engine import Labels
+from statewise.errors import InputError
+from statewise.knowledge.given import whole_number
+from statewise.limits import check_limit
+
+_SETS = (set, frozenset, list, tuple)
+
+
+def state_names(states: Any) -> list[Any]:
+    """The names that a count or a list of names stands for."""
+    if isinstance(states, str) or not isinstance(states, Iterable):
+        check_limit("states", count := whole_number("states", states, 1))
+        return list(range(count))
+    names = [name.item() if isinstance(name, np.generic) else name for name in states]
+    check_limit("states", len(names))
+    if not names or not all(isinstance(name, str | Integral | float) and name == name for name in names):
+        raise InputError(f"states must be a number, or a list of names that are strings or numbers, not {states!r}")
+    if len(set(names)) < len(names):
+        raise InputError(f"states names {next(name for name in names if names.count(name) > 1)!r} twice")
+    return names
+
+
+def names_array(names: list[Any]) -> np.ndarray:
+    """Names as an array that keeps each one's type."""
+    return np.array(names, dtype=None if len({type(name) for name in names}) == 1 else object)
+
+
+class RowLabels:
+    """What `y` says of each row: `kinds[codes[row]]` is the set of states that it allows, empty if it says nothing."""
+
+    def __init__(self, data: Sequences, y: Any) -> None:
+        self.data, stacked = data, data.align(y)
+        if stacked.dtype == object:
+            places: dict[Any, int] = {}
+            items = stacked.tolist()
+            try:
+                codes = [places.setdefault(item, len(places)) for item in items]
+            except TypeError:
+                places.clear()
+                codes = [places.setdefault(frozenset(x) if isinstance(x, _SETS) else x, len(places)) for x in items]
+            found, self.codes = list(places), np.array(codes, np.int32)
+        else:
+            import polars as pl
+
+            distinct = pl.Series(stacked).unique().sort().to_numpy()  # by hashing, so far quicker than a sort of all
+            found, self.codes = distinct.tolist(), np.searchsorted(distinct, stacked).astype(np.int32)
+        self.kinds = [{_plain(x) for x in (kind if isinstance(kind, _SETS) else [kind])} - {None} for kind in found]
+
+    def names(self) -> list[Any]:
+        """Every state that is named, sorted."""
+        return sorted(set().union(*self.kinds), key=lambda name: (isinstance(name, str), name))
+
+    def evidence(self, names: list[Any]) -> Labels | None:
+        """The labels for a model with these states; None if no row has one."""
+        places = {name: place for place, name in enumerate(names)}
+        allowed = np.zeros((len(self.kinds), len(names)), bool)
+        for code, kind in enumerate(self.kinds):
+            if unknown := kind - places.keys():
+                raise InputError(
+                    f"y labels {self.data.locate(int(np.argmax(self.codes == code)))} as {unknown.pop()!r}, which is "
+                    f"not one of the states {names[:20]}; use None for a row with no label"
+                )
+            allowed[code, [places[name] for name in kind] or slice(None)] = True
+        return Labels(self.codes, allowed) if any(self.kinds) else None
+
+
+def _plain(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, float):
+        return None if label != label else int(label) if label.is_integer() else label
+    return label

@@ -1,0 +1,112 @@
+"""A model's arguments, checked, and the fitting problem that they pose on some data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from statewise.chain import ChainArguments, build_chain
+from statewise.data import Sequences
+from statewise.emissions import Emission
+from statewise.engine import Labels, Statistics
+from statewise.errors import InputError
+from statewise.knowledge import Prior, Rules
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.em import Stopping
+from statewise.limits import check_memory
+
+HEAD_ROWS = 4096  # the first rows, which an emission takes its centre from
+
+Progress = Callable[[str, int, int], None]  # a stage's name, the steps done, and the most steps that it may take
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asked for."""
+
+    states: list[Any]
+    named: bool  # whether the user named the states, which then keep their order
+    chain: ChainArguments
+    emission: Emission  # checked
+    prior: Prior
+    frozen: frozenset[str]
+    stopping: Stopping
+    bounds: Any = None
+    stays: Any = None
+    init: Any = "auto"
+    n_init: Any = "auto"
+    n_jobs: int | None = None
+    skip: int = 0  # leading rows of each sequence to leave unscored, so that models with other lags compare
+    progress: Progress | None = field(default=None, repr=False)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every parameter is given."""
+        return self.chain.is_complete and self.emission.is_complete
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A request on data: valid parameters to start from, with the given values in place, and the rules of the fit."""
+
+    request: Request
+    batch: Batch
+    rules: Rules
+    neutral: Parameters
+
+    def seeded(self, path: np.ndarray, rng: np.random.Generator, batch: Batch | None = None) -> Parameters:
+        """Parameters fitted to a guess at each row's emission state (-1 for none). Given values stay as they are."""
+        batch = batch or self.batch
+        given = self.request.chain.given | set(self.request.emission.given())
+        rules = self.rules.once("seeding", lambda: replace(self.rules, frozen=self.rules.frozen | given))
+        emission = self.neutral.emission.seeded(batch.encoded, batch.data.offsets, path, rules, rng)
+        return Parameters(self.neutral.chain.seeded(path, batch.data.offsets, rules), emission)
+
+
+def pose(
+    request: Request,
+    data: Sequences,
+    labels: Labels | None,
+    survey: Callable[[Parameters, Rules], tuple[int, Statistics]] | None = None,
+) -> Problem:
+    """Set up a fit. If `data` is only the first part of the training data, `survey` gives the rows and sums of all."""
+    chain = build_chain(request.chain, len(request.states), data)
+    states, shown = len(chain.owners), chain.split(data)[0]
+    emission = request.emission.adapted(shown)
+    require_agreement(Parameters(chain, emission))
+    _check_frozen(request, Parameters(chain, emission))
+    if data.lengths.max() <= emission.history:
+        raise InputError(f"no sequence is longer than the {emission.history} lags, so there is nothing to fit")
+    check_memory(8 * 40 * states**2, f"fitting {states:,} states")
+    batch = Batch(data, Parameters(chain, emission), labels, request.n_jobs, skip=request.skip)
+
+    head = Sequences.stacked(shown.values[:HEAD_ROWS], columns=shown.columns, levels=shown.levels)
+    rules = Rules(
+        request.states, request.prior, request.frozen, request.bounds, request.stays, data.n_rows, shown.columns
+    )
+    rules.anchor = emission.anchor(head)
+    if survey is None:
+        rules.survey = emission.survey(batch.encoded, rules, request.n_jobs)
+    else:
+        rules.rows, rules.survey = survey(Parameters(chain, emission), rules)
+    if not emission.is_complete:
+        emission = emission.initial(shown, states, rules).replace(**emission.given())
+    return Problem(request, batch, rules, Parameters(chain, emission))
+
+
+def require_agreement(parameters: Parameters) -> None:
+    """Refuse an emission with another number of states than the chain needs."""
+    needed, found = len(parameters.chain.owners), parameters.emission.n_states
+    if found not in (None, needed):
+        names = " and ".join(parameters.emission.given())
+        raise InputError(
+            f"the emission's {names} are for {found} states, but states, start and transitions need {needed}"
+        )
+
+
+def _check_frozen(request: Request, parameters: Parameters) -> None:
+    learned = (*parameters.chain.parameters, *parameters.emission.parameters)
+    for name in sorted(request.frozen):
+        if name not in learned and name not in vars(parameters.emission):
+            raise InputError(f"frozen names {name!r}, but the model's parameters are {', '.join(learned)}")
