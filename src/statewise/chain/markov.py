@@ -43,6 +43,11 @@ class Chain(Stored):
         loops = np.eye(len(self.can_start), dtype=bool)
         return bool(self.can_start.all() and self.can_move[~loops].all() and len(set(self.can_move[loops])) == 1)
 
+    def mean_stays(self) -> np.ndarray:
+        """The rows that a stay in each named state lasts on average; infinite where it never ends."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(1 / np.maximum(1 - np.diagonal(self.transitions), 0))
+
     def checked(self) -> Self:
         """A copy whose parameters are valid arrays; an `InputError` if they are not."""
         shapes = Shapes(states=len(self.can_start))
