@@ -119,7 +119,15 @@ class Emission(Stored, BaseEstimator):
 
     def survey(self, encoded: Any, rules: Rules, n_jobs: int | None) -> Statistics:
         """Sums over the training data that set the scale of priors and floors, kept as `rules.survey`."""
+        self.refuse_knowledge(rules)
         return {}
+
+    def refuse_knowledge(self, rules: Rules) -> None:
+        """Refuse the bounds and priors that only Gaussian noise can honour."""
+        for kind, source in (("bounds", rules.bounds), ("a prior", rules.prior)):
+            for name in ("means", "deviations"):
+                if getattr(source, name, None) is not None:
+                    raise InputError(f"{type(self).__name__} cannot take {kind} on {name}; Gaussian states can")
 
     def log_prior(self, rules: Rules) -> float:
         """The log prior of the parameters, up to a constant."""
@@ -146,6 +154,13 @@ def require_columns(data: Sequences, expected: int | None) -> None:
     """Refuse data of another width than the parameters."""
     if expected is not None and data.values.shape[1] != expected:
         raise InputError(f"X has {data.values.shape[1]} columns, but the model has {expected}")
+
+
+def require_support(data: Sequences, allowed: np.ndarray, rule: str) -> None:
+    """Refuse the first cell that is not `allowed` (rows, columns), quoting the `rule` that it breaks."""
+    if not allowed.all():
+        row, column = divmod(int(allowed.argmin()), allowed.shape[1])
+        raise InputError(f"{data.locate(row, column)} holds {data.values[row, column]:.15g}, but {rule}")
 
 
 class _NumpyEvidence(Evidence):

@@ -1,0 +1,251 @@
+"""States that emit counts, yes-or-no flags, positive amounts and angles. Columns are independent given the state."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from statewise.emissions.exponential import ExponentialFamily
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+from statewise.knowledge.given import require_positive
+
+_LOG_FACTORIALS = special.gammaln(np.arange(1.0, 4097))  # looking up is several times quicker than working out
+_LARGEST_COUNT = 2.0**53  # beyond it, floats skip whole numbers
+_SHARPEST = 1e8  # the largest fitted shape or concentration: a relative variance of 1e-8, as for Gaussian states
+_FEW_ROWS = 0.01  # enough to place an empty state, and too little to blur a sharp one
+_NEWTON_STEPS = 6  # from starts that are within a few percent, this reaches rounding
+
+
+@dataclass(eq=False, repr=False)
+class Poisson(ExponentialFamily):
+    """Counts.
+
+    Args:
+        rates: (states, columns) mean counts.
+    """
+
+    rates: Any = None
+
+    parameters = ("rates",)
+    support = "counts: whole numbers of at least 0"
+    examples = (0.0, 1.0)
+
+    def checked(self) -> Self:
+        return _within(super().checked(), "rates", np.inf)
+
+    def allows(self, values: np.ndarray) -> np.ndarray:
+        return (values >= 0) & (values <= _LARGEST_COUNT) & (values == np.floor(values))
+
+    def features(self, values: np.ndarray) -> list[np.ndarray]:
+        return [values]
+
+    def shared_term(self, values: np.ndarray) -> np.ndarray:
+        small = values.max() < len(_LOG_FACTORIALS)
+        return -(_LOG_FACTORIALS.take(values.astype(np.intp)) if small else special.gammaln(values + 1))
+
+    def coefficients(self) -> list[np.ndarray]:
+        return [np.log(self.rates), -self.rates]
+
+    def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
+        return {"rates": averages[0]}
+
+    def prior_rows(self, pooled: np.ndarray) -> np.ndarray:
+        return 0.5 / np.maximum(pooled[0], 0.5)  # at most half an event, so that a busy state cannot lift a quiet one
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(self.rates[states])
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each state's mean and variance, (states, columns)."""
+        return self.rates, self.rates
+
+    def profile(self) -> dict[str, np.ndarray]:
+        return {"rate": self.rates}
+
+
+@dataclass(eq=False, repr=False)
+class Bernoulli(ExponentialFamily):
+    """Flags: 0 or 1, False or True.
+
+    Args:
+        probabilities: (states, columns) the probability of a 1.
+    """
+
+    probabilities: Any = None
+
+    parameters = ("probabilities",)
+    support = "0 and 1"
+    examples = (0.0, 1.0)
+
+    def checked(self) -> Self:
+        return _within(super().checked(), "probabilities", 1.0)
+
+    def allows(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray((values == 0) | (values == 1))
+
+    def features(self, values: np.ndarray) -> list[np.ndarray]:
+        return [values, 1 - values]
+
+    def coefficients(self) -> list[np.ndarray]:
+        return [np.log(self.probabilities), np.log1p(-self.probabilities), np.zeros(self.probabilities.shape)]
+
+    def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
+        ones, zeros = averages
+        return {"probabilities": np.minimum(ones / (ones + zeros), np.where(zeros > 0, np.nextafter(1, 0), 1.0))}
+
+    def prior_rows(self, pooled: np.ndarray) -> float:
+        return 1.0
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.binomial(1, self.probabilities[states])
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each state's mean and variance, (states, columns)."""
+        return self.probabilities, self.probabilities * (1 - self.probabilities)
+
+    def profile(self) -> dict[str, np.ndarray]:
+        return {"probability": self.probabilities}
+
+
+@dataclass(eq=False, repr=False)
+class Gamma(ExponentialFamily):
+    """Positive amounts, such as waiting times and step lengths.
+
+    Args:
+        shapes, scales: (states, columns); the mean is their product. A fitted shape is at most 1e8.
+    """
+
+    shapes: Any = None
+    scales: Any = None
+
+    parameters = ("shapes", "scales")
+    support = "finite numbers above 0"
+    examples = (1.0,)
+
+    def checked(self) -> Self:
+        checked = super().checked()
+        for name, value in checked.given().items():
+            require_positive(name, value)
+        return checked
+
+    def allows(self, values: np.ndarray) -> np.ndarray:
+        return (values > 0) & (values < np.inf)
+
+    def features(self, values: np.ndarray) -> list[np.ndarray]:
+        return [values, np.log(values)]
+
+    def coefficients(self) -> list[np.ndarray]:
+        return [-1 / self.scales, self.shapes - 1, -special.gammaln(self.shapes) - self.shapes * np.log(self.scales)]
+
+    def pooled(self, rules: Rules) -> np.ndarray:
+        """The plain averages: an example would bring a unit with it."""
+        super().pooled(rules)
+        return np.asarray(rules.survey["sums"][:-1] / rules.survey["sums"][-1])
+
+    def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
+        mean, mean_log = averages
+        if "shapes" in frozen:
+            return {"scales": mean / self.shapes}
+        if "scales" in frozen:
+            wanted = np.minimum(mean_log - np.log(self.scales), math.log(_SHARPEST))
+            start = np.where(
+                wanted > -2.22, np.exp(wanted) + 0.5, -1 / np.minimum(wanted + np.euler_gamma, -1)
+            )  # Minka
+            return {"shapes": _newton(lambda k: (special.digamma(k) - wanted, special.polygamma(1, k)), start)}
+        shapes = gamma_shape(np.log(mean) - mean_log)
+        return {"shapes": shapes, "scales": mean / shapes}
+
+    def prior_rows(self, pooled: np.ndarray) -> np.ndarray:
+        return np.asarray(_FEW_ROWS * np.exp(pooled[1]) / pooled[0])  # fewer if values span orders of magnitude
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.maximum(rng.gamma(self.shapes[states], self.scales[states]), np.finfo(float).tiny)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each state's mean and variance, (states, columns)."""
+        return self.shapes * self.scales, self.shapes * self.scales**2
+
+    def profile(self) -> dict[str, np.ndarray]:
+        return {"mean": self.shapes * self.scales, "deviation": np.sqrt(self.shapes) * self.scales}
+
+
+@dataclass(eq=False, repr=False)
+class VonMises(ExponentialFamily):
+    """Angles in radians, such as headings and turns.
+
+    Args:
+        directions: (states, columns) the likeliest angle.
+        concentrations: (states, columns); 0 is uniform, and a large one is about 1 / variance. At most 1e8 if fitted.
+    """
+
+    directions: Any = None
+    concentrations: Any = None
+
+    parameters = ("directions", "concentrations")
+    support = "radians from −2π to 2π; numpy.radians converts degrees"
+    examples = (0.0, math.pi)
+
+    def checked(self) -> Self:
+        return _within(super().checked(), "concentrations", np.inf)
+
+    def allows(self, values: np.ndarray) -> np.ndarray:
+        return np.abs(values) <= 6.3  # 2π, rounded up as a file may have it
+
+    def features(self, values: np.ndarray) -> list[np.ndarray]:
+        return [np.cos(values), np.sin(values)]
+
+    def coefficients(self) -> list[np.ndarray]:
+        kappa = self.concentrations
+        constant = -kappa - np.log(math.tau * special.i0e(kappa))
+        return [kappa * np.cos(self.directions), kappa * np.sin(self.directions), constant]
+
+    def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
+        directions = self.directions if "directions" in frozen else np.arctan2(averages[1], averages[0])
+        length = averages[0] * np.cos(directions) + averages[1] * np.sin(directions)
+        length = np.clip(length, 1 / _SHARPEST, 1 - 0.5 / _SHARPEST)
+
+        def miss(kappa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            ratio = special.i1e(kappa) / special.i0e(kappa)
+            return ratio - length, np.where(
+                kappa < 1e4, 1 - ratio**2 - ratio / kappa, 0.5 / kappa**2
+            )  # else it cancels
+
+        start = length * (2 - length**2) / (1 - length**2)  # Banerjee's approximation
+        return {"directions": directions, "concentrations": _newton(miss, start)}
+
+    def prior_rows(self, pooled: np.ndarray) -> float:
+        return _FEW_ROWS
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.vonmises(self.directions[states], self.concentrations[states])
+
+    def profile(self) -> dict[str, np.ndarray]:
+        return {"direction": self.directions, "concentration": self.concentrations}
+
+
+def gamma_shape(gap: np.ndarray) -> np.ndarray:
+    """The k for which log k − digamma(k) is `gap`."""
+    gap = np.maximum(gap, 0.5 / _SHARPEST)
+    start = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # Minka's approximation
+    return _newton(lambda k: (np.log(k) - special.digamma(k) - gap, 1 / k - special.zeta(2, k)), start)
+
+
+def _newton(miss: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], value: np.ndarray) -> np.ndarray:
+    """A positive root of `miss`, which gives its slope too."""
+    for _ in range(_NEWTON_STEPS):
+        error, slope = miss(value)
+        value = np.minimum(np.maximum(value - error / slope, value / 2), _SHARPEST)
+    return value
+
+
+def _within(emission: Any, name: str, highest: float) -> Any:
+    value = getattr(emission, name)
+    if value is not None and (wrong := (value < 0) | (value > highest)).any():
+        place = tuple(np.argwhere(wrong)[0].tolist())
+        allowed = "at least 0" if highest == np.inf else f"from 0 to {highest:g}"
+        raise InputError(f"{name}{list(place)} is {value[place]:g}, but must be {allowed}")
+    return emission
