@@ -1,0 +1,68 @@
+"""The command line. It holds no statistics, and imports the library only inside a command, so that help is quick."""
+
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from statewise.cli.messages import note
+from statewise.errors import InputError, MissingExtraError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+_RARE_COLLECTIONS = 100_000  # new objects between collections; importing the library makes many, and no garbage
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, by default that of this process, and give its exit status."""
+    if arguments is not None:
+        return _run(arguments)
+    gc.set_threshold(_RARE_COLLECTIONS)
+    status = _run(sys.argv[1:])
+    gc.freeze()  # spares the last collection, which takes longer than a small job
+    return status
+
+
+def _run(arguments: Sequence[str]) -> int:
+    """The one place where a failure becomes a message and a status."""
+    try:
+        from statewise.cli.app import dispatch
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where: note(f"Warning: {message}")  # type: ignore[assignment,misc]
+            dispatch(arguments)
+        sys.stdout.flush()
+    except (InputError, MissingExtraError) as error:
+        return _refuse(str(error))
+    except MemoryError:
+        return _refuse("there is not enough memory for this job")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader has all that it wants
+        _discard_output()
+    except OSError as error:
+        _discard_output()
+        return _refuse(str(error))
+    except Exception as error:
+        if not _comes_from_interrupt(error):
+            raise
+        return INTERRUPTED
+    return 0
+
+
+def _refuse(cause: str) -> int:
+    note(f"statewise: {cause}", style="red")
+    return BAD_INPUT
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it exits, which would fail again."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _comes_from_interrupt(error: BaseException | None) -> bool:
+    """Compiled modules wrap a Ctrl-C in an error of their own."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None

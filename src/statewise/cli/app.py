@@ -1,0 +1,44 @@
+"""The list of commands. Each is the function `run` in the module of its name, whose docstring is its help."""
+
+import importlib
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+import statewise
+from statewise.errors import InputError
+
+# "life fit" would be commands/life_fit.py, with a line for "life" in FAMILIES.
+COMMANDS = ("segment", "fit", "decode", "score", "show", "sample", "evaluate")
+FAMILIES: dict[str, str] = {}  # the first word of two-word commands, and its help
+
+
+def build_app() -> App:
+    """The program with all its commands."""
+    app = App(
+        name="statewise",
+        help="Find the hidden states in a sensor log, or in any other sequence.",
+        help_epilogue="Example:\n  statewise segment examples/pump.csv\n\nstatewise COMMAND --help lists its options.",
+        help_format="plaintext",  # the other formats import a parser, which doubles the time that help takes
+        version=statewise.__version__,
+        default_parameter=Parameter(negative=(), json_list=False),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for place, command in enumerate(COMMANDS):
+        module = importlib.import_module(f"statewise.cli.commands.{command.replace(' ', '_')}")
+        family, _, name = command.rpartition(" ")
+        if family and family not in app:
+            app.command(App(name=family, help=FAMILIES[family], sort_key=place))
+        examples = "".join(f"\n  statewise {command} {example}" for example in module.EXAMPLES)
+        parent = app[family] if family else app
+        parent.command(module.run, name=name, sort_key=place, help_epilogue=f"Examples:{examples}")
+    return app
+
+
+def dispatch(arguments: Sequence[str]) -> None:
+    """Run the command that the arguments name."""
+    try:
+        build_app()(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise InputError(" ".join(str(error).split())) from error

@@ -1,0 +1,1 @@
+"""One module per command: `run`, and `EXAMPLES` of what may follow its name."""

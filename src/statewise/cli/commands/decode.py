@@ -1,0 +1,54 @@
+"""`statewise decode`."""
+
+from statewise.cli.options import Files, ModelFile, Output, Reading
+from statewise.cli.options.modelling import Threads, checked_threads
+from statewise.cli.options.output import Part
+from statewise.errors import InputError
+
+EXAMPLES = ("pump.json examples/pump.csv -o states.csv", "pump.json today.csv --segments")
+
+
+def run(
+    model: ModelFile,
+    files: Files,
+    /,
+    *,
+    segments: bool = False,
+    probabilities: bool = False,
+    filter: bool = False,
+    threads: Threads = None,
+    reading: Reading,
+    output: Output,
+) -> None:
+    """Give each row its most likely state under a saved model.
+
+    Args:
+        segments: List the segments instead of the rows.
+        probabilities: Add each state's probability.
+        filter: Use only the rows so far, as a live stream would.
+    """
+    labels = reading.label_column
+    if segments and (probabilities or filter):
+        raise InputError("--segments cannot go with --probabilities or --filter, which are about single rows")
+    if filter and labels:
+        raise InputError("--filter takes no labels")
+    destination = output.beside(model, *files)
+    fitted, data = reading.read_for(model, files)
+    fitted.n_jobs = checked_threads(threads)
+
+    from statewise.cli import rows
+    from statewise.cli.accounts import segments_of
+    from statewise.learn.labels import names_array
+
+    if segments:
+        destination.write(segments_of(fitted, data, labels))
+        return
+    modelled = rows.as_modelled(fitted, data)
+    if filter:
+        chances = rows.stacked(fitted.filter(data), modelled)
+        path = names_array(fitted.states_)[chances.argmax(axis=1)]
+    else:
+        path = rows.stacked(fitted.predict(data, labels), modelled)
+        chances = rows.stacked(fitted.predict_proba(data, labels), modelled) if probabilities else path
+    columns = [rows.state_column(path), *(rows.probability_columns(fitted.states_, chances) if probabilities else [])]
+    destination.write(Part("rows", rows.row_places(modelled).hstack(columns)))

@@ -1,0 +1,33 @@
+"""`statewise segment`."""
+
+from statewise.cli.options import Files, Modelling, Output, Reading
+from statewise.cli.options.output import model_destination
+
+EXAMPLES = ("examples/pump.csv", "log.parquet --by unit --states 4 --lags 2 -o segments.csv")
+
+
+def run(
+    files: Files,
+    /,
+    *,
+    save: str | None = None,
+    modelling: Modelling,
+    reading: Reading,
+    output: Output,
+) -> None:
+    """Find the states in a log, describe them, and list its segments.
+
+    Args:
+        save: Also keep the fitted model in this file.
+    """
+    destination = output.beside(*files)
+    model_path = None if save is None else model_destination(save, *files, result=destination.path)
+    data = reading.read(files)
+    model = modelling.fit(data, reading.label_column)
+
+    from statewise.cli.accounts import account_of, segments_of
+
+    parts = [*account_of(model, data), segments_of(model, data, reading.label_column)]
+    if model_path is not None:
+        model.save(model_path)
+    destination.write(*parts)

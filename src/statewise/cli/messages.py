@@ -1,0 +1,46 @@
+"""Notes and progress, on standard error."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+# Control characters, and those that reverse the direction of what follows. Python and Polars both read this.
+CONTROLS = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def printable(text: object) -> str:
+    """Text with whatever would act on a terminal spelled out."""
+    return re.sub(CONTROLS, lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def note(*lines: str, style: str = "dim") -> None:
+    """Tell the person something that is not the result."""
+    for line in map(printable, lines):
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.text import Text
+
+            Console(file=sys.stderr).print(Text(line, style), soft_wrap=True)
+        else:
+            print(line, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(first_stage: str) -> Iterator[Callable[[str, int, int], None] | None]:
+    """The `progress` argument of a fit: a bar on a terminal, which leaves no trace, and None elsewhere."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(first_stage, total=None)
+
+        def advance(stage: str, done: int, most: int) -> None:
+            # A bar that is once full stops its clock, and other stages may follow.
+            bar.update(task, description=f"{printable(stage)} ({done:,})", completed=done, total=max(most, done) + 1)
+
+        yield advance

@@ -1,0 +1,67 @@
+"""Answers with an entry per row, as columns that can be set beside the file that was read."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from statewise.data import Sequences
+from statewise.prepare import apply_steps
+from statewise.results.segments import name_series
+
+
+def as_modelled(model: Any, data: Sequences) -> Sequences:
+    """The rows that the model's answers are about: those of `data`, unless it cuts them into windows."""
+    return data if all(step.keeps_rows for step in model.steps_) else apply_steps(model.steps_, data)
+
+
+def sequence_names(data: Sequences) -> pl.Series:
+    """Each sequence's key, file or number."""
+    return (pl.Series(np.arange(len(data))) if data.names is None else name_series(data.names)).alias("sequence")
+
+
+def real_lengths(data: Sequences) -> np.ndarray:
+    """The rows in each sequence, less those that only fill a gap in time."""
+    return (
+        data.lengths if data.positions is None else np.add.reduceat(data.positions >= 0, data.offsets[:-1], dtype=int)
+    )
+
+
+def row_places(data: Sequences) -> pl.DataFrame:
+    """Each row's sequence, its number from 0 in that sequence, and its time, in the file's own order."""
+    real = np.ones(data.n_rows, bool) if data.positions is None else data.positions >= 0
+    sequence, before = np.repeat(np.arange(len(data)), data.lengths), np.cumsum(real) - real
+    row = pl.Series("row", before - before[data.offsets[sequence]])
+    table = pl.DataFrame([sequence_names(data).gather(sequence), row])
+    if data.time is not None:
+        table = table.with_columns(time=data.time)
+    return table if (order := data.caller_order) is None else table[order]
+
+
+def stacked(answers: Any, data: Sequences) -> np.ndarray:
+    """A per-row answer as one array, even if the rows were windows."""
+    return np.asarray(answers if data.form == "stacked" else np.concatenate(answers))
+
+
+def state_column(path: np.ndarray) -> pl.Series:
+    """A path of state names."""
+    return pl.Series("state", path.astype(str) if path.dtype == object else path)
+
+
+def probability_columns(states: list[Any], probabilities: np.ndarray) -> list[pl.Series]:
+    """A column for each state."""
+    return [pl.Series(f"p_{state}", column) for state, column in zip(states, probabilities.T, strict=True)]
+
+
+def beside(table: pl.DataFrame, column: pl.Series) -> pl.DataFrame:
+    """`table`, whose names are the user's, with one more column under a name that is still free."""
+    name = column.name
+    while name in table.columns:
+        name += "_"
+    return table.hstack([column.alias(name)])
+
+
+def modelled_columns(model: Any, count: int) -> list[str]:
+    """The names of the `count` columns that a model emits. Unnamed ones count from 1, as in a file without a header."""
+    names = model.steps_[-1].columns_out_ if model.steps_ else model.columns_
+    return list(names) if names and len(names) == count else [str(number + 1) for number in range(count)]
