@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from statewise.chain.markov import Chain
+from statewise.chain.stationary import stationary_distribution
 from statewise.errors import InputError
 from statewise.knowledge.given import Shapes, require_choice, require_distributions
 
@@ -34,13 +35,23 @@ def first_order(states: int, start: Any, transitions: Any, topology: Any) -> Cha
             source, target = np.argwhere(forbidden)[0]
             raise InputError(f"transitions[{source}, {target}] is not zero, but the topology forbids that move")
         can_move = transitions > 0
-    return Chain(
-        can_start / can_start.sum() if start is None else start,
-        can_move / can_move.sum(axis=1, keepdims=True) if transitions is None else transitions,
-        can_start,
-        can_move,
-        stationary,
-    )
+    else:
+        transitions = can_move / can_move.sum(axis=1, keepdims=True)
+    if stationary:
+        start = _stationary_start(transitions, topology)
+        can_start = start > 0
+    return Chain(can_start / can_start.sum() if start is None else start, transitions, can_start, can_move, stationary)
+
+
+def _stationary_start(transitions: np.ndarray, topology: Any) -> np.ndarray:
+    if isinstance(topology, str) and topology == "left-right":
+        raise InputError("start='stationary' cannot be combined with topology='left-right', which starts at the left")
+    if (start := stationary_distribution(transitions)) is None:
+        raise InputError(
+            "start='stationary' needs one stationary distribution, but these moves have several: "
+            "some states never lead to each other"
+        )
+    return start
 
 
 def _topology(topology: Any, states: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,13 +1,18 @@
 """Gaussian and autoregressive states."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from statewise.data import Sequences
 from statewise.emissions.linear.emission import LinearEmission
-from statewise.emissions.linear.gaps import resting_level
+from statewise.emissions.linear.fit import Freedom
+from statewise.emissions.linear.gaps import resting_level, shrink_roots, spectral_radius
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
+from statewise.emissions.linear.restrained import STABLE_ROOT
+from statewise.errors import InputError
+from statewise.knowledge import Rules
 from statewise.knowledge.given import Shapes, whole_number
 from statewise.limits import check_limit
 
@@ -56,10 +61,12 @@ class Autoregressive(LinearEmission):
     The first `lags` rows of a sequence are conditioned on, and carry no evidence.
 
     Args:
-        lags: how many earlier rows; by default those of `coefficients`, else chosen from the data.
+        lags: how many earlier rows, or a list with a number for each state (the largest then counts as `lags`). By
+            default those of `coefficients`, else chosen from the data.
         covariance, covariances, min_variance: the noise, as for `Gaussian`.
         intercepts: (states, columns).
-        coefficients: (states, lags, columns, columns), lag 1 first, rows as outputs.
+        coefficients: (states, lags, columns, columns), lag 1 first, rows as outputs; zero past a state's own lags.
+        stable: whether a fit keeps every root of every state inside the unit circle.
     """
 
     lags: Any = None
@@ -69,17 +76,50 @@ class Autoregressive(LinearEmission):
     coefficients: Any = None
     covariances: Any = None
     min_variance: Any = None
+    stable: bool = False
 
     parameters = ("intercepts", "coefficients", "covariances")
 
     def checked(self) -> Self:
-        shapes = Shapes(lags=None if self.lags is None else whole_number("lags", self.lags, 0))
+        orders = None
+        if isinstance(self.lags, list | tuple | range) or np.ndim(self.lags):
+            if not (orders := [whole_number("each of lags", order, 0) for order in self.lags]):
+                raise InputError("lags is empty: give one number, or one for each state")
+            shapes = Shapes(lags=max(orders), states=len(orders))
+        else:
+            shapes = Shapes(lags=None if self.lags is None else whole_number("lags", self.lags, 0))
         intercepts = shapes.check("intercepts", self.intercepts, "states", "columns")
         coefficients = shapes.check("coefficients", self.coefficients, "states", "lags", "columns", "columns")
         covariances = checked_covariances(shapes, self.covariances, self.covariance, "states")
         check_limit("lags", shapes.sizes.get("lags", 0))
-        lags = shapes.sizes.get("lags")
-        return self.replace(lags=lags, intercepts=intercepts, coefficients=coefficients, covariances=covariances)
+        lags = orders or shapes.sizes.get("lags")
+        checked = self.replace(lags=lags, intercepts=intercepts, coefficients=coefficients, covariances=covariances)
+        if coefficients is not None and coefficients.size:
+            checked._check_coefficients()
+        return checked
+
+    def _check_coefficients(self) -> None:
+        if self._by_state and (unused := self._slopes().any(axis=1) & ~self._used(self.coefficients.shape[2])).any():
+            state = int(unused.any(axis=1).argmax())
+            raise InputError(f"coefficients[{state}] must be zero past that state's {self.lags[state]} lags")
+        if self.stable and (radii := spectral_radius(self._slopes())).max() >= 1:
+            raise InputError(f"stable is set, but coefficients[{radii.argmax()}] has a root of size {radii.max():.6g}")
+
+    @property
+    def _by_state(self) -> bool:
+        return isinstance(self.lags, list)
+
+    def _used(self, columns: int) -> np.ndarray:
+        """(states, predictors): true for the lags that each state has."""
+        return np.asarray(np.repeat(np.arange(self.history, 0, -1), columns) <= np.array(self.lags)[:, None])
+
+    def _slopes(self) -> np.ndarray:
+        states, lags, columns, _ = self.coefficients.shape
+        return np.asarray(self.coefficients[:, ::-1].transpose(0, 2, 1, 3).reshape(states, columns, lags * columns))
+
+    @property
+    def n_states(self) -> int | None:
+        return len(self.lags) if self._by_state else super().n_states
 
     @property
     def open_choices(self) -> tuple[str, ...]:
@@ -87,13 +127,42 @@ class Autoregressive(LinearEmission):
 
     @property
     def history(self) -> int:
-        return int(self.lags)
+        return int(max(self.lags) if self._by_state else self.lags)
 
     def linear(self) -> Linear:
-        states, columns = self.intercepts.shape
-        slopes = self.coefficients[:, ::-1].transpose(0, 2, 1, 3).reshape(states, columns, self.history * columns)
-        covariances = expand_covariances(self.covariances, self.covariance, states, columns)
-        return Linear(slopes, self.intercepts, covariances, self.covariance, self.history)
+        covariances = expand_covariances(self.covariances, self.covariance, *self.intercepts.shape)
+        return Linear(self._slopes(), self.intercepts, covariances, self.covariance, self.history)
+
+    def freedom(self, model: Linear, rules: Rules) -> Freedom:
+        freedom = super().freedom(model, rules)
+        if self._by_state:
+            freedom = replace(freedom, slopes=self._used(model.slopes.shape[1]) & freedom.slopes)
+        return replace(freedom, stable=True) if self.stable else freedom
+
+    def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
+        pooled = super().initial(data, states, rules)
+        if not self.history or not (self._by_state or self.stable):
+            return pooled
+        model, scale = pooled.linear(), self.scale_and_floor(rules)[0]
+        slopes = model.slopes * (self._used(model.slopes.shape[1])[:, None] if self._by_state else 1.0)
+        if self.stable:
+            factors = STABLE_ROOT / np.maximum(spectral_radius(slopes), STABLE_ROOT)
+            slopes = np.array([shrink_roots(*state) for state in zip(slopes, factors, strict=True)])
+        intercepts = model.intercepts + (model.slopes - slopes) @ (scale.centre + scale.mean)[: slopes.shape[2]]
+        return self.from_linear(replace(model, slopes=slopes, intercepts=intercepts))
+
+    def take_states(self, order: np.ndarray) -> Self:
+        taken = super().take_states(order)
+        if not self._by_state:
+            return taken
+        lags = [self.lags[state] for state in order]
+        return taken.replace(
+            lags=lags, coefficients=None if self.coefficients is None else taken.coefficients[:, : max(lags)]
+        )
+
+    def parameter_counts(self) -> dict[str, int]:
+        counts = super().parameter_counts()
+        return counts | {"coefficients": sum(self.lags) * self.intercepts.shape[1] ** 2} if self._by_state else counts
 
     def from_linear(self, model: Linear) -> Self:
         states, columns = model.intercepts.shape

@@ -127,7 +127,7 @@ class GaussianMixture(LinearEmission):
         return self.updated({**statistics, "rows in components": rows + 1.0}, rules)
 
     def _imagined_rows(self, rules: Rules) -> np.ndarray:
-        return np.full(self.weights.shape, rules.prior.weak / self.components)
+        return rules.prior.counts("weights", np.full(self.weights.shape, 1 / self.components))
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
         weights = normalised(statistics["rows in components"] + self._imagined_rows(rules), self.weights)

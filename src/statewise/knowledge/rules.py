@@ -1,12 +1,15 @@
 """Everything that stays the same through one fit."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
 from statewise.engine import Statistics
+from statewise.errors import InputError
+from statewise.knowledge.bounds import Bounds
+from statewise.knowledge.given import numbers
 from statewise.knowledge.prior import Prior
 from statewise.storage import Stored
 
@@ -29,12 +32,34 @@ class Rules(Stored):
 
     def __post_init__(self) -> None:
         self._derived: dict[Hashable, Any] = {}
+        if self.bounds is not None and not isinstance(self.bounds, Bounds):
+            raise InputError(f"bounds must be None or a statewise.Bounds, not {self.bounds!r}")
+        if self.stays is not None:
+            self.stays = stays_by_state(self.stays, self.states)
+
+    @property
+    def tells_states_apart(self) -> bool:
+        """Whether the prior, the bounds or `stays` treat states differently, so that their order matters."""
+        bounded = self.bounds is not None and self.bounds.tells_states_apart
+        return bounded or np.ndim(self.stays) > 0 or self.prior.tells_states_apart
 
     def once(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """What `derive` returns, worked out once for these rules."""
         if key not in self._derived:
             self._derived[key] = derive()
         return self._derived[key]  # type: ignore[no-any-return]
+
+
+def stays_by_state(stays: Any, states: list[Any]) -> float | np.ndarray:
+    """`stays` as one number, or as one for each state in order."""
+    if isinstance(stays, Mapping):
+        if set(stays) != set(states):
+            raise InputError(f"stays names the states {list(stays)}, but the states are {states}")
+        stays = [stays[state] for state in states]
+    rows = numbers("stays", stays)
+    if rows.shape not in ((), (len(states),)) or rows.min() < 1:
+        raise InputError(f"stays must be a number of rows of at least 1, or one for each of {len(states)} states")
+    return rows if rows.ndim else float(rows)
 
 
 def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:

@@ -1,12 +1,14 @@
 """What every linear-Gaussian emission shares. A subclass only maps its public parameters to `Linear` and back."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.base import Emission, require_columns
-from statewise.emissions.linear import fit, prior, scale
+from statewise.emissions.linear import fit, prior, scale, stated
+from statewise.emissions.linear.divergence import check_sample
 from statewise.emissions.linear.evidence import linear_evidence
 from statewise.emissions.linear.gaps import resting_level
 from statewise.emissions.linear.model import COVARIANCE_AXES, Linear, count_covariance_values
@@ -72,6 +74,8 @@ class LinearEmission(Emission):
         if joint:
             states, size = self.linear_states(len(rules.states)), width * (self.history + 1)
             check_memory(8 * 24 * states * size**2, f"fitting {states:,} covariances of {size:,} columns and lags")
+        if rules.bounds is not None:
+            stated.require_given_within(self, np.zeros(width * (self.history + 1) - predictors), rules)
         return scale.survey(encoded, predictors, self.history, joint, rules, n_jobs)
 
     def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
@@ -91,21 +95,36 @@ class LinearEmission(Emission):
 
         def derive() -> fit.Freedom:
             found, floor = self.scale_and_floor(rules)
+            states, targets, predictors = model.slopes.shape
+            imagined, lasso = prior.imagine(model, found, rules, stated.beliefs(self, model, found, rules)), None
+            if np.any(rules.prior.lasso):
+                noise = fit.neutral(found, floor, 1, "diag", model.lags).variances.reshape(targets, 1)
+                costs = stated.each_gaussian(self, rules.prior, "lasso", states)
+                lasso = costs[:, None, None] * np.sqrt(found.unit[:predictors] / noise)
             return fit.Freedom(
                 found,
-                prior.imagine(model, found, rules),
+                imagined,
                 floor,
                 slopes="coefficients" not in rules.frozen,
                 intercepts=not rules.frozen & {"means", "intercepts"},
                 covariances="covariances" not in rules.frozen,
                 tie=self.linear_states(1) if not self.shared else 0,
+                limits=stated.limits(self, states // self.linear_states(1), floor, rules),
+                lasso=lasso,
             )
 
         return rules.once(("freedom", model.slopes.shape), derive)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
-        pooled = fit.neutral(*self.scale_and_floor(rules), self.linear_states(states), self.covariance, self.history)
-        return self.from_linear(pooled)
+        found, floor = self.scale_and_floor(rules)
+        model = fit.neutral(found, floor, self.linear_states(states), self.covariance, self.history)
+        if (limits := stated.limits(self, states, floor, rules)) is not None:
+            ratios = np.sqrt(limits.variances.clip(model.variances) / model.variances)
+            scales = ratios**2 if model.is_diagonal else ratios[:, :, None] * ratios[:, None]
+            model = replace(
+                model, intercepts=limits.means.clip(model.intercepts), covariances=model.covariances * scales
+            )
+        return self.from_linear(model)
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
         model = self.linear()
@@ -114,7 +133,8 @@ class LinearEmission(Emission):
     def log_prior(self, rules: Rules) -> float:
         model = self.linear()
         freedom = self.freedom(model, rules)
-        return prior.log_prior(model, freedom.scale, freedom.imagined)
+        penalty = 0.0 if freedom.lasso is None else float(np.vdot(freedom.lasso, np.abs(model.slopes)))
+        return prior.log_prior(model, freedom.scale, freedom.imagined) - penalty
 
     def parameter_counts(self) -> dict[str, int]:
         return {**super().parameter_counts(), "covariances": count_covariance_values(self.covariances, self.covariance)}
@@ -133,4 +153,6 @@ class LinearEmission(Emission):
         if model.lags:
             values[: model.lags] = resting_level(model.slopes[states[0]], model.intercepts[states[0]])
         simulate.run_linear(weights, states.astype(np.int64), noise, values.reshape(-1))
+        if model.lags:
+            check_sample(model, states, values)
         return values[model.lags :]

@@ -4,13 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from statewise.emissions.linear.bounded import nearest_covariance, nearest_means, noise_loss
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.prior import Imagined, cell_scatter, pooled_fit
+from statewise.emissions.linear.restrained import restrain
 from statewise.emissions.linear.scale import Scale
+from statewise.emissions.linear.stated import Limits
 from statewise.engine import Statistics
+from statewise.knowledge.bounds import Range
 
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
 _DAMPING = 1e-13  # pulls towards the present slopes, in standard units, so that collinear predictors are harmless
+_MOST_TURNS = 100  # between bounded means and covariances; one or two are usual
+_SETTLED = 1e-7  # deviations that a mean still moves in a turn
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,9 @@ class Freedom:
     intercepts: bool = True
     covariances: bool = True
     tie: int = 0  # consecutive states that share a tied matrix; 0 for all
+    limits: Limits | None = None
+    lasso: np.ndarray | None = None  # (states, targets, predictors) nats for each unit of a slope
+    stable: bool = False
 
 
 def neutral(scale: Scale, floor: np.ndarray, states: int, kind: str, lags: int) -> Linear:
@@ -41,25 +50,74 @@ def neutral(scale: Scale, floor: np.ndarray, states: int, kind: str, lags: int) 
 
 def maximise(model: Linear, statistics: Statistics, freedom: Freedom) -> Linear:
     """The parameters that are best for these statistics and the prior. "rows" may say what they count for as noise."""
-    centre, imagined = freedom.scale.centre, freedom.imagined
+    centre, imagined, limits = freedom.scale.centre, freedom.imagined, freedom.limits
     if model.is_independent:
         cells = statistics["cells"] + imagined.sums
         if freedom.intercepts:
             filled = cells[..., 0] > _EMPTY
-            means = centre + cells[..., 1] / np.where(filled, cells[..., 0], 1.0)
-            model = replace(model, intercepts=np.where(filled, means, model.intercepts))
-        scatter, rows = cell_scatter(cells, model.intercepts - centre), statistics["cells"][..., 0]
-    else:
-        moments = statistics["moments"] + imagined.sums
-        model = _regress(model, moments, freedom)
-        weights = model.residual_weights(centre)
-        scatter = weights @ moments @ weights.transpose(0, 2, 1)
-        rows = statistics.get("rows", statistics["moments"][:, -1, -1])[:, None]
-        if model.is_diagonal:
-            scatter = np.einsum("kdd->kd", scatter)
+            means = np.where(filled, centre + cells[..., 1] / np.where(filled, cells[..., 0], 1.0), model.intercepts)
+            model = replace(model, intercepts=means if limits is None else limits.means.clip(means))
+        rows = statistics["cells"][..., 0] + imagined.noise_rows[:, None]
+        return _with_noise(model, cell_scatter(cells, model.intercepts - centre), rows, freedom)
+    moments = statistics["moments"] + imagined.sums
+    rows = (statistics.get("rows", statistics["moments"][:, -1, -1]) + imagined.noise_rows)[:, None]
+    best = _regress(model, moments, freedom)
+    if (freedom.lasso is not None or freedom.stable) and np.any(freedom.slopes) and model.slopes.size:
+        free = np.broadcast_to(freedom.slopes, model.slopes.shape[::2])[:, None]
+        costs = np.where(free, np.zeros(model.slopes.shape) if freedom.lasso is None else freedom.lasso, np.inf)
+        best = restrain(model, best, moments, centre, costs, freedom.intercepts, freedom.stable)
+    if limits is not None and (limits.means.clip(best.intercepts) != best.intercepts).any() and freedom.intercepts:
+        return _with_bounded_means(model, best, moments, rows, freedom, limits.means)
+    return _with_noise(best, _scatter(best, moments, centre), rows, freedom)
+
+
+def _scatter(model: Linear, moments: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    weights = model.residual_weights(centre)
+    scatter = weights @ moments @ weights.transpose(0, 2, 1)
+    return np.asarray(np.einsum("kdd->kd", scatter) if model.is_diagonal else scatter)
+
+
+def _with_noise(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Freedom) -> Linear:
     if not freedom.covariances:
         return model
-    return replace(model, covariances=_covariances(model, scatter, rows + imagined.noise_rows[:, None], freedom))
+    covariances = _covariances(model, scatter, rows, freedom)
+    if freedom.limits is None:
+        return replace(model, covariances=covariances)
+    limits = freedom.limits.variances
+    if model.is_diagonal:
+        return replace(model, covariances=limits.clip(covariances))
+    tie, free = (freedom.tie or len(scatter)) if model.kind == "tied" else 1, np.einsum("kdd->kd", covariances)
+    for first in np.flatnonzero((limits.clip(free) != free).any(axis=1)[::tie]) * tie:
+        group, own = slice(first, first + tie), Range(limits.low[first], limits.high[first])
+        choices = np.array([nearest_covariance(covariances[first], own), model.covariances[first]])
+        losses = noise_loss(choices, scatter[group].sum(axis=0), rows[group].sum())
+        covariances[group] = choices[int(losses[1] < losses[0] and not own.outside(model.variances[first]).any())]
+    return replace(model, covariances=covariances)
+
+
+def _with_bounded_means(
+    present: Linear, best: Linear, moments: np.ndarray, rows: np.ndarray, freedom: Freedom, limits: Range
+) -> Linear:
+    """Take turns at the best means for the covariances, and the best covariances for the means."""
+    centre = freedom.scale.centre
+
+    def settled(covariances: np.ndarray) -> Linear:
+        model = present
+        for turn in range(_MOST_TURNS):
+            means = nearest_means(best.intercepts, covariances, limits)
+            if turn and (np.abs(means - model.intercepts) <= _SETTLED * np.sqrt(model.variances)).all():
+                break
+            model = replace(model, intercepts=means)
+            model = _with_noise(model, _scatter(model, moments, centre), rows, freedom)
+            covariances = model.matrices
+        return model
+
+    def loss(model: Linear) -> float:
+        scatter = _scatter(model, moments, centre)
+        return float(noise_loss(model.matrices, replace(model, covariances=scatter).matrices, rows[:, 0]).sum())
+
+    found = settled(_with_noise(best, _scatter(best, moments, centre), rows, replace(freedom, limits=None)).matrices)
+    return found if loss(found) <= loss(present) else min(found, settled(present.matrices), key=loss)
 
 
 def _regress(model: Linear, moments: np.ndarray, freedom: Freedom) -> Linear:

@@ -17,6 +17,8 @@ _LARGEST_ROOT = 0.9999  # the guide must settle down in a long gap
 def spectral_radius(slopes: np.ndarray) -> np.ndarray:
     """The largest root of each autoregression in `slopes` (..., columns, lags × columns), oldest lag first."""
     width, size = slopes.shape[-2:]
+    if not size:
+        return np.zeros(slopes.shape[:-2])
     companion = np.broadcast_to(np.eye(size, k=width), (*slopes.shape[:-2], size, size)).copy()
     companion[..., size - width :, :] = slopes
     return np.asarray(np.abs(np.linalg.eigvals(companion)).max(axis=-1))

@@ -1,6 +1,7 @@
 """The matrix-normal inverse-Wishart prior of linear-Gaussian states, as imagined rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,23 @@ class Imagined:
     noise_rows: np.ndarray  # (states,)
 
 
+class Belief(NamedTuple):
+    """A value for each state, and the rows that it is worth."""
+
+    rows: np.ndarray
+    values: np.ndarray
+
+
+@dataclass
+class Beliefs:
+    """What a prior states. Together, points and slopes are a matrix-normal prior, and noises an inverse-Wishart one."""
+
+    points: list[Belief] = field(default_factory=list)  # designs that the states pass through
+    slopes: list[Belief] = field(default_factory=list)  # over predictors that vary as in all the data
+    noises: list[Belief] = field(default_factory=list)  # variances if cells are independent, else matrices
+    ridge: np.ndarray | None = None  # rows in favour of no slope, over each predictor alone
+
+
 def pooled_fit(scale: Scale, targets: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One state's slopes, intercepts about the centre, and noise (a matrix, or variances as in `scale`)."""
     split = len(scale.mean) - targets
@@ -36,27 +54,48 @@ def pooled_fit(scale: Scale, targets: int) -> tuple[np.ndarray, np.ndarray, np.n
     return slopes, scale.mean[split:] - slopes @ scale.mean[:split], noise
 
 
-def imagine(model: Linear, scale: Scale, rules: Rules) -> Imagined:
-    """The weak prior: a row of pooled noise, narrowed to one state's share, and a fraction of a row at the pooled fit."""
+def imagine(model: Linear, scale: Scale, rules: Rules, stated: Beliefs | None = None) -> Imagined:
+    """The statistics of what is `stated`, and of the weak prior for the rest."""
+    (states, targets, predictors), stated = model.slopes.shape, stated or Beliefs()
+    weak = _weak_beliefs(model, scale, float(rules.prior.weak))
+    points = [(rows, designs - scale.centre) for rows, designs in stated.points] or weak.points
+    noises = stated.noises or weak.noises
+    noise_rows = np.zeros(states) + sum(rows for rows, _ in noises)
+    if model.is_independent:
+        sums = np.zeros((states, targets, 3))
+        for rows, means in points:
+            sums += rows[:, None, None] * means[:, :, None] ** np.arange(3)
+        sums[:, :, 2] += sum(rows[:, None] * variances for rows, variances in noises)
+        return Imagined(sums, noise_rows)
+    sums = np.zeros((states, predictors + targets + 1, predictors + targets + 1))
+    for rows, designs in points:
+        designs = np.column_stack([designs, np.ones(len(designs))])
+        sums += rows[:, None, None] * designs[:, :, None] * designs[:, None]
+    for rows, slopes in (stated.slopes or weak.slopes) if predictors else ():
+        lift = np.concatenate([np.broadcast_to(np.eye(predictors), (len(slopes), predictors, predictors)), slopes], 1)
+        sums[:, :-1, :-1] += rows[:, None, None] * (
+            lift @ scale.covariance[:predictors, :predictors] @ lift.swapaxes(1, 2)
+        )
+    sums[:, predictors:-1, predictors:-1] += sum(rows[:, None, None] * noise for rows, noise in noises)
+    if stated.ridge is not None:
+        np.einsum("kpp->kp", sums)[:, :predictors] += stated.ridge[:, None] * scale.unit[:predictors]
+    return Imagined(sums, noise_rows)
+
+
+def _weak_beliefs(model: Linear, scale: Scale, weight: float) -> Beliefs:
+    """A row of pooled noise, narrowed to one state's share, and a fraction of a row at the pooled fit.
+
+    One value serves all states, and the point is taken about the centre.
+    """
     states, targets, predictors = model.slopes.shape
     slopes, intercepts, noise = pooled_fit(scale, targets)
     pooled = noise if noise.ndim == 1 else np.diag(noise)
     ceiling = _WIDEST_IMAGINED_NOISE * scale.jitter[predictors:]
     share = np.minimum(1 / states, np.divide(ceiling, pooled, out=np.ones(targets), where=pooled > 0))
-    weight = float(rules.prior.weak)
-    rows = weight * share.min() * (1.0 if predictors else _MEAN_ROWS)
-    if model.is_independent:
-        sums = np.column_stack(
-            [np.full(targets, rows), rows * intercepts, rows * intercepts**2 + weight * share * pooled]
-        )
-    else:
-        mean = np.append(scale.mean[:predictors], 1.0)
-        spread = np.outer(mean, mean)
-        spread[:-1, :-1] += scale.covariance[:predictors, :predictors]
-        lift = np.insert(np.eye(predictors + 1), [predictors], np.column_stack([slopes, intercepts]), axis=0)
-        sums = rows * lift @ spread @ lift.T
-        sums[predictors:-1, predictors:-1] += weight * noise * np.sqrt(np.outer(share, share))
-    return Imagined(np.broadcast_to(sums, (states, *sums.shape)), np.full(states, weight))
+    rows = np.array([weight * share.min() * (1.0 if predictors else _MEAN_ROWS)])
+    point = np.concatenate([scale.mean[:predictors], intercepts + slopes @ scale.mean[:predictors]])
+    noise = share * pooled if model.is_independent else noise * np.sqrt(np.outer(share, share))
+    return Beliefs([Belief(rows, point[None])], [Belief(rows, slopes[None])], [Belief(np.array([weight]), noise[None])])
 
 
 def log_prior(model: Linear, scale: Scale, imagined: Imagined) -> float:

@@ -1,0 +1,44 @@
+"""Says so when a simulated or forecast autoregression runs away."""
+
+import warnings
+
+import numpy as np
+
+from statewise.emissions.linear.gaps import resting_level, spectral_radius
+from statewise.emissions.linear.model import Linear
+from statewise.errors import InputError
+
+_RUNAWAY = 10.0  # times that one stay multiplies a shock
+_FAR = 1e4  # times the furthest that levels, drift and noise could carry a series that does not feed on itself
+_STEEP = 1e3  # times that a variance grows over each half of a forecast
+_UNIT_ROOT = 1 + 1e-7  # a repeated root of exactly 1 is only found to about this
+
+
+def check_sample(model: Linear, states: np.ndarray, values: np.ndarray) -> None:
+    """Warn of `values` that diverge along the path `states`, and refuse them if they overflow."""
+    radii = spectral_radius(model.slopes)
+    if not (finite := np.isfinite(values).all(axis=1)).all():
+        raise InputError(f"the sample diverges, and overflows at row {finite.argmin() - model.lags}: {_why(radii)}")
+    firsts = np.flatnonzero(np.diff(states, prepend=-1))
+    growth = np.diff(firsts, append=len(states)) * np.log(np.maximum(radii, 1))[states[firsts]]
+    levels = np.array([resting_level(*state) for state in zip(model.slopes, model.intercepts, strict=True)])
+    reach = (np.abs(levels) + np.abs(model.intercepts) + np.sqrt(len(states) * model.variances)).max(axis=0)
+    if growth.max() > np.log(_RUNAWAY) or (np.abs(values).max(axis=0) > _FAR * reach).any():
+        warnings.warn(f"the sample diverges: {_why(radii)}", RuntimeWarning, stacklevel=2)
+
+
+def check_forecast(model: Linear, visited: np.ndarray, variance: np.ndarray) -> None:
+    """The same for a forecast's (steps, columns) `variance`; `visited` marks the states that it can reach."""
+    radii = spectral_radius(model.slopes) * visited
+    if not (finite := np.isfinite(variance).all(axis=1)).all():
+        raise InputError(f"the forecast diverges, and overflows at step {finite.argmin() + 1}: {_why(radii)}")
+    first, middle, last = variance[[0, len(variance) // 2, -1]]
+    past_a_random_walk = radii.max() > _UNIT_ROOT and (last > 2 * len(variance) * first).any()
+    if past_a_random_walk or ((last / _STEEP > middle) & (middle / _STEEP > first)).any():
+        warnings.warn(f"the forecast diverges: {_why(radii)}", RuntimeWarning, stacklevel=2)
+
+
+def _why(radii: np.ndarray) -> str:
+    if radii.max() < 1:
+        return "each state is stable alone, but switching between them is not; try fewer lags or a ridge prior"
+    return f"state number {radii.argmax()} has a root of size {radii.max():.6g}; fit with Autoregressive(stable=True)"
