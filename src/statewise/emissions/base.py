@@ -20,7 +20,7 @@ class Emission(Stored, BaseEstimator):
     `initial` and `sample`. The rest have defaults, which built-in emissions replace with compiled code.
     """
 
-    parameters: ClassVar[tuple[str, ...]] = ()  # the arguments that a fit learns; each has a first axis of states
+    parameters: tuple[str, ...] = ()  # the arguments that a fit learns; each has a first axis of states
     takes_symbols: ClassVar[bool] = False  # whether text is data, and nested lists are sequences
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
@@ -99,6 +99,11 @@ class Emission(Stored, BaseEstimator):
         own = {name: value for name, value in self.given().items() if name not in self.shared}
         return {name: value.reshape(len(value), -1) for name, value in own.items()}
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each state's mean and variance, (states, columns), or None. By default, the `profile`'s mean and deviation."""
+        profile = self.profile()
+        return (profile["mean"], profile["deviation"] ** 2) if {"mean", "deviation"} <= profile.keys() else None
+
     def adapted(self, data: Sequences) -> Self:
         """A copy whose settings that follow from training data, such as an alphabet, are filled in."""
         return self
@@ -122,12 +127,14 @@ class Emission(Stored, BaseEstimator):
         self.refuse_knowledge(rules)
         return {}
 
-    def refuse_knowledge(self, rules: Rules) -> None:
-        """Refuse the bounds and priors that only Gaussian noise can honour."""
-        for kind, source in (("bounds", rules.bounds), ("a prior", rules.prior)):
-            for name in ("means", "deviations"):
-                if getattr(source, name, None) is not None:
-                    raise InputError(f"{type(self).__name__} cannot take {kind} on {name}; Gaussian states can")
+    def refuse_knowledge(self, rules: Rules, *honoured: str) -> None:
+        """Refuse bounds on means and deviations, and whatever the prior says of emissions beyond the `honoured` names."""
+        bounded = [name for name in ("means", "deviations") if getattr(rules.bounds, name, None) is not None]
+        stated = rules.prior.emission_settings + ["towards"] * (rules.prior.towards is not None)
+        refused = [f"bounds on {name}" for name in bounded]
+        refused += [f"the prior's {name}" for name in stated if name not in honoured]
+        if refused:
+            raise InputError(f"{type(self).__name__} cannot honour {' or '.join(refused)}")
 
     def log_prior(self, rules: Rules) -> float:
         """The log prior of the parameters, up to a constant."""

@@ -60,7 +60,6 @@ class Poisson(ExponentialFamily):
         return rng.poisson(self.rates[states])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each state's mean and variance, (states, columns)."""
         return self.rates, self.rates
 
     def profile(self) -> dict[str, np.ndarray]:
@@ -104,7 +103,6 @@ class Bernoulli(ExponentialFamily):
         return rng.binomial(1, self.probabilities[states])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each state's mean and variance, (states, columns)."""
         return self.probabilities, self.probabilities * (1 - self.probabilities)
 
     def profile(self) -> dict[str, np.ndarray]:
@@ -164,10 +162,6 @@ class Gamma(ExponentialFamily):
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.maximum(rng.gamma(self.shapes[states], self.scales[states]), np.finfo(float).tiny)
-
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each state's mean and variance, (states, columns)."""
-        return self.shapes * self.scales, self.shapes * self.scales**2
 
     def profile(self) -> dict[str, np.ndarray]:
         return {"mean": self.shapes * self.scales, "deviation": np.sqrt(self.shapes) * self.scales}

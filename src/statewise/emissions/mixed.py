@@ -1,0 +1,265 @@
+"""Different emissions on different columns of one table."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.emissions.base import Emission, require_columns
+from statewise.emissions.categorical import Categorical
+from statewise.emissions.columns import column_keys, column_places, take_columns
+from statewise.emissions.families import Bernoulli
+from statewise.emissions.gaussian import Gaussian
+from statewise.engine import Evidence, Statistics, Workspace
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+
+_ARGUMENT = "Mixed's parts"
+
+
+def _joined(parts: Any) -> dict[str, Any]:
+    """The parts' dictionaries as one, with names such as "0.means"."""
+    return {f"{index}.{name}": value for index, part in enumerate(parts) for name, value in part.items()}
+
+
+def _part_of(joined: Mapping[str, Any], index: int) -> dict[str, Any]:
+    prefix = f"{index}."
+    return {name.removeprefix(prefix): value for name, value in joined.items() if name.startswith(prefix)}
+
+
+class _ProductEvidence(Evidence):
+    """The parts are independent given the state."""
+
+    def __init__(self, parts: list[Evidence]) -> None:
+        self.parts, self.states, self.skip = parts, parts[0].states, max(part.skip for part in parts)
+        self.width, self.cost = self.states + sum(part.width for part in parts), sum(part.cost for part in parts)
+
+    def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
+        spare = space.array("spare", *out.shape)
+        for index, part in enumerate(self.parts):
+            part.log_densities(rows, spare if index else out, space.part(index), fitting)
+            if index:
+                out += spare
+
+    def load(self, rows: np.ndarray, space: Workspace) -> None:
+        for index, part in enumerate(self.parts):
+            part.load(rows, space.part(index))
+
+    def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
+        spare, sums = space.array("spare", *weights.shape), [_part_of(statistics, i) for i in range(len(self.parts))]
+        for index, part in enumerate(self.parts):
+            spare[:] = weights  # a part may overwrite them
+            part.accumulate(rows, spare, space.part(index), sums[index])
+        statistics.update(_joined(sums))
+
+    def finish(self, statistics: Statistics) -> Statistics:
+        return _joined(part.finish(_part_of(statistics, index)) for index, part in enumerate(self.parts))
+
+
+@dataclass(eq=False, repr=False)
+class Mixed(Emission):
+    """An emission for each group of columns. Groups are independent given the state.
+
+    A fit gives the columns that `parts` leaves out an emission by their content: `Categorical` for each column of text,
+    `Bernoulli` for those of 0 and 1, and one `Gaussian` for all other numbers. A name in `frozen` holds in every part.
+
+    Args:
+        parts: a dictionary from a column's name or position, or a tuple of them, to an emission.
+        columns: the names of all the columns, for data that comes without them. A fit fills it in.
+    """
+
+    parts: Any = None
+    _: KW_ONLY
+    columns: Any = None
+
+    @property
+    def _emissions(self) -> list[Emission]:
+        parts = self.parts.values() if isinstance(self.parts, Mapping) else ()
+        return [part for part in parts if isinstance(part, Emission)]
+
+    def _with(self, emissions: Any) -> Self:
+        return super().replace(parts=dict(zip(self.parts, emissions, strict=True)))
+
+    def checked(self) -> Self:
+        parts = {} if self.parts is None else self.parts
+        if not isinstance(parts, Mapping) or len(parts) != len(self._emissions):
+            raise InputError(
+                "Mixed takes a dictionary from columns to emissions, such as {'calls': statewise.Poisson()}"
+            )
+        checked = {}
+        for key, part in parts.items():
+            keys = column_keys(f"each key of {_ARGUMENT}", key)
+            try:
+                checked[keys if isinstance(key, tuple | range) else keys[0]] = part = part.checked()
+            except InputError as error:
+                raise InputError(f"in Mixed's part for {key!r}: {error}") from None
+            if part.open_choices:
+                raise InputError(f"Mixed does not choose {part.open_choices[0]}: give it to the part for {key!r}")
+        if len(counts := {part.n_states for part in checked.values()} - {None}) > 1:
+            raise InputError(f"{_ARGUMENT} are for different numbers of states: {', '.join(map(str, counts))}")
+        return super().replace(parts=checked)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The names of all the parts' parameters."""
+        return tuple(dict.fromkeys(name for part in self._emissions for name in part.parameters))
+
+    def given(self) -> dict[str, Any]:
+        """The parts' parameters, under names such as "0.means", which `replace` takes too."""
+        return _joined(part.given() for part in self._emissions)
+
+    def replace(self, **changes: Any) -> Self:
+        changed = super().replace(**{name: value for name, value in changes.items() if "." not in name})
+        if not any("." in name for name in changes):
+            return changed
+        return changed._with(part.replace(**_part_of(changes, i)) for i, part in enumerate(changed._emissions))
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._emissions) and all(part.is_complete for part in self._emissions)
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return tuple(_joined(dict.fromkeys(part.shared) for part in self._emissions))
+
+    @property
+    def history(self) -> int:
+        return max((part.history for part in self._emissions), default=0)
+
+    def parameter_counts(self) -> dict[str, int]:
+        counts = [part.parameter_counts() for part in self._emissions]
+        return {name: sum(each.get(name, 0) for each in counts) for name in self.parameters}
+
+    def take_states(self, order: np.ndarray) -> Self:
+        return self._with(part.take_states(order) for part in self._emissions)
+
+    def _places(self, names: Any, width: int) -> list[list[int]]:
+        """Each part's columns, as positions."""
+        groups = [column_keys(_ARGUMENT, key) for key in self.parts]
+        places = iter(column_places(_ARGUMENT, sum(groups, ()), names, width))
+        return [[next(places) for _ in group] for group in groups]
+
+    def _own_places(self) -> list[list[int]]:
+        """`_places` without data. If nothing says where named columns lie, they are in the order of the parts."""
+        keys = [key for group in self.parts for key in column_keys(_ARGUMENT, group)]
+        return self._places(self.columns or [str(key) for key in keys], len(keys))
+
+    def _split(self, data: Sequences) -> Iterator[tuple[Emission, Sequences]]:
+        names, width = data.columns or self.columns, data.values.shape[1]
+        require_columns(data, None if names is None else len(names))
+        groups = self._places(names, width)
+        if spare := set(range(width)).difference(*groups):
+            raise InputError(
+                f"no part of Mixed takes the column {min(spare) if names is None else names[min(spare)]!r}"
+            )
+        for part, places in zip(self._emissions, groups, strict=True):
+            yield part, take_columns(data, places, names)
+
+    def adapted(self, data: Sequences) -> Self:
+        names, width = data.columns or self.columns, data.values.shape[1]
+        require_columns(data, None if names is None else len(names))
+        parts, flags, amounts = dict(self.parts), [], []
+        for place in sorted(set(range(width)).difference(*self._places(names, width))):
+            key, column = place if names is None else names[place], data.values[:, place]
+            if _holds_words(data, place):
+                parts[key] = Categorical()
+            elif place not in data.levels and (np.isnan(column) | (column == 0) | (column == 1)).all():
+                flags.append(key)
+            else:
+                amounts.append(key)
+        found = {tuple(keys): kind() for keys, kind in ((amounts, Gaussian), (flags, Bernoulli)) if keys}
+        whole = self.replace(parts=found | parts, columns=names)
+        return whole._with(part.adapted(shown) for part, shown in whole._split(data))
+
+    def encode(self, data: Sequences) -> list[Any]:
+        if (short := self.history + 1 - data.n_rows) > 0:  # idle slots read the first row that has all its lags
+            values = np.pad(data.values, [(0, short), (0, 0)], mode="edge")
+            data = Sequences.stacked(values, [*data.lengths, short], data.columns, data.levels)
+        return [part.encode(shown) for part, shown in self._split(data)]
+
+    def _own_rules(self, rules: Rules) -> list[Rules]:
+        names = rules.columns or self.columns
+        return [
+            replace(
+                rules,
+                frozen=rules.frozen | set(_part_of(dict.fromkeys(rules.frozen), index)),
+                columns=tuple(str(place) if names is None else names[place] for place in places),
+                anchor=_part_of(rules.anchor, index),
+                survey=_part_of(rules.survey, index),
+            )
+            for index, places in enumerate(self._own_places())
+        ]
+
+    def _ruled(self, rules: Rules) -> Iterator[tuple[int, tuple[Emission, Rules]]]:
+        return enumerate(zip(self._emissions, rules.once("parts", lambda: self._own_rules(rules)), strict=True))
+
+    def evidence(self, encoded: list[Any], rules: Rules | None = None) -> Evidence:
+        if rules is None:
+            return _ProductEvidence([part.evidence(own) for part, own in zip(self._emissions, encoded, strict=True)])
+        return _ProductEvidence([part.evidence(encoded[i], own) for i, (part, own) in self._ruled(rules)])
+
+    def anchor(self, head: Sequences) -> Statistics:
+        return _joined(part.anchor(shown) for part, shown in self._split(head))
+
+    def survey(self, encoded: list[Any], rules: Rules, n_jobs: int | None) -> Statistics:
+        self.refuse_knowledge(rules)
+        ruled = zip(self._emissions, encoded, self._own_rules(rules), strict=True)  # not kept: they lack the survey
+        return _joined(part.survey(own, own_rules, n_jobs) for part, own, own_rules in ruled)
+
+    def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
+        shown = [own for _, own in self._split(data)]
+        return self._with(part.initial(shown[i], states, own) for i, (part, own) in self._ruled(rules))
+
+    def seeded(
+        self, encoded: Any, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
+    ) -> Self:
+        return self._with(part.seeded(encoded[i], offsets, path, own, rng) for i, (part, own) in self._ruled(rules))
+
+    def maximise(self, statistics: Statistics, rules: Rules) -> Self:
+        return self._with(part.updated(_part_of(statistics, i), own) for i, (part, own) in self._ruled(rules))
+
+    def updated(self, statistics: Statistics, rules: Rules) -> Self:
+        """Each part has already kept what is frozen."""
+        return self.maximise(statistics, rules)
+
+    def log_prior(self, rules: Rules) -> float:
+        return sum(part.log_prior(own) for _, (part, own) in self._ruled(rules))
+
+    def _side_by_side(self, blocks: list[np.ndarray]) -> np.ndarray:
+        groups, has_text = self._own_places(), any(block.dtype.kind in "OU" for block in blocks)
+        table = np.empty((len(blocks[0]), sum(map(len, groups))), object if has_text else float)
+        for places, block in zip(groups, blocks, strict=True):
+            table[:, places] = block.reshape(len(block), -1)
+        return table
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.sample_given(states, rng, None)
+
+    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Any) -> np.ndarray:
+        return self._side_by_side([part.sample_given(states, rng, inputs) for part in self._emissions])
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each state's mean and variance, (states, columns); NaN in a column that has none, such as symbols."""
+        blank = np.full((2, self.n_states or 0, 1), np.nan)
+        found = [None if part.history else part.moments() for part in self._emissions]
+        means, variances = zip(*(blank if each is None else each for each in found), strict=True)
+        return self._side_by_side(list(means)), self._side_by_side(list(variances))
+
+    def profile(self) -> dict[str, np.ndarray]:
+        profile = {}
+        for group, part in self.parts.items():
+            keys = column_keys(_ARGUMENT, group)
+            for name, value in part.profile().items():
+                if value.shape[1] == len(keys):
+                    profile |= {f"{key}: {name}": value[:, [index]] for index, key in enumerate(keys)}
+                else:
+                    profile[f"{', '.join(map(str, keys))}: {name}"] = value
+        return profile
+
+
+def _holds_words(data: Sequences, place: int) -> bool:
+    """Whether a column is text, and not mostly numbers with a typo among them, which `Gaussian` goes on to name."""
+    words = [str(word).strip().lstrip("+-.")[:1].isdigit() for word in data.levels.get(place, ())]
+    return bool(words) and 2 * sum(words) < len(words)

@@ -1,0 +1,195 @@
+"""States in which some columns are a linear function of the others."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from statewise.data import Sequences, as_sequences
+from statewise.emissions.base import require_columns
+from statewise.emissions.columns import column_keys, column_places, take_columns
+from statewise.emissions.linear import fit, scale
+from statewise.emissions.linear.emission import LinearEmission
+from statewise.emissions.linear.evidence import JointEvidence
+from statewise.emissions.linear.gaps import resting_level
+from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
+from statewise.engine import Evidence, Statistics, Workspace
+from statewise.engine.kernels import gaussian, simulate
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+from statewise.knowledge.given import Shapes, whole_number
+from statewise.limits import check_limit
+
+
+class _ConditionalEvidence(JointEvidence):
+    """Inputs have no model to fill their gaps from, so a row that lacks a predictor counts as having no target."""
+
+    def load(self, rows: np.ndarray, space: Workspace) -> None:
+        design = space.array("design", len(rows), self.size, WIDTH)
+        space.marks["design"], space.marks["doubt"] = design, None
+        if not self._gather(self._values, rows, self.centre, design):
+            doubt = space.marks["doubt"] = space.array("doubt", *design.shape)
+            if not gaussian.mark_missing(design, doubt):
+                self.data.require_finite()
+            np.maximum(doubt, doubt[:, : self.predictors].max(axis=1, keepdims=True), out=doubt)
+
+
+@dataclass(eq=False, repr=False)
+class Regression(LinearEmission):
+    """In each state, the targets are a linear function of the input columns, plus Gaussian noise.
+
+    The targets are all the other columns. A row with a missing input or lag carries no evidence.
+
+    Args:
+        inputs: the names or positions of the input columns.
+        lags: how many earlier rows, of inputs and of targets, are predictors too.
+        covariance, covariances, min_variance: the noise of the targets, as for `Gaussian`.
+        intercepts: (states, targets).
+        coefficients: (states, targets, inputs).
+        lag_coefficients: (states, lags, targets, inputs + targets), lag 1 first.
+        columns: the names of all the columns, for data that comes without them. A fit fills it in.
+    """
+
+    inputs: Any = None
+    lags: Any = None
+    covariance: str = "full"
+    _: KW_ONLY
+    intercepts: Any = None
+    coefficients: Any = None
+    lag_coefficients: Any = None
+    covariances: Any = None
+    min_variance: Any = None
+    columns: Any = None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
+        """`lag_coefficients` is one only if there are lags."""
+        return ("intercepts", "coefficients", "covariances") + ("lag_coefficients",) * bool(self.lags)
+
+    def checked(self) -> Self:
+        inputs = column_keys("Regression's inputs", self.inputs)
+        shapes = Shapes(inputs=len(inputs), lags=None if self.lags is None else whole_number("lags", self.lags, 0))
+        intercepts = shapes.check("intercepts", self.intercepts, "states", "columns")
+        coefficients = shapes.check("coefficients", self.coefficients, "states", "columns", "inputs")
+        covariances = checked_covariances(shapes, self.covariances, self.covariance, "states")
+        lagged = shapes.check(
+            "lag_coefficients", self.lag_coefficients, "states", "lags", "columns", "inputs + targets"
+        )
+        if lagged is not None and lagged.shape[3] != len(inputs) + lagged.shape[2]:
+            raise InputError(
+                f"lag_coefficients has the shape {lagged.shape}, but its last axis must be inputs + targets"
+            )
+        check_limit("lags", lags := shapes.sizes.get("lags", 0))
+        values = {"intercepts": intercepts, "coefficients": coefficients, "lag_coefficients": lagged}
+        return self.replace(inputs=inputs, lags=lags, covariances=covariances, **values)
+
+    @property
+    def history(self) -> int:
+        return int(self.lags or 0)
+
+    def count_columns(self) -> int | None:
+        known = [value.shape[1] for value in (self.intercepts, self.coefficients) if value is not None]
+        known += [] if self.lag_coefficients is None else [self.lag_coefficients.shape[2]]
+        known += [] if self.covariances is None or self.covariance == "spherical" else [self.covariances.shape[-1]]
+        return len(self.inputs) + int(known[0]) if known else None
+
+    def count_predictors(self, columns: int) -> int:
+        return self.history * columns + len(self.inputs)
+
+    def _order(self, names: Any, width: int) -> list[int]:
+        """The positions of the inputs, then of the targets."""
+        inputs = column_places("Regression's inputs", self.inputs, names, width)
+        if len(inputs) == width:
+            raise InputError("every column of X is one of Regression's inputs, which leaves no target")
+        return inputs + [place for place in range(width) if place not in inputs]
+
+    def adapted(self, data: Sequences) -> Self:
+        return self.replace(columns=data.columns or self.columns)
+
+    def encode(self, data: Sequences) -> Sequences:
+        """The inputs first."""
+        data, names, width = super().encode(data), data.columns or self.columns, data.values.shape[1]
+        require_columns(data, None if names is None else len(names))
+        order = self._order(names, width)
+        return data if order == list(range(width)) else take_columns(data, order, names)
+
+    def anchor(self, head: Sequences) -> Statistics:
+        return super().anchor(self.encode(head))
+
+    def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
+        def inputs_first() -> Rules:
+            order = self._order(names := rules.columns or self.columns, len(rules.anchor["centre"]))
+            return replace(rules, columns=tuple(str(place) if names is None else names[place] for place in order))
+
+        return super().scale_and_floor(rules.once("inputs first", inputs_first))
+
+    def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
+        self.refuse_knowledge(rules)
+        return super().survey(encoded, rules, n_jobs)
+
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
+        centre = np.zeros(encoded.values.shape[1]) if rules is None else rules.anchor["centre"]
+        return _ConditionalEvidence(self.linear(), encoded, centre)
+
+    def linear(self) -> Linear:
+        states, targets = self.intercepts.shape
+        slopes = self.coefficients
+        if self.lags:
+            lagged = self.lag_coefficients[:, ::-1].transpose(0, 2, 1, 3).reshape(states, targets, -1)
+            slopes = np.concatenate([lagged, slopes], axis=2)
+        covariances = expand_covariances(self.covariances, self.covariance, states, targets)
+        return Linear(slopes, self.intercepts, covariances, self.covariance, self.history)
+
+    def from_linear(self, model: Linear) -> Self:
+        (states, targets), inputs = model.intercepts.shape, len(self.inputs)
+        lagged = model.slopes[:, :, :-inputs].reshape(states, targets, model.lags, inputs + targets)
+        return self.replace(
+            intercepts=model.intercepts,
+            coefficients=model.slopes[:, :, -inputs:].copy(),
+            lag_coefficients=lagged.transpose(0, 2, 1, 3)[:, ::-1].copy() if model.lags else None,
+            covariances=compact_covariances(model, states),
+        )
+
+    def freedom(self, model: Linear, rules: Rules) -> fit.Freedom:
+        free = np.full(model.slopes.shape[::2], "lag_coefficients" not in rules.frozen)
+        free[:, -len(self.inputs) :] = "coefficients" not in rules.frozen
+        return replace(super().freedom(model, rules), slopes=free)
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.sample_given(states, rng, None)
+
+    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Any) -> np.ndarray:
+        """Whole rows, the inputs among them; if nothing says where they lie, they come first."""
+        model, given = self.linear(), self._input_values(inputs, len(states))
+        count, targets = given.shape[1], model.slopes.shape[1]
+        width, lagged = count + targets, model.slopes.shape[2] - count
+        weights = np.zeros((len(model.slopes), width, lagged + width + 1))  # the inputs pass through as if noise
+        weights[:, :count, lagged : lagged + count] = np.eye(count)
+        weights[:, count:] = np.dstack([model.slopes, np.linalg.cholesky(model.matrices), model.intercepts])
+        values = np.empty((model.lags + len(states), width))
+        if model.lags:
+            first = weights[states[0]]
+            values[: model.lags] = resting_level(
+                first[:, :lagged], first[:, lagged : lagged + count] @ given[0] + first[:, -1]
+            )
+        noise = np.hstack([given, rng.standard_normal((len(states), targets))])
+        simulate.run_linear(weights, states.astype(np.int64), noise, values.reshape(-1))
+        if self.columns is None and any(isinstance(key, str) for key in self.inputs):
+            return values[model.lags :]
+        return values[model.lags :].take(np.argsort(self._order(self.columns, width)), axis=1)
+
+    def _input_values(self, inputs: Any, rows: int) -> np.ndarray:
+        if inputs is None:
+            raise InputError(f"Regression needs inputs= to sample: a row of {list(self.inputs)} for each step")
+        data = as_sequences(inputs, columns=self.inputs if all(isinstance(key, str) for key in self.inputs) else None)
+        data.require_numbers()
+        if data.values.shape != (rows, len(self.inputs)) or not np.isfinite(data.values).all():
+            raise InputError(
+                f"inputs must be {rows:,} rows of {len(self.inputs)} finite numbers, for {list(self.inputs)}"
+            )
+        return data.values
+
+    def profile(self) -> dict[str, np.ndarray]:
+        slopes = {f"slope on {key}": self.coefficients[:, :, index] for index, key in enumerate(self.inputs)}
+        return {"intercept": self.intercepts, **slopes, "noise": np.sqrt(self.linear().variances)}

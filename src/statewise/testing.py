@@ -1,0 +1,209 @@
+"""The conformance suite for emissions. The built-in ones pass it, and so should yours."""
+
+import copy
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from statewise.data import Sequences, as_sequences
+from statewise.emissions import Emission
+from statewise.engine import Statistics, add_statistics, log_densities, tally
+from statewise.hmm import HMM
+from statewise.hmm.fitting import training_for
+from statewise.learn.problem import pose
+from statewise.storage import load
+
+__all__ = ["check_emission"]
+
+_ERRORS_ALLOWED = 5.0  # standard errors: a sound emission fails about once in a million checks
+_ROUNDING = 1e-8
+
+
+def check_emission(emission: Emission, *, rows: int = 2000, inputs: Any = None, random_state: int = 0) -> None:
+    """Raise an `AssertionError` that names each part of the contract which the emission breaks.
+
+    Give it every parameter, for at least two states that differ yet overlap; the checks run on its own samples. An error
+    in the density that is the same for every state cannot be seen.
+
+    Args:
+        emission: the one to check.
+        rows: how many rows to simulate.
+        inputs: `rows` rows of input columns, if the emission needs them to sample.
+        random_state: seeds the simulation.
+    """
+    checked = emission.checked()
+    _require(checked.is_complete and (checked.n_states or 0) > 1, "give every parameter, for at least two states")
+    trial, failures = _Trial(checked, rows, inputs, random_state), []
+    for check in _CHECKS:
+        try:
+            check(trial)
+            _require(_same(trial.emission.given(), trial.before), "the parameters changed in place; use self.replace")
+        except Exception as error:  # whatever a broken emission raises belongs in the list
+            reason = str(error) if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
+            failures.append(f"- {check.__name__.strip('_').replace('_', ' ')}: {reason}")
+            trial.emission = checked.replace(**copy.deepcopy(trial.before))
+    _require(not failures, "\n".join([f"{type(emission).__name__} breaks the contract:", *failures]))
+
+
+class _Trial:
+    """An emission, and rows that it drew for independent, equally likely states."""
+
+    def __init__(self, emission: Emission, rows: int, inputs: Any, seed: int) -> None:
+        self.before = copy.deepcopy(emission.given())
+        self.emission = emission.replace(**copy.deepcopy(self.before))
+        self.states, self.inputs, self.seed = emission.n_states or 0, inputs, seed
+        self.path = np.random.default_rng(seed).integers(self.states, size=rows)
+        self.x = self.sample()
+        _require(len(self.x) == rows, f"sample gave {len(self.x)} rows for a path of {rows}")
+        self.data = as_sequences(self.x)
+
+    def sample(self) -> np.ndarray:
+        return np.asarray(self.emission.sample_given(self.path, np.random.default_rng(self.seed + 1), self.inputs))
+
+    def densities(self, emission: Emission | None = None, data: Sequences | None = None) -> np.ndarray:
+        emission, data = emission or self.emission, data or self.data
+        return log_densities(emission.evidence(emission.encode(data)), data.offsets)
+
+    def model(self, **options: Any) -> HMM:
+        even = np.full(self.states, 1 / self.states)
+        return HMM(emission=self.emission, start=even, transitions=(even + np.eye(self.states)) / 2, **options)
+
+    def with_gaps(self) -> Sequences:
+        """Every seventh row is missing."""
+        values = self.data.values.copy()
+        values[3::7] = np.nan
+        return Sequences.stacked(values, levels=self.data.levels)
+
+    def problem(self) -> Any:
+        training = training_for(self.model(prior=None), self.data, None, None)
+        return pose(training.request, training.data, None)
+
+
+def _require(holds: Any, message: str) -> None:
+    if not holds:
+        raise AssertionError(message)
+
+
+def _close(found: Any, expected: Any) -> bool:
+    return np.shape(found) == np.shape(expected) and np.allclose(found, expected, rtol=_ROUNDING, atol=_ROUNDING)
+
+
+def _same(found: dict[str, Any], expected: dict[str, Any], agree: Callable[..., bool] = np.array_equal) -> bool:
+    return found.keys() == expected.keys() and all(agree(found[name], expected[name]) for name in found)
+
+
+def _seeded_samples(trial: _Trial) -> None:
+    _require(np.array_equal(trial.sample(), trial.x), "sample must draw from the generator that it is given")
+
+
+def _densities_match_samples(trial: _Trial) -> None:
+    """If they do, Bayes' rule is calibrated: its errors have mean zero, however sure it was."""
+    densities, path = trial.densities()[trial.emission.history :], trial.path[trial.emission.history :]
+    _require(np.isfinite(densities[np.arange(len(path)), path]).all(), "a state's own sample has a density of 0")
+    beliefs = softmax(densities, axis=1)
+    _require(np.ptp(beliefs) > _ROUNDING, "every state gives the same density")
+    for weights in (1.0, beliefs - 1 / trial.states):
+        error = (weights * (np.eye(trial.states)[path] - beliefs)).sum(axis=0)
+        spread = np.sqrt((weights**2 * beliefs * (1 - beliefs)).sum(axis=0) + 1)  # the 1 allows for rare events
+        worst = np.abs(error / spread).max()
+        _require(worst < _ERRORS_ALLOWED, f"log_density and sample disagree by {worst:.0f} standard errors")
+
+
+def _rows_stand_alone(trial: _Trial) -> None:
+    history, whole = trial.emission.history, trial.densities()
+    for begin, size in ((0, len(whole) // 3), (len(whole) // 2, history + 1)):
+        part = Sequences.stacked(trial.data.values[begin : begin + size], levels=trial.data.levels)
+        found = trial.densities(data=part)[history:]
+        _require(
+            _close(found, whole[begin + history : begin + size]), "a row's density depends on the rest of its block"
+        )
+
+
+def _missing_rows(trial: _Trial) -> None:
+    densities = trial.densities(data=trial.with_gaps())
+    _require(np.allclose(densities[3::7], 0.0), "a missing row must carry no evidence")
+    _require(np.isfinite(trial.model().score(trial.with_gaps())), "data with missing rows has no finite score")
+
+
+def _statistics_add_up(trial: _Trial) -> None:
+    problem, weights = trial.problem(), np.eye(trial.states)
+    evidence = trial.emission.evidence(problem.batch.encoded, problem.rules)
+    whole = tally(evidence, trial.data.offsets, trial.path, weights)
+    early, shared = np.arange(len(trial.path)) < len(trial.path) // 3, Statistics()
+    for rows, share in ((early, 1.0), (~early, 0.25), (~early, 0.75)):
+        add_statistics(shared, tally(evidence, trial.data.offsets, np.where(rows, trial.path, -1), share * weights))
+    _require(_same(shared, whole, _close), "statistics must be sums over rows, in proportion to the weights")
+    trial.emission.updated(whole, problem.rules)  # which must leave the emission itself alone
+
+
+def _learning_from_labels(trial: _Trial) -> None:
+    """A maximum of the likelihood is at least as likely as the truth."""
+    problem, rows = trial.problem(), np.arange(len(trial.path))
+    encoded, rules, offsets = problem.batch.encoded, problem.rules, trial.data.offsets
+    fitted = trial.emission.initial(trial.data, trial.states, rules).checked()
+    _require(
+        fitted.is_complete and fitted.n_states == trial.states, "initial must give every parameter for every state"
+    )
+    learned = trial.emission.parameter_counts()
+    fitted = fitted.replace(**{key: value for key, value in trial.before.items() if key.split(".")[-1] not in learned})
+    fitted = fitted.seeded(encoded, offsets, trial.path, rules, np.random.default_rng(trial.seed))
+    for _ in range(20):
+        fitted = fitted.updated(
+            tally(fitted.evidence(encoded, rules), offsets, trial.path, np.eye(trial.states)), rules
+        )
+    found, true = (
+        log_densities(each.evidence(encoded, rules), offsets)[rows, trial.path].sum()
+        for each in (fitted.checked(), trial.emission)
+    )
+    slack = _ERRORS_ALLOWED + np.sqrt(len(rows)) / 4  # for an emission that takes many small steps, or keeps a floor
+    _require(found > true - slack, f"maximise ends {true - found:,.1f} nats below the true parameters")
+
+
+def _steps_climb(trial: _Trial) -> None:
+    for prior in (None, "weak"):
+        history = np.array(trial.model(prior=prior, max_iter=6, tol=0).fit(trial.data).history_)
+        fall = -np.diff(history).min()
+        _require(
+            fall < _ROUNDING * (1 + np.abs(history).max()), f"with prior={prior!r}, a step of EM lost {fall:.3g} nats"
+        )
+
+
+def _frozen_parameters(trial: _Trial) -> None:
+    for name in trial.emission.parameters:
+        fitted = trial.model(frozen=name, max_iter=2).fit(trial.data).emission_.given()
+        kept = (np.array_equal(value, trial.before[key]) for key, value in fitted.items() if key.split(".")[-1] == name)
+        _require(all(kept), f"{name} changed although it was frozen")
+
+
+def _reordering_states(trial: _Trial) -> None:
+    order = np.roll(np.arange(trial.states), 1)
+    found = trial.densities(trial.emission.take_states(order))
+    _require(_close(found, trial.densities()[:, order]), "a parameter has no first axis of states; list it in shared")
+    _require(
+        all(len(value) == trial.states for value in trial.emission.profile().values()), "profile needs a row a state"
+    )
+
+
+def _saving(trial: _Trial) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        trial.model().save(path := Path(folder) / "model.json")
+        loaded: Any = load(path)
+    _require(_close(trial.densities(loaded.emission_), trial.densities()), "a loaded model gives other densities")
+
+
+_CHECKS = (
+    _seeded_samples,
+    _densities_match_samples,
+    _rows_stand_alone,
+    _missing_rows,
+    _statistics_add_up,
+    _learning_from_labels,
+    _steps_climb,
+    _frozen_parameters,
+    _reordering_states,
+    _saving,
+)
