@@ -1,6 +1,6 @@
 """`statewise decode`."""
 
-from statewise.cli.options import Files, ModelFile, Output, Reading
+from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.modelling import Threads, checked_threads
 from statewise.cli.options.output import Part
 from statewise.errors import InputError
@@ -17,8 +17,8 @@ def run(
     probabilities: bool = False,
     filter: bool = False,
     threads: Threads = None,
-    reading: Reading,
-    output: Output,
+    reading: Reading = READING,
+    output: Output = OUTPUT,
 ) -> None:
     """Give each row its most likely state under a saved model.
 

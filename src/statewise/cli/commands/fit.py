@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from statewise.cli.messages import note
-from statewise.cli.options import Files, Modelling, Reading
+from statewise.cli.options import MODELLING, READING, Files, Modelling, Reading
 from statewise.cli.options.output import model_destination, show
 
 EXAMPLES = ("examples/pump.csv --states 4 -o pump.json", "runs/ --labels activity --lags 1 -o model.json")
@@ -17,8 +17,8 @@ def run(
     /,
     *,
     output: Annotated[str, Parameter(name=["--output", "-o"], metavar="MODEL")],
-    modelling: Modelling,
-    reading: Reading,
+    modelling: Modelling = MODELLING,
+    reading: Reading = READING,
 ) -> None:
     """Fit a model and save it.
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from statewise.cli.messages import note
-from statewise.cli.options import ModelFile, Output
+from statewise.cli.options import OUTPUT, ModelFile, Output
 from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
 
@@ -18,7 +18,7 @@ def run(
     *,
     rows: Annotated[int, Parameter(name=["--rows", "-n"])] = 100,
     seed: int = 0,
-    output: Output,
+    output: Output = OUTPUT,
 ) -> None:
     """Simulate a sequence, and its states, from a saved model.
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from statewise.cli.options import Files, ModelFile, Output, Reading
+from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.modelling import Threads, checked_threads
 from statewise.cli.options.output import Part
 
@@ -16,8 +16,8 @@ def run(
     *,
     per: Literal["all", "sequence", "row"] = "all",
     threads: Threads = None,
-    reading: Reading,
-    output: Output,
+    reading: Reading = READING,
+    output: Output = OUTPUT,
 ) -> None:
     """Say how likely data is under a saved model, as a natural log.
 

@@ -1,6 +1,6 @@
 """`statewise segment`."""
 
-from statewise.cli.options import Files, Modelling, Output, Reading
+from statewise.cli.options import MODELLING, OUTPUT, READING, Files, Modelling, Output, Reading
 from statewise.cli.options.output import model_destination
 
 EXAMPLES = ("examples/pump.csv", "log.parquet --by unit --states 4 --lags 2 -o segments.csv")
@@ -11,9 +11,9 @@ def run(
     /,
     *,
     save: str | None = None,
-    modelling: Modelling,
-    reading: Reading,
-    output: Output,
+    modelling: Modelling = MODELLING,
+    reading: Reading = READING,
+    output: Output = OUTPUT,
 ) -> None:
     """Find the states in a log, describe them, and list its segments.
 

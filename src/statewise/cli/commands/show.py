@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from statewise.cli.options import ModelFile, Output, Reading
+from statewise.cli.options import OUTPUT, READING, ModelFile, Output, Reading
 from statewise.cli.options.reading import load_model
 
 EXAMPLES = ("pump.json", "pump.json today.csv --format json")
@@ -14,8 +14,8 @@ def run(
     model: ModelFile,
     /,
     *files: Annotated[str, Parameter(help="Data to check the model against.")],
-    reading: Reading,
-    output: Output,
+    reading: Reading = READING,
+    output: Output = OUTPUT,
 ) -> None:
     """Describe a saved model, and say what to doubt."""
     destination = output.beside(model, *files)

@@ -4,4 +4,6 @@ from statewise.cli.options.modelling import Modelling
 from statewise.cli.options.output import Output
 from statewise.cli.options.reading import Files, ModelFile, Reading
 
-__all__ = ["Files", "ModelFile", "Modelling", "Output", "Reading"]
+MODELLING, OUTPUT, READING = Modelling(), Output(), Reading()  # each group with no flag given
+
+__all__ = ["MODELLING", "OUTPUT", "READING", "Files", "ModelFile", "Modelling", "Output", "Reading"]
