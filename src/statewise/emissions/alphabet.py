@@ -60,7 +60,7 @@ class Alphabet:
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        symbols = self.symbols.tolist()
+        symbols: Any = self.symbols.tolist()
         return dict(zip(symbols if self.width == 1 else map(tuple, symbols), range(self.size), strict=True))
 
     @cached_property
@@ -142,7 +142,9 @@ def _read(values: np.ndarray, words: np.ndarray | None) -> list[Any]:
     if words is None:
         return [None if x != x else int(x) if x.is_integer() and abs(x) <= 2**53 else x for x in values.tolist()]
     missing = np.isnan(values)
-    return list(np.where(missing, None, words[np.where(missing, 0, values).astype(np.intp)]).tolist())
+    read = words[np.where(missing, 0, values).astype(np.intp)].astype(object)
+    read[missing] = None
+    return list(read.tolist())
 
 
 def _cells(symbol: Any) -> tuple[Any, ...]:

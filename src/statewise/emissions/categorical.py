@@ -111,7 +111,7 @@ class Categorical(Emission):
         if self.previous not in (True, False) or (self.previous and self.unseen == "spelling"):
             raise InputError("previous must be True or False, and cannot go with unseen='spelling'")
         alphabet = None if self.symbols is None else self._alphabet
-        shapes = Shapes(symbols=alphabet and alphabet.size)
+        shapes = Shapes(symbols=None if alphabet is None else alphabet.size)
         probabilities = shapes.check("probabilities", self.probabilities, "states", *["symbols"] * (1 + self.history))
         if probabilities is not None:
             require_distributions("probabilities", probabilities)
@@ -130,7 +130,7 @@ class Categorical(Emission):
     def _check_restored(self) -> None:
         checked = self.checked()
         if isinstance(self.symbols, np.ndarray):  # keep the alphabet, which is slow to check again on every call
-            vars(self).update(symbols=checked.symbols, _kept=checked._alphabet)
+            self.symbols, self._kept = checked.symbols, checked._alphabet
 
     def adapted(self, data: Sequences) -> Self:
         return self if self.symbols is not None else self._with(Alphabet.of(data))

@@ -248,7 +248,7 @@ class Mixed(Emission):
         return self._side_by_side(list(means)), self._side_by_side(list(variances))
 
     def profile(self) -> dict[str, np.ndarray]:
-        profile = {}
+        profile: dict[str, np.ndarray] = {}
         for group, part in self.parts.items():
             keys = column_keys(_ARGUMENT, group)
             for name, value in part.profile().items():
