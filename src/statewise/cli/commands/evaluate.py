@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import statewise
 from statewise.cli.messages import note
-from statewise.cli.options import READING, OUTPUT, READING, Output, Reading
+from statewise.cli.options import OUTPUT, READING, Output, Reading
 from statewise.cli.options.lists import items
 from statewise.cli.options.modelling import as_typed
 from statewise.cli.options.output import Part
@@ -92,7 +92,7 @@ def _decoded(paths: list[str], reading: Reading) -> tuple[Sequences, Any, list[A
     return modelled, modelled.align(model.predict(data)), [] if numbered else model.states_
 
 
-def _given(paths: list[str], reading: Reading = READING, column: str) -> tuple[Sequences, Any, list[Any]]:
+def _given(paths: list[str], reading: Reading, column: str) -> tuple[Sequences, Any, list[Any]]:
     import numpy as np
 
     data = replace(reading, columns=()).read(paths, [column])
