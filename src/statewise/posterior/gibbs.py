@@ -1,0 +1,89 @@
+"""One chain of the blocked Gibbs sampler: the path, the missing cells, then the parameters."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.engine import Labels, Statistics
+from statewise.knowledge import Rules
+from statewise.knowledge.prior import as_prior
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.em import Stopping
+from statewise.learn.problem import Request, pose
+from statewise.posterior.conjugates import Conjugate, LinearConjugate, conjugate_for
+from statewise.posterior.dirichlet import ChainPrior, count_moves
+from statewise.posterior.gaps import Gaps
+from statewise.posterior.kernels import fill_uniforms
+
+
+class Target(NamedTuple):
+    """A posterior to draw from. All chains share it."""
+
+    batch: Batch
+    parameters: Parameters  # where chains start from, and the values of what is frozen
+    rules: Rules
+    chain_prior: Any  # has `draw(chain, counts, rng)`
+    conjugate: Conjugate
+    gaps: Gaps | None
+
+
+def target_for(model: Any, emission: Any, states: list[Any], data: Sequences, labels: Labels | None = None) -> Target:
+    """The posterior of a model's parameters. What its prior leaves out is weak, since a flat prior has no draws."""
+    prior, chain = replace(as_prior(model.prior), weak=True), model._chain_arguments()
+    request = Request(
+        states, True, chain, emission, prior, model._frozen(), Stopping(0), stays=model.stays, n_jobs=model.n_jobs
+    )
+    problem = pose(request, data, labels)
+    parameters = Parameters(vars(model).get("chain_", problem.neutral.chain), problem.neutral.emission)
+    conjugate, gaps = conjugate_for(parameters.emission, problem.rules), None
+    if isinstance(conjugate, LinearConjugate):
+        data.require_finite()
+        if not conjugate.prior.model.is_independent and np.isnan(data.values).any():
+            gaps = Gaps(data, emission.history, conjugate.prior.freedom.scale)
+    return Target(
+        problem.batch, parameters, problem.rules, ChainPrior(parameters.chain, problem.rules), conjugate, gaps
+    )
+
+
+class Gibbs:
+    """A chain's state. `score` is the log-likelihood of the parameters that `path` was drawn with.
+
+    Paths are drawn with missing cells integrated out, except where they serve as lags: then the last draw stands in.
+    """
+
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self.target, self.rng, self.parameters = target, rng, target.parameters
+        self.batch, self.chain_prior = target.batch.fork(), target.chain_prior
+        self.completed, self._uniforms = self.batch.encoded, np.empty(self.batch.rows)
+
+    def sweep(self) -> None:
+        """Draw everything once. The parameters then belong with `path`."""
+        self.draw_path()
+        self.draw_parameters(*self.statistics(self.path))
+
+    def draw_path(self) -> None:
+        """Draw the path, then the missing cells."""
+        fill_uniforms(self.rng.integers(2**64, dtype=np.uint64), self._uniforms.view(np.uint64), self._uniforms)
+        scores, self.path = self.batch.path(self.parameters, self._uniforms)
+        self.score = float(scores.sum())
+        if (gaps := self.target.gaps) is not None:
+            emission: Any = self.parameters.emission
+            self.completed = gaps.filled(emission.linear(), self.path, self.rng)
+            if emission.history:
+                self.batch.encoded = self.completed
+
+    def statistics(self, path: np.ndarray) -> tuple[Statistics, Statistics]:
+        """A path's counts for the chain, and its sums for the emission."""
+        conjugate, gaps = self.target.conjugate, self.target.gaps
+        counts = count_moves(path, self.batch.data.offsets, conjugate.states)
+        if gaps is None or not gaps.idle.any():
+            return counts, conjugate.statistics(self.batch, self.completed, path)
+        return counts, conjugate.statistics(self.batch, self.completed, np.where(gaps.idle, -1, path))
+
+    def draw_parameters(self, counts: Statistics, sums: Statistics) -> None:
+        """Draw the chain and the emission."""
+        self.parameters = Parameters(
+            self.chain_prior.draw(self.parameters.chain, counts, self.rng), self.target.conjugate.draw(sums, self.rng)
+        )

@@ -1,0 +1,158 @@
+"""`StickyHDP`: the number of states as something to infer."""
+
+from __future__ import annotations
+
+import copy
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from statewise.emissions import Autoregressive, Gaussian
+from statewise.errors import InputError
+from statewise.hmm import HMM
+from statewise.hmm.base import UnfittedError
+from statewise.hmm.fitting import training_for
+from statewise.knowledge import Prior
+from statewise.knowledge.given import whole_number
+from statewise.learn.batch import Parameters
+from statewise.learn.labels import state_names
+from statewise.learn.problem import Progress
+from statewise.posterior.chains import Schedule
+from statewise.posterior.conjugates import require_conjugate
+from statewise.posterior.gibbs import Target, target_for
+from statewise.posterior.jumps import warm_up
+from statewise.storage import Stored
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_HYPERPARAMETERS = ("stickiness", "concentration", "diversity")
+
+
+class _Draw(NamedTuple):
+    score: float
+    parameters: Parameters
+    moves: np.ndarray  # the Dirichlet prior of the transitions
+    used: np.ndarray
+
+
+class StickyHDP(Stored, BaseEstimator):
+    """Infers how many states there are, with a sticky hierarchical Dirichlet process over at most `max_states`.
+
+    Args:
+        emission: `Gaussian()`, the default, or `Autoregressive()`, without parameters.
+        min_share: a state is in use in a draw if it holds more than this share of the rows.
+        draws, warmup, chains: the sweeps that each chain keeps, those that it makes first, and how many chains.
+        prepare, random_state, n_jobs: as for `HMM`.
+
+    Attributes:
+        n_states_: the most probable number of states in use.
+        counts_: a table of each number of `states` and its `probability`.
+        occupancy_: (chains, draws, max_states) shares of the rows, largest first.
+        hyperparameters_: (chains, draws) of "stickiness", "concentration" and "diversity".
+        model_: an ordinary fitted `HMM` with `n_states_` states.
+    """
+
+    def __init__(
+        self,
+        emission: Any = None,
+        max_states: int = 15,
+        *,
+        min_share: float = 0.01,
+        draws: int = 300,
+        warmup: int = 600,
+        chains: int = 4,
+        prepare: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.emission = emission
+        self.max_states = max_states
+        self.min_share = min_share
+        self.draws = draws
+        self.warmup = warmup
+        self.chains = chains
+        self.prepare = prepare
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, *, lengths: Any = None, progress: Progress | None = None) -> Self:
+        """Draw from the posterior. `progress` is as for `HMM.fit`."""
+        schedule = Schedule(self.draws, self.warmup, self.chains, self.random_state, progress)
+        states, plain = state_names(whole_number("max_states", self.max_states, 2)), self._plain(y)
+        training = training_for(plain, X, None, lengths)
+        emission = training.request.emission
+        if emission.open_choices:
+            chosen = copy.copy(plain).fit(X, lengths=lengths, progress=progress).emission_
+            emission = emission.replace(lags=chosen.history)
+        target = target_for(plain, emission, states, training.data)
+
+        occupancy = np.empty((schedule.chains, schedule.draws, len(states)))
+        hyperparameters = {name: np.empty(occupancy.shape[:2]) for name in _HYPERPARAMETERS}
+
+        def run_chain(index: int, rng: np.random.Generator) -> dict[int, _Draw]:
+            gibbs, best = warm_up(target, schedule, rng), dict[int, _Draw]()
+            for draw in range(schedule.draws):
+                parameters = gibbs.parameters
+                gibbs.sweep()
+                shares = np.bincount(gibbs.path, minlength=len(states)) / len(gibbs.path)
+                used = np.flatnonzero((shares > self.min_share) | (shares == shares.max()))
+                if len(used) not in best or gibbs.score > best[len(used)].score:
+                    best[len(used)] = _Draw(gibbs.score, parameters, gibbs.chain_prior.moves, used)
+                occupancy[index, draw] = np.sort(shares)[::-1]
+                for name, store in hyperparameters.items():
+                    store[index, draw] = getattr(gibbs.chain_prior, name)
+                schedule.tick()
+            return best
+
+        bests = schedule.run(run_chain, self.n_jobs)
+        counts = _count_table(np.maximum((occupancy > self.min_share).sum(axis=2), 1))
+        likeliest = int(counts["states"][int(counts["probability"].arg_max() or 0)])
+        draw = max((best[likeliest] for best in bests if likeliest in best), key=lambda each: each.score)
+        model = self._ordinary(draw, target)
+        vars(model).update(training.source, prepare=self.prepare)
+        self.n_states_, self.counts_, self.model_ = likeliest, counts, model
+        self.occupancy_, self.hyperparameters_ = occupancy, hyperparameters
+        return self
+
+    def predict(self, X: Any, *, lengths: Any = None) -> Any:
+        """The most likely path under `model_`."""
+        if not hasattr(self, "model_"):
+            raise UnfittedError("this StickyHDP is not fitted: call fit")
+        return self.model_.predict(X, lengths=lengths)
+
+    def _plain(self, y: Any) -> HMM:
+        emission = Gaussian() if self.emission is None else self.emission
+        if type(emission) not in (Gaussian, Autoregressive) or emission.given():
+            raise InputError(f"StickyHDP takes Gaussian() or Autoregressive() with no parameters, not {emission!r}")
+        if y is not None:
+            raise InputError("StickyHDP takes no labels: name the states and use sample_posterior")
+        if not isinstance(self.min_share, Real) or not 0 <= self.min_share < 1:
+            raise InputError(f"min_share must be at least 0 and less than 1, not {self.min_share!r}")
+        plain = HMM(emission=emission, prepare=self.prepare, random_state=self.random_state, n_jobs=self.n_jobs)
+        require_conjugate(plain, "StickyHDP")
+        return plain
+
+    def _ordinary(self, draw: _Draw, target: Target) -> HMM:
+        """EM from a draw's states in use, under the prior on transitions that the draw had."""
+        levels = next(iter(draw.parameters.emission.profile().values()))[draw.used, 0]
+        used = draw.used[np.argsort(levels)]
+        chain, emission = draw.parameters.take_states(used)
+        prior = Prior(transitions=draw.moves[np.ix_(used, used)])
+        transitions = chain.transitions + 1 / target.batch.rows
+        return HMM(
+            emission=emission,
+            start=np.full(len(used), 1 / len(used)),
+            transitions=transitions / transitions.sum(axis=1, keepdims=True),
+            prior=prior,
+            n_jobs=self.n_jobs,
+        ).fit(target.batch.data)
+
+
+def _count_table(counts: np.ndarray) -> pl.DataFrame:
+    import polars as pl
+
+    states, draws = np.unique(counts, return_counts=True)
+    return pl.DataFrame({"states": states, "probability": draws / counts.size})

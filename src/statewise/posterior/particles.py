@@ -1,0 +1,238 @@
+"""A particle filter that learns the parameters along with the states."""
+
+import copy
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from statewise.chain.structure import first_order
+from statewise.data import Sequences, as_sequences
+from statewise.data.names import find_columns
+from statewise.emissions import Categorical, Gaussian
+from statewise.engine import Statistics
+from statewise.errors import InputError
+from statewise.hmm import HMM
+from statewise.hmm.base import UnfittedError
+from statewise.knowledge.given import generator, whole_number
+from statewise.learn.batch import ImpossibleError, Parameters
+from statewise.limits import check_memory
+from statewise.posterior.alignment import exchangeable_groups
+from statewise.posterior.conjugates import require_conjugate
+from statewise.posterior.gibbs import target_for
+from statewise.posterior.learners import learner_for
+from statewise.posterior.result import values_of, with_values
+from statewise.storage import Stored
+
+_ESTIMATING_DRAWS = 400
+_LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
+
+
+class ParticleFilter(Stored):
+    """Finds the states of a stream that has no training data, in constant memory.
+
+    Each particle is a guess at the path so far, kept as its last state and its statistics. States that the model does
+    not tell apart are named in the order in which they first appear.
+
+    Args:
+        model: an `HMM` that says how many states there are. Whatever it does not freeze is learned from its prior.
+        particles: how many. They are resampled when their effective number falls under the share `resample_below`.
+        warmup: the first rows, which set the prior's scale. Until they have come, `update` gives the prior's view of
+            the states; then it learns from them too. Symbols and frozen emissions need none.
+
+    Attributes:
+        rows_: the rows seen.
+        effective_size_: the effective number of particles after the last row, before resampling.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        particles: int = 1000,
+        *,
+        resample_below: float = 0.5,
+        warmup: int = 30,
+        random_state: Any = 0,
+    ) -> None:
+        require_conjugate(model, "ParticleFilter")
+        if not isinstance(resample_below, Real) or not 0 <= resample_below <= 1:
+            raise InputError(f"resample_below must lie between 0 and 1, not {resample_below!r}")
+        if model.prepare is not None:
+            raise InputError("ParticleFilter cannot use a model with prepare: pass it rows that are prepared already")
+        self.model, self.resample_below, self.random_state = copy.copy(model), resample_below, random_state
+        self.particles, self.warmup = whole_number("particles", particles, 1), whole_number("warmup", warmup, 2)
+        if model.__sklearn_is_fitted__():
+            (self._chain, self._emission), self._states = model._parameters()
+        else:
+            self._emission = Gaussian() if model.emission is None else model._checked_emission()
+            self._states = model._declared_states(self._emission)
+            if self._states is None or self._emission.open_choices or getattr(self._emission, "symbols", 0) is None:
+                raise InputError("with no training data, the model must give its states, and any lags or symbols")
+            self._chain = first_order(len(self._states), model.start, model.transitions, model.topology)
+        self._is_fixed = self._emission.is_complete and model._frozen() >= set(self._emission.parameters)
+        self._learner: Any = None
+        self.rows_, self.effective_size_ = 0, float(self.particles)
+        self.seed_ = int(generator(random_state).integers(2**63))  # each row's numbers follow from it, so files resume
+        self.columns_: tuple[str, ...] | None = vars(model).get("columns_")
+        self.first_rows_: np.ndarray | None = None
+        self.swarm_: Statistics = {}
+
+    def update(self, row: Any) -> np.ndarray:
+        """Take in a row (values, a mapping by column name, or a symbol) and give its state probabilities.
+
+        A row that is refused leaves the filter as it was.
+        """
+        data = self._read(row)
+        if self.swarm_:
+            probabilities = self._step(self._learner.encode(data), self.rows_)
+        else:
+            probabilities = self._begin(data)
+        self.rows_, self.columns_ = self.rows_ + 1, self.columns_ or data.columns
+        return probabilities
+
+    def estimate(self) -> HMM:
+        """An ordinary `HMM` with the posterior means so far as its parameters, to within the error of 400 draws."""
+        if not self.swarm_:
+            raise UnfittedError(f"the filter has not begun to learn: it has seen {self.rows_} of its first rows")
+        rng, swarm, draws = np.random.default_rng(self.seed_), self.swarm_, []
+        for particle in _resample(np.exp(swarm["log weight"]), _ESTIMATING_DRAWS, rng):
+            counts = {name: swarm[name][particle] for name in ("start", "moves")}
+            chain = self._chain_prior.draw(self._chain, counts, rng)
+            draws.append(values_of(Parameters(chain, self._learner.draw(swarm, particle, rng))))
+        free = draws[0].keys() - self.model._frozen()
+        means = {name: np.mean([draw[name] for draw in draws], axis=0) for name in free}
+        model = HMM(**self.model.get_params(deep=False))
+        model.chain_, model.emission_ = with_values(Parameters(self._chain, self._learner.emission), means)
+        model.states_, model.columns_, model.steps_ = self._states, self.columns_, []
+        return model
+
+    def _read(self, row: Any) -> Sequences:
+        names = None
+        if isinstance(row, Mapping):
+            names = list(row) if self.columns_ is None else find_columns(list(self.columns_), list(row))
+            row = [row[name] for name in names]
+        if isinstance(self._emission, Categorical):
+            return as_sequences(np.array(row, dtype=object).reshape(1, -1), symbols=True)
+        try:
+            values = np.array(row, dtype=float, ndmin=1)
+        except (TypeError, ValueError):
+            raise InputError(f"row {self.rows_} must hold numbers, not {row!r}") from None
+        width = len(values) if self.first_rows_ is None else self.first_rows_.shape[1]
+        if row is None:
+            values = np.full(width, np.nan)
+        if values.shape != (width,) or not width:
+            raise InputError(f"row {self.rows_} has the shape {values.shape}, but must be {width or 'some'} values")
+        if (np.abs(values) > _LARGEST_VALUE).any():
+            raise InputError(f"row {self.rows_} has a value that is infinite or too large; use NaN for a missing one")
+        return Sequences.stacked(values[None], columns=names)
+
+    def _begin(self, data: Sequences) -> np.ndarray:
+        """Hold the latest rows until they show a scale, then make the particles and catch up."""
+        self._emission.encode(data)
+        if isinstance(self._emission, Categorical) or self._is_fixed:
+            self._prepare(data.values)
+            self._populate(data.values.shape[1])
+            try:
+                probabilities = self._step(self._learner.encode(data), self.rows_)
+            except InputError:
+                self.swarm_ = {}
+                raise
+            self.first_rows_ = data.values
+            return probabilities
+        wanted = self.warmup + self._emission.history
+        held = data.values if self.first_rows_ is None else np.vstack([self.first_rows_, data.values])[-wanted:]
+        if len(held) < wanted or (~np.isnan(held)).sum(axis=0).min() < 2:
+            self.first_rows_ = held
+            return np.asarray(self._chain.start @ np.linalg.matrix_power(self._chain.transitions, self.rows_))
+        self._prepare(held)
+        self._populate(held.shape[1])
+        self.first_rows_, first = held, self.rows_ + 1 - len(held)
+        return [self._step(row, first + index) for index, row in enumerate(held)][-1]
+
+    def _prepare(self, first_rows: np.ndarray) -> None:
+        """Work out the priors, which the model and the first rows decide."""
+        model, emission = self.model, self._emission
+        if isinstance(emission, Categorical):
+            data = as_sequences(np.full(1, np.nan))
+        elif self._is_fixed:  # no scale is used, so any will do
+            data = Sequences.stacked(np.zeros((emission.history + 1, first_rows.shape[1])))
+        else:
+            data = Sequences.stacked(first_rows, columns=self.columns_)
+        target = target_for(model, emission, self._states, data)
+        self._chain_prior, self._groups = target.chain_prior, exchangeable_groups(target)
+        self._learner = learner_for(target.parameters.emission, target.conjugate, len(self._states))
+
+    def _populate(self, columns: int) -> None:
+        count, states = self.particles, len(self._states)
+        each = sum(value.size for value in self._learner.empty(1, columns).values()) + states**2
+        check_memory(8 * 8 * count * each, f"a filter of {count:,} particles")
+        self.swarm_ = self._learner.empty(count, columns) | {
+            "state": np.full(count, -1),
+            "start": np.zeros((count, states)),
+            "moves": np.zeros((count, states, states)),
+            "log weight": np.full(count, -np.log(count)),
+        }
+
+    def _next_states(self) -> np.ndarray:
+        """Each particle's probabilities for the next state. Of unvisited states that are alike, only the first is open."""
+        swarm, prior, each = self.swarm_, self._chain_prior, np.arange(self.particles)
+        if (last := swarm["state"])[0] < 0:
+            weights = np.tile(self._chain.start if "start" in prior.frozen else prior.start, (self.particles, 1))
+        elif "transitions" in prior.frozen:
+            weights = self._chain.transitions[last]
+        else:
+            weights = prior.moves[last] + swarm["moves"][each, last]
+        if not self._is_fixed:
+            unvisited = swarm["start"] + swarm["moves"].sum(axis=1) == 0
+            for state in np.flatnonzero(self._groups != np.arange(len(self._groups)))[::-1]:
+                before = np.flatnonzero(self._groups[:state] == self._groups[state])[-1]
+                moved = weights[:, state] * unvisited[:, before]
+                weights[:, before] += moved
+                weights[:, state] -= moved
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def _step(self, row: Any, number: int) -> np.ndarray:
+        """Weigh each particle with each next state, and only then resample, so that a rare switch is not lost."""
+        rng, swarm, each = np.random.default_rng([self.seed_, number]), self.swarm_, np.arange(self.particles)
+        with np.errstate(divide="ignore"):
+            logs = swarm["log weight"][:, None] + np.log(self._next_states()) + self._learner.predict(swarm, row, rng)
+        if not np.isfinite(peak := logs.max()):
+            raise ImpossibleError(f"the model cannot produce row {number}: no state that a particle can reach fits")
+        joint = np.exp(logs - peak)
+        joint /= joint.sum()
+        weights = joint.sum(axis=1)
+        self.effective_size_ = float(1 / (weights @ weights))
+        if self.effective_size_ < self.resample_below * self.particles:
+            parents, states = np.divmod(_resample(joint.ravel(), self.particles, rng), joint.shape[1])
+            swarm = self.swarm_ = {name: value[parents] for name, value in swarm.items()}
+            swarm["log weight"] = np.full(self.particles, -np.log(self.particles))
+        else:
+            running = joint.cumsum(axis=1)
+            parents, states = each, (running > rng.random((self.particles, 1)) * running[:, -1:]).argmax(axis=1)
+            with np.errstate(divide="ignore"):
+                swarm["log weight"] = np.log(weights)
+        if swarm["state"][0] < 0:
+            swarm["start"][each, states] = 1
+        else:
+            swarm["moves"][each, swarm["state"], states] += 1
+        swarm["state"] = states
+        self._learner.learn(swarm, row, parents, rng)
+        return np.asarray(joint.sum(axis=0))
+
+    def _check_restored(self) -> None:
+        if not self.swarm_:
+            return
+        saved, columns = self.swarm_, np.shape(self.first_rows_)[1]
+        self._prepare(np.asarray(self.first_rows_))
+        self._populate(columns)
+        shapes = ({name: np.shape(value) for name, value in swarm.items()} for swarm in (saved, self.swarm_))
+        if next(shapes) != next(shapes) or not np.isin(saved["state"], range(len(self._states))).all():
+            raise InputError("the filter's particles do not match its model")
+        self.swarm_ = saved
+
+
+def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling."""
+    running = weights.cumsum()
+    return np.searchsorted(running, (np.arange(count) + 1 - rng.random()) / count * running[-1])

@@ -1,0 +1,148 @@
+"""What `sample_posterior` returns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from statewise.errors import InputError, import_extra
+from statewise.knowledge.given import generator, require_choice, whole_number
+from statewise.learn.batch import Batch, Parameters
+from statewise.limits import check_memory
+from statewise.posterior import diagnostics
+from statewise.posterior.prediction import Endings, PosteriorForecast, simulate_futures, tails_of
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_CHAIN_PARAMETERS = ("start", "transitions")
+_SMOOTHED_DRAWS = 200  # each costs a pass over the data; so many place a 5% quantile to about 1.5%
+_BLOCK = 2_000_000  # numbers that the diagnostics take at once
+_MIXED_R_HAT, _MIXED_SIZE = 1.01, 100  # the size is per chain; both as Vehtari and others advise
+
+
+def values_of(parameters: Parameters) -> dict[str, np.ndarray]:
+    """Every parameter by name."""
+    return {name: getattr(parameters.chain, name) for name in _CHAIN_PARAMETERS} | parameters.emission.given()
+
+
+def with_values(parameters: Parameters, values: dict[str, Any]) -> Parameters:
+    """A copy with some parameters changed."""
+    of_chain = {name: value for name, value in values.items() if name in _CHAIN_PARAMETERS}
+    of_emission = {name: value for name, value in values.items() if name not in _CHAIN_PARAMETERS}
+    return Parameters(replace(parameters.chain, **of_chain), parameters.emission.replace(**of_emission))
+
+
+class Posterior:
+    """Draws from a model's posterior. A state has the same name in every draw.
+
+    Attributes:
+        model: an `HMM` with the posterior means as its parameters.
+        draws: each free parameter by name, as (chains, draws, the parameter's own shape).
+        scores: (chains, draws) log-likelihoods that the sweeps began with; drawn lags count as data.
+        state_probabilities: each row's share of the draws in each state, in the shape in which the data came.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        draws: dict[str, np.ndarray],
+        scores: np.ndarray,
+        state_probabilities: Any,
+        batch: Batch,
+        endings: Endings,
+    ) -> None:
+        self.model, self.draws, self.scores, self.state_probabilities = model, draws, scores, state_probabilities
+        self._batch, self._endings = batch, endings
+        self._mean, self._states = model._parameters()
+
+    def __repr__(self) -> str:
+        verdict = "mixed" if self.converged else "not yet mixed: take more draws"
+        return f"<Posterior: {len(self.scores)} chains of {self.scores.shape[1]:,} draws, {verdict}>"
+
+    def interval(self, name: str, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The low and high ends of a parameter's central interval, each in the parameter's shape."""
+        require_choice("the free parameter", name, self.draws)
+        low, high = np.quantile(self.draws[name], tails_of(level), axis=(0, 1))
+        return low, high
+
+    def state_interval(self, level: float = 0.9) -> tuple[Any, Any]:
+        """How low and how high each row's smoothed probabilities go as the parameters vary, over up to 200 draws."""
+        draws = self._parameters(min(_SMOOTHED_DRAWS, self.scores.size))
+        rank = max(math.ceil(round(tails_of(level)[0] * len(draws), 9)), 1)
+        shape = rank, 2, self._batch.rows, len(self._states)
+        check_memory(4 * math.prod(shape), "intervals for every row's states")
+        lowest = np.full(shape, np.inf, np.float32)  # of the probabilities and of their negatives
+        for parameters in draws:
+            smoothed = self._batch.smoothed(parameters).astype(np.float32)
+            carried = np.array([smoothed, -smoothed])
+            for place in lowest:
+                place[:], carried = np.minimum(place, carried), np.maximum(place, carried)
+        return self._batch.data.restore(lowest[-1, 0].astype(float)), self._batch.data.restore(
+            -lowest[-1, 1].astype(float)
+        )
+
+    def forecast(self, steps: int, sequence: int = -1, random_state: Any = 0) -> PosteriorForecast:
+        """The `steps` rows after the last of one sequence, as the emission sees them."""
+        count = len(self._batch.data)
+        if whole_number("sequence", sequence, -count) >= count:
+            raise InputError(f"sequence is {sequence}, but there are only {count:,}")
+        draws, steps = self._parameters(self.scores.size), whole_number("steps", steps, 1)
+        return simulate_futures(draws, self._endings, sequence % count, steps, generator(random_state))
+
+    def summary(self, level: float = 0.9) -> pl.DataFrame:
+        """A row for each value that varies: parameter, index, mean, deviation, low, high, r_hat, ess_bulk, ess_tail."""
+        import polars as pl
+
+        tails, tables = tails_of(level), []
+        for name, draws in self.draws.items():
+            flat, (places, checks) = draws.reshape(self.scores.size, -1), self._checks[name]
+            low, high = np.quantile(flat, tails, axis=0)
+            figures = {"mean": flat.mean(axis=0), "deviation": flat.std(axis=0, ddof=1), "low": low, "high": high}
+            index = np.column_stack(np.unravel_index(places, draws.shape[2:]))
+            columns = {"index": pl.Series(index).arr.to_list(), **{key: each[places] for key, each in figures.items()}}
+            columns |= dict(zip(("r_hat", "ess_bulk", "ess_tail"), checks, strict=True))
+            tables.append(pl.DataFrame(columns).select(pl.lit(name).alias("parameter"), pl.all()))
+        return pl.concat(tables) if tables else pl.DataFrame()
+
+    @property
+    def converged(self) -> bool:
+        """Whether every R-hat is at most 1.01 and every bulk effective size at least 100 a chain."""
+        return all(
+            (checks[0] <= _MIXED_R_HAT).all() and (checks[1] >= _MIXED_SIZE * len(self.scores)).all()
+            for _, checks in self._checks.values()
+        )
+
+    def to_arviz(self) -> Any:
+        """The draws as ArviZ holds them."""
+        arviz = import_extra("arviz", "arviz")
+        own = (name for name in self.draws if name not in self._mean.emission.shared)
+        dims = {name: ["state", "next_state"] if name == "transitions" else ["state"] for name in own}
+        labels = {"coords": {"state": self._states, "next_state": self._states}, "dims": dims}
+        if arviz.__version__.startswith("0."):  # the extra admits both interfaces
+            return arviz.from_dict(posterior=self.draws, **labels)
+        return arviz.from_dict({"posterior": self.draws}, **labels)
+
+    @cached_property
+    def _checks(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each parameter, the flat places that vary, and their R-hat, bulk size and tail size."""
+        found, width = {}, max(_BLOCK // self.scores.size, 1)
+        for name, draws in self.draws.items():
+            flat = draws.reshape(*self.scores.shape, -1)
+            places = np.flatnonzero(np.ptp(flat, axis=(0, 1)) > 0)
+            checks = np.empty((3, len(places)))
+            for begin in range(0, len(places), width):
+                block = flat[:, :, places[begin : begin + width]]
+                measures = diagnostics.r_hat, diagnostics.bulk_size, diagnostics.tail_size
+                checks[:, begin : begin + width] = [measure(block) for measure in measures]
+            found[name] = places, checks
+        return found
+
+    def _parameters(self, count: int) -> list[Parameters]:
+        """So many draws, evenly spread over the chains."""
+        places = (divmod(index * self.scores.size // count, self.scores.shape[1]) for index in range(count))
+        return [with_values(self._mean, {name: each[place] for name, each in self.draws.items()}) for place in places]

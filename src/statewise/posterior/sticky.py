@@ -1,0 +1,66 @@
+"""The weak-limit sticky HDP prior on a chain (Fox, Sudderth, Jordan and Willsky, 2011).
+
+popularity ~ Dirichlet(diversity / states); the start is the popularity; and a state's transitions are
+Dirichlet(concentration × ((1 − stickiness) × popularity + stickiness × staying)).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statewise.chain import Chain
+from statewise.engine import Statistics
+from statewise.posterior.dirichlet import draw_dirichlet, log_gammas
+
+DIVERSITY_PRIOR = (2.0, 1.0)  # gamma shape and rate: a few states, though tens are possible
+CONCENTRATION_PRIOR = (1.0, 0.01)  # gamma shape and rate: vague
+STICKINESS_PRIOR = (1.0, 1.0)  # beta: flat, so that states which switch quickly are found too
+
+
+@dataclass
+class StickyPrior:
+    """The present values of the prior's own parameters, which each draw of the chain moves on."""
+
+    popularity: np.ndarray
+    diversity: float = 2.0
+    concentration: float = 100.0
+    stickiness: float = 0.9
+
+    @property
+    def moves(self) -> np.ndarray:
+        """The Dirichlet prior of the transitions."""
+        staying = self.stickiness * np.eye(len(self.popularity))
+        return self.concentration * ((1 - self.stickiness) * self.popularity + staying)
+
+    def draw(self, chain: Chain, counts: Statistics, rng: np.random.Generator) -> Chain:
+        """Draw this prior's parameters with the transitions integrated out, and then the transitions."""
+        tables = count_tables(counts["moves"], self.moves, rng)
+        loyalty = self.stickiness / (self.stickiness + (1 - self.stickiness) * self.popularity)
+        loyal = rng.binomial(np.diagonal(tables), loyalty)
+        self.stickiness = rng.beta(*np.add(STICKINESS_PRIOR, [loyal.sum(), tables.sum() - loyal.sum()]))
+        self.concentration = _concentration(
+            self.concentration, counts["moves"].sum(axis=1), tables.sum(), CONCENTRATION_PRIOR, rng
+        )
+        votes = tables.sum(axis=0) - loyal + counts["start"]
+        dishes = count_tables(votes, np.full(len(votes), self.diversity / len(votes)), rng).sum()
+        self.diversity = _concentration(self.diversity, votes.sum(keepdims=True), dishes, DIVERSITY_PRIOR, rng)
+        self.popularity = draw_dirichlet(self.diversity / len(votes) + votes, rng)
+        return replace(chain, start=self.popularity, transitions=draw_dirichlet(self.moves + counts["moves"], rng))
+
+
+def count_tables(customers: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The tables that so many customers open in each Chinese restaurant."""
+    sizes = customers.ravel()
+    restaurant = np.repeat(np.arange(sizes.size), sizes)
+    earlier, shape = np.arange(len(restaurant)) - (sizes.cumsum() - sizes)[restaurant], shapes.ravel()[restaurant]
+    opens = rng.random(len(restaurant)) * (earlier + shape) <= shape
+    return np.bincount(restaurant[opens], minlength=sizes.size).reshape(customers.shape)
+
+
+def _concentration(
+    present: float, customers: np.ndarray, tables: int, prior: tuple[float, float], rng: np.random.Generator
+) -> float:
+    """Γ(c) / Γ(c + n) is a beta integral, and given a draw of its variable the concentration c is gamma."""
+    customers = customers[customers > 0]
+    own, others = log_gammas(np.array([np.full(len(customers), present), customers]), rng)
+    return float(rng.gamma(prior[0] + tables) / (prior[1] - (own - np.logaddexp(own, others)).sum()))
