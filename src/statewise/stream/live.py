@@ -1,0 +1,216 @@
+"""What users hold: the stream of one machine, and a fleet of machines keyed by name."""
+
+from collections.abc import Hashable, Mapping
+from operator import itemgetter
+from typing import Any, Self
+
+import numpy as np
+
+from statewise.data.names import quoted
+from statewise.errors import InputError
+from statewise.storage import Stored
+from statewise.stream.quick import Step, quick_step
+from statewise.stream.tracker import Filtered, Tracker
+
+_DOUBLE, _PLAIN_NUMBERS = np.dtype(np.float64), frozenset({float, int, np.float64})
+
+
+class Live(Stored):
+    """Something that follows live rows with a `Tracker`. Use one from one thread at a time."""
+
+    def __init__(self, model: Any) -> None:
+        self.tracker_ = Tracker(model)
+
+    @property
+    def model(self) -> Any:
+        """The stream's own copy of the model."""
+        return self.tracker_.model
+
+    @property
+    def states(self) -> list[Any]:
+        """The names of the states, in the order of the probabilities."""
+        return self.tracker_.states
+
+    def _stored_state(self) -> dict[str, Any]:
+        state = super()._stored_state()
+        del state["arguments"]["model"]  # the tracker has it
+        return state
+
+    @classmethod
+    def _from_stored_state(cls, state: dict[str, Any]) -> Self:
+        if not isinstance(tracker := state["fitted"]["tracker_"], Tracker):
+            raise InputError("the stream has no tracker")
+        return super()._from_stored_state({**state, "arguments": {**state["arguments"], "model": tracker.model}})
+
+
+class Stream(Live):
+    """Filters one machine's rows as they arrive, in constant memory. A refused row leaves it as it was.
+
+    Attributes:
+        score_: log p(the last row given those before it); NaN before the first.
+    """
+
+    _step: Step | None = None
+    _shape: tuple[int] | None = None  # of a row that `_step` takes; None until it has been looked for
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.score_ = float("nan")
+
+    @property
+    def rows(self) -> int:
+        """How many rows the sequence has had."""
+        return int(self.tracker_.memory.seen[:1].sum())
+
+    def update(self, row: Any) -> np.ndarray:
+        """The filtered probabilities of one row: a value, a list or array, or a dictionary by column name."""
+        if self._step is not None and self._take(row):
+            out = np.zeros(self._count)
+            score = self._step(self._row, out)
+            if score == score:
+                self.score_ = score
+                return out
+        elif self._shape is None:
+            self._look_for_step()
+            return self.update(row)
+        return self.update_many(self.tracker_.read(row, single=True)).probabilities[0]  # type: ignore[no-any-return]
+
+    def update_many(self, rows: Any) -> Filtered:
+        """The filtered probabilities and scores of consecutive rows: an array, a frame or a list of rows."""
+        filtered = self.tracker_.advance(rows)
+        if len(filtered.scores):
+            self.score_ = float(filtered.scores[-1])
+        return filtered
+
+    def reset(self) -> None:
+        """Begin a new sequence."""
+        self.tracker_.reset()
+        self.score_ = float("nan")
+
+    def _take(self, row: Any) -> bool:
+        """Copy a row of plain numbers to `_row`. False for any other, which the general route reads or refuses."""
+        kind = type(row)
+        if kind is np.ndarray:
+            if row.shape != self._shape or (row.dtype is not _DOUBLE and row.dtype.kind not in "fiu"):
+                return False
+            self._row[:] = row
+            return True
+        try:
+            if kind is dict and self.tracker_.columns_:
+                row = [row[name] for name in self.tracker_.columns_]
+            elif kind is not list and kind is not tuple:
+                row = (row,)
+            if len(row) != len(self._row) or not _PLAIN_NUMBERS.issuperset(map(type, row)):
+                return False
+            self._row[:] = row
+        except (KeyError, OverflowError):
+            return False
+        return True
+
+    def _look_for_step(self) -> None:
+        self._step, columns = quick_step(self.tracker_) or (None, 0)
+        self._shape, self._row, self._count = (columns,), np.empty(columns), len(self.states)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The compiled step is bound to this object's arrays, so a copy makes its own."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+
+class Fleet(Live):
+    """Filters many machines, each a sequence of its own that begins when its key first appears.
+
+    Attributes:
+        keys_: each slot's key; None where a machine was forgotten.
+    """
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self.keys_: list[Hashable] = []
+        self._index()
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._slots
+
+    def update(self, keys: Any, rows: Any) -> Filtered:
+        """Advance whichever machines have reported. `keys` names each row's machine; one may have several rows, in order.
+
+        If a row is refused, no machine advances and none is added.
+        """
+        keys = _listed(keys)
+        slots, new = self._find(keys)
+        filtered = self.tracker_.advance(rows, slots)
+        for key, slot in new.items():
+            if slot < len(self.keys_):
+                self.keys_[self._free.pop()] = key
+            else:
+                self.keys_.append(key)
+            self._slots[key] = _packed(slot)
+        if slots is not self._last[1]:
+            self._last = list(keys), slots
+        return filtered
+
+    def slots(self, keys: Any) -> np.ndarray:
+        """The slots of machines that have reported, for arrays that run beside the tracker's."""
+        slots, new = self._find(_listed(keys))
+        if new:
+            raise InputError(f"the fleet has no machine {quoted(next(iter(new)))}")
+        return slots
+
+    def forget(self, keys: Any) -> None:
+        """Drop these machines. One that reports again begins a new sequence."""
+        slots = np.unique(self.slots(keys))
+        self.tracker_.reset(slots)
+        for slot in slots.tolist():
+            del self._slots[self.keys_[slot]]
+            self.keys_[slot] = None
+        self._free = sorted(self._free + slots.tolist(), reverse=True)
+        self._last = [], np.empty(0, np.int64)
+
+    def _find(self, keys: list[Any]) -> tuple[np.ndarray, dict[Hashable, int]]:
+        """Each key's slot, and the slots that new keys would get."""
+        try:
+            if keys == self._last[0]:
+                return self._last[1], {}
+            try:
+                return _looked_up(self._slots, keys), {}
+            except KeyError:
+                unknown = [key for key in dict.fromkeys(keys) if key not in self._slots]
+        except (TypeError, ValueError):
+            raise InputError("a machine's key must be a string, a number or a tuple of them") from None
+        if any(key is None or key != key for key in unknown):
+            raise InputError("a row has no key, so its machine is unknown")
+        free = [*self._free[: -len(unknown) - 1 : -1], *range(len(self.keys_), len(self.keys_) + len(unknown))]
+        new = dict(zip(unknown, free, strict=False))
+        return _looked_up({key: self._slots.get(key) or _packed(new[key]) for key in keys}, keys), new
+
+    def _index(self) -> None:
+        self._slots = {key: _packed(slot) for slot, key in enumerate(self.keys_) if key is not None}
+        self._free = [slot for slot, key in enumerate(self.keys_) if key is None][::-1]
+        self._last: tuple[list[Any], np.ndarray] = [], np.empty(0, np.int64)
+
+    def _check_restored(self) -> None:
+        self._index()
+        if len(self._slots) + len(self._free) != len(self.keys_) or len(self.keys_) > len(self.tracker_.memory.seen):
+            raise InputError("the fleet's keys do not match its machines")
+
+
+def _listed(keys: Any) -> list[Any]:
+    if isinstance(keys, str | bytes | Mapping | set) or not hasattr(keys, "__len__"):
+        raise InputError(f"keys must be a list with one key for each row, not {quoted(keys)}")
+    for method in ("to_list", "tolist"):
+        if hasattr(keys, method):
+            return getattr(keys, method)()  # type: ignore[no-any-return]
+    return keys if isinstance(keys, list) else list(keys)
+
+
+def _packed(slot: int) -> bytes:
+    """Slots are kept as bytes, since joining those makes an array far faster than reading Python integers does."""
+    return slot.to_bytes(8, "little")
+
+
+def _looked_up(slots: dict[Hashable, bytes], keys: list[Any]) -> np.ndarray:
+    found = itemgetter(*keys)(slots) if len(keys) > 1 else [slots[key] for key in keys]
+    return np.frombuffer(b"".join(found), "<i8")

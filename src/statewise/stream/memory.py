@@ -1,0 +1,195 @@
+"""What each machine carries from one row to the next, and new rows set after it for the engine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.data.stack import running_offsets
+from statewise.emissions.linear.evidence import JointEvidence
+from statewise.emissions.linear.gaps import fill_in, guide
+from statewise.engine import Evidence, Graph, Labels
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+from statewise.learn.batch import Batch, ImpossibleError, Parameters
+from statewise.limits import check_memory
+
+
+@dataclass(eq=False)
+class Memory:
+    """Arrays whose first axis is the slot: a small whole number for each machine."""
+
+    log_start: np.ndarray  # (engine states,)
+    history: int  # rows that the emission looks back at
+    messages: np.ndarray  # (slots, engine states) log-probabilities predicted for the next row
+    seen: np.ndarray  # (slots,) rows so far
+    recent: np.ndarray  # (slots, history, columns) the last rows, newest last; no columns before the first row
+    beliefs: dict[int, np.ndarray] = field(default_factory=dict)  # per autoregression, (estimate, variance) of NaN lags
+
+    @classmethod
+    def blank(cls, parameters: Parameters) -> "Memory":
+        """The memory of no machine."""
+        with np.errstate(divide="ignore"):
+            start, history = np.log(parameters.chain.graph().start), parameters.emission.history
+        return cls(start, history, np.empty((0, len(start))), np.empty(0, np.int64), np.empty((0, history, 0)))
+
+    def make_room(self, slots: int, columns: int) -> None:
+        """Hold at least so many machines, whose rows have so many columns."""
+        held = len(self.seen)
+        if self.recent.shape[2] != columns:
+            if self.seen.any():
+                raise InputError(f"the row has {columns} columns, but the earlier rows had {self.recent.shape[2]}")
+            self.recent = np.full((held, self.history, columns), np.nan)
+        if slots > held:
+            added = max(slots - held, held)  # doubling keeps the copying linear in the size of the fleet
+            cells = len(self.log_start) + 3 * self.history * columns
+            check_memory(8 * (held + added) * cells, f"following {slots:,} machines")
+
+            def grown(array: np.ndarray, value: Any) -> np.ndarray:
+                return np.concatenate([array, np.full((added, *array.shape[1:]), value, array.dtype)])
+
+            self.messages, self.seen = grown(self.messages, self.log_start), grown(self.seen, 0)
+            self.recent = grown(self.recent, np.nan)
+            self.beliefs = {part: grown(belief, 0.0) for part, belief in self.beliefs.items()}
+
+    def reset(self, slots: np.ndarray | slice) -> None:
+        """Begin a new sequence on these machines."""
+        self.messages[slots], self.seen[slots], self.recent[slots] = self.log_start, 0, np.nan
+
+    def require_fit(self, parameters: Parameters) -> None:
+        """Refuse arrays from a file that are not those of this model: kernels do not check their bounds."""
+        blank, slots = Memory.blank(parameters), len(self.seen)
+        expected = [
+            (self.log_start, np.float64, blank.log_start.shape),
+            (self.messages, np.float64, (slots, len(blank.log_start))),
+            (self.seen, np.int64, (slots,)),
+            (self.recent, np.float64, (slots, blank.history, self.recent.shape[-1])),
+            *((each, np.float64, (slots, blank.history, 2, each.shape[-1])) for each in self.beliefs.values()),
+        ]
+        if self.history != blank.history or any((a.dtype, a.shape) != (kind, shape) for a, kind, shape in expected):
+            raise InputError("the stream's memory does not fit its model")
+        if (self.seen < 0).any() or not (self.messages < np.inf).all():
+            raise InputError("the stream's memory holds impossible values")
+
+
+class Chunk:
+    """Prepared rows as a sequence for each machine, after the rows that it remembers. Only `commit` changes the memory.
+
+    `slots` gives each row's machine, by default 0. `places` finds the rows, in the order given, among those of `batch`.
+    """
+
+    def __init__(
+        self,
+        memory: Memory,
+        parameters: Parameters,
+        rows: Sequences,
+        slots: np.ndarray | None = None,
+        labels: Labels | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.memory, self.parameters, self.rows = memory, parameters, rows
+        self.machines, self.counts, order = _grouped(slots, rows.n_rows)
+        memory.make_room(int(self.machines.max()) + 1, rows.values.shape[1])
+        self.entries = memory.messages.take(self.machines, axis=0)
+        self.context = np.minimum(memory.seen[self.machines], memory.history)
+        self.offsets = running_offsets(self.counts + self.context)
+        self.places: np.ndarray | slice = slice(None)
+        values = rows.values
+        if memory.history or order is not None:
+            places = np.arange(rows.n_rows) + np.repeat(np.cumsum(self.context), self.counts)
+            if order is not None:
+                places[order] = places.copy()
+            self.places, values = places, np.empty((self.offsets[-1], values.shape[1]))
+            put_rows(values, places, rows.values)
+            self._recall(memory.recent, values)
+            if labels is not None:
+                codes = np.zeros(len(values), np.int32)
+                codes[places] = labels.codes
+                labels = Labels(codes, labels.allowed)
+        data = Sequences.stacked(values, columns=rows.columns, levels=rows.levels)
+        data.offsets = self.offsets
+        self._beliefs: dict[int, np.ndarray] = {}
+        self.batch = Batch(data, parameters, labels, n_jobs, context=self.context, entries=self.entries)
+
+    def bind(self, rules: Rules | None = None) -> tuple[Graph, Evidence]:
+        """What the engine takes, with missing lags believed to be what the whole sequence would have made them."""
+        graph, evidence = self.batch.bind(self.parameters, rules)
+        if self.memory.history and np.isnan(self.batch.data.values).any():
+            for index, part in enumerate(_autoregressions(evidence)):
+                part.data.require_finite()
+                filled, doubt = np.array(part.data.values), np.zeros(part.data.values.shape)
+                if index in self.memory.beliefs:
+                    earlier = np.stack([filled, doubt], axis=1)
+                    self._recall(self.memory.beliefs[index], earlier)
+                    missing = np.isnan(filled)
+                    filled[missing], doubt[missing] = earlier[:, 0][missing], earlier[:, 1][missing]
+                fill_in(filled, doubt, part.data.offsets, guide(part.model))
+                part._filled = part._table(filled), part._table(doubt)
+                self._beliefs[index] = self._latest(np.stack([filled, doubt], axis=1))
+        return graph, evidence
+
+    def require_possible(self, row_scores: np.ndarray) -> None:
+        """Refuse the first row, in the order given, that no path explains."""
+        if not (possible := row_scores > -np.inf).all():
+            place = self.rows.locate(int(possible.argmin()))
+            raise ImpossibleError(
+                f"the model cannot produce the data at {place}: no state that can be reached there fits"
+            )
+
+    def commit(self, exits: np.ndarray) -> None:
+        """Move each machine past its rows, to the message that the engine left for it."""
+        memory = self.memory
+        put_rows(memory.messages, self.machines, exits)
+        memory.seen[self.machines] += self.counts
+        if memory.history:
+            latest = self._latest(self.batch.data.values)
+            latest[:, :, list(self.rows.levels)] = np.nan  # codes for text mean nothing to the next chunk
+            put_rows(memory.recent, self.machines, latest)
+            for index, belief in self._beliefs.items():
+                if index not in memory.beliefs:
+                    memory.beliefs[index] = np.zeros((len(memory.seen), *belief.shape[1:]))
+                put_rows(memory.beliefs[index], self.machines, belief)
+
+    def _recall(self, remembered: np.ndarray, out: np.ndarray) -> None:
+        """Copy each machine's remembered rows to where they precede its new ones."""
+        history = self.memory.history
+        machine, lag = np.nonzero(np.arange(history) >= history - self.context[:, None])
+        rows = remembered.reshape(-1, *remembered.shape[2:]).take(self.machines[machine] * history + lag, axis=0)
+        put_rows(out, (self.offsets[:-1] + self.context - history)[machine] + lag, rows)
+
+    def _latest(self, per_row: np.ndarray) -> np.ndarray:
+        """Each machine's last rows, with NaN before the start of its sequence."""
+        wanted = self.offsets[1:, None] + np.arange(-self.memory.history, 0)
+        latest = per_row.take(np.maximum(wanted, 0), axis=0)
+        latest[wanted < self.offsets[:-1, None]] = np.nan
+        return latest
+
+
+def put_rows(table: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:
+    """`table[places] = rows`, with each row as one item, which NumPy copies several times faster."""
+    if rows.size:
+        item = np.dtype((np.void, rows[0].nbytes))
+        table.reshape(-1).view(item)[places] = np.ascontiguousarray(rows).reshape(-1).view(item)
+
+
+def _grouped(slots: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The machines, the rows of each, and the order that brings those together, unless they are already."""
+    if slots is None:
+        return np.zeros(1, np.int64), np.array([rows]), None
+    counts = np.bincount(slots)
+    if counts.max() == 1:
+        return slots, np.ones(rows, np.int64), None
+    machines = np.flatnonzero(counts)
+    return machines, counts[machines], np.argsort(slots, kind="stable")
+
+
+def _autoregressions(evidence: Any) -> Iterator[JointEvidence]:
+    """The parts of an evidence that fill in their missing lags."""
+    if isinstance(evidence, JointEvidence):
+        if evidence.predictors and evidence.predictors == evidence.skip * evidence.targets:
+            yield evidence
+    elif isinstance(evidence, Evidence | list):
+        for part in evidence if isinstance(evidence, list) else vars(evidence).values():
+            yield from _autoregressions(part)

@@ -1,0 +1,109 @@
+"""One row of Gaussian or autoregressive states in one compiled call to the engine's kernels."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba import typeof
+
+from statewise.data import Sequences
+from statewise.emissions import Autoregressive, Gaussian
+from statewise.emissions.linear.evidence import JointEvidence
+from statewise.engine.compiler import inline, kernel
+from statewise.engine.kernels import dense, gaussian, sparse
+from statewise.engine.recursions import Dense, recursion_for
+from statewise.stream.tracker import Tracker
+
+_MOST_WEIGHTS = 100_000  # with more, the arithmetic outweighs the cost of the general call
+
+Step = Callable[[np.ndarray, np.ndarray], float]
+
+
+@inline
+def _open(evidence: Any, carried: Any, work: Any, row: np.ndarray) -> bool:
+    """Find the row's log-densities. False if it or one of its lags is not finite."""
+    whiten, bias, offsets, centre = evidence
+    messages, recent, _, _ = carried
+    design, block, message, _ = work
+    lagged, check = len(recent), 0.0
+    for cell in range(len(centre)):
+        design[0, cell] = (recent[cell] if cell < lagged else row[cell - lagged]) - centre[cell]
+        check += design[0, cell] * 0.0
+    gaussian.densities(design, whiten, bias, offsets, False, block)
+    for state in range(messages.shape[1]):
+        message[0, state] = messages[0, state]
+    return bool(check == 0.0)
+
+
+@inline
+def _close(carried: Any, work: Any, row: np.ndarray, out: np.ndarray) -> float:
+    """Keep the step and return its score, unless the row was impossible."""
+    messages, recent, seen, owners = carried
+    _, block, message, numbers = work
+    if not numbers[2] > -np.inf:
+        return np.nan
+    for state in range(messages.shape[1]):
+        messages[0, state] = message[0, state]
+    older = len(recent) - len(row)
+    for cell in range(len(recent)):
+        recent[cell] = recent[cell + len(row)] if cell < older else row[cell - older]
+    seen[0] += 1
+    for state in range(len(owners)):
+        out[owners[state]] = min(out[owners[state]] + block[0, state], 1.0)
+    return numbers[2]  # type: ignore[no-any-return]
+
+
+@kernel
+def _dense_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
+    if not _open(evidence, carried, work, row):
+        return np.nan
+    (_, block, message, numbers), (steps, into, predicted) = work, chain
+    dense.forward(
+        block, (steps, numbers[:1], numbers[:1]), into, message, message, numbers[1:2], numbers[2:], predicted
+    )
+    return _close(carried, work, row, out)  # type: ignore[no-any-return]
+
+
+@kernel
+def _sparse_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
+    if not _open(evidence, carried, work, row):
+        return np.nan
+    (_, block, message, numbers), (steps, moves, kept, scratch) = work, chain
+    spans = steps, numbers[:1], numbers[:1]
+    sparse.forward(block, spans, moves, block[:0], message, message, numbers[1:2], numbers[2:], kept, scratch)
+    return _close(carried, work, row, out)  # type: ignore[no-any-return]
+
+
+def quick_step(tracker: Tracker) -> tuple[Step, int] | None:
+    """A call that advances slot 0, and the columns that it takes; None if the model has no such call.
+
+    The call takes a contiguous row of doubles, unchecked, and zeros to add the probabilities to. It returns the row's
+    score, or NaN if it has changed nothing and the row needs the general route.
+    """
+    (chain, emission), memory = tracker.parameters, tracker.memory
+    if tracker.preparing_.steps or "inputs" in chain.parameters or type(emission) not in (Gaussian, Autoregressive):
+        return None
+    assert isinstance(emission, Gaussian | Autoregressive)
+    model = emission.linear()
+    states, columns, predictors = model.slopes.shape
+    if states * columns * (columns + predictors) > _MOST_WEIGHTS:
+        return None
+    trial = Sequences.stacked(np.zeros((1, columns)))
+    plain: Any = emission.evidence(trial)
+    joint, recursion = JointEvidence(model, trial, plain.centre[:columns]), recursion_for(chain.graph(), best=False)
+    memory.make_room(1, columns)
+
+    evidence = joint.whiten, joint.bias, joint.offsets, joint.centre
+    carried = memory.messages, memory.recent[0].reshape(-1), memory.seen, chain.owners.astype(np.int64)
+    numbers = np.array([1.0, 0.0, 0.0])  # the number of steps, a sum that is not wanted, and the row's score
+    work = np.empty((1, joint.size)), np.empty((1, states)), np.empty((1, recursion.states)), numbers
+    moves: tuple[Any, ...]
+    if isinstance(recursion, Dense):
+        step, moves = _dense_step, (np.arange(2), recursion.into, np.empty((1, states)))
+    else:
+        scratch = np.empty((recursion.states, 2)), np.empty((states, 2))
+        step, moves = _sparse_step, (np.arange(2), recursion.moves, np.empty((1, recursion.nodes, 2)), scratch)
+    bound = evidence, carried, work, moves
+    compiled = step.compile(tuple(map(typeof, (*bound, numbers, numbers))))  # spares typing every array in every call
+    return partial(compiled, *bound), columns

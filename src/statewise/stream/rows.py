@@ -1,0 +1,105 @@
+"""Live rows, in whatever form they arrive, as `Sequences`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from statewise.data import Sequences, as_sequences
+from statewise.data.cells import encode_columns, object_column
+from statewise.data.names import find_columns, name_list, quoted
+from statewise.data.stack import is_sequence_like, is_tabular
+from statewise.errors import InputError
+
+Columns = tuple[str, ...] | None
+
+
+def read_row(row: Any, columns: Columns) -> Sequences:
+    """One row: a value, a list or array of them, a dictionary or pandas row by column name, or a frame of one row."""
+    if is_tabular(row) and len(getattr(row, "shape", ())) == 1:
+        row = row.to_dict() if columns is not None and hasattr(row, "to_dict") else row.to_list()
+    if isinstance(row, np.ndarray) and row.ndim < 2:
+        row = row.reshape(1, -1)
+    data = read_rows(row if isinstance(row, np.ndarray) or is_tabular(row) else [row], columns)
+    if data.n_rows != 1:
+        raise InputError(f"update takes one row, not {data.n_rows:,}; update_many takes several")
+    return data
+
+
+def read_rows(rows: Any, columns: Columns) -> Sequences:
+    """Rows in the order given: an array, a frame, a list of rows, or a dictionary of columns."""
+    if isinstance(rows, Mapping):
+        data = _from_columns({name: rows[key] for name, key in _keys(rows, columns).items()})
+    elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
+        data = _from_records(rows, columns)
+    elif isinstance(rows, list | tuple) and rows and is_sequence_like(rows[0]):
+        if not all(map(is_sequence_like, rows)) or len(set(map(len, rows))) > 1:
+            raise InputError("the rows differ in length")
+        data = as_sequences(np.array(rows, dtype=None if isinstance(rows[0], np.ndarray) else object))
+    else:
+        data = as_sequences(rows, columns=columns)
+    if len(data) > 1 or data.form == "3-D":
+        raise InputError("a stream takes plain rows, not several sequences; a fleet takes a key for each row")
+    if data.positions is not None:
+        raise InputError("these Sequences were sorted or filled in; give a stream its rows as they arrive")
+    return data
+
+
+def count_rows(rows: Any) -> int | None:
+    """The number of rows, if it shows without reading them."""
+    return None if isinstance(rows, Mapping | Sequences) or not hasattr(rows, "__len__") else len(rows)
+
+
+def _keys(record: Mapping[Any, Any], columns: Columns) -> dict[str, Any]:
+    """The record's own key for each column."""
+    keys = dict(zip(name_list(record), record, strict=True))
+    if not keys:
+        raise InputError("a row has no columns; use None for a missing value")
+    if columns is None:
+        return keys
+    return {name: keys[found] for name, found in zip(columns, find_columns(columns, list(keys)), strict=True)}
+
+
+def _from_records(records: Any, columns: Columns) -> Sequences:
+    keys = _keys(records[0], columns)
+    try:
+        return _from_columns({name: [record[key] for record in records] for name, key in keys.items()})
+    except (KeyError, TypeError, IndexError):
+        if not all(isinstance(record, Mapping) for record in records):
+            raise InputError("the rows mix dictionaries with other forms") from None
+    respelled = [{name: record[key] for name, key in _keys(record, tuple(keys)).items()} for record in records]
+    return _from_records(respelled, tuple(keys))
+
+
+def _from_columns(cells: dict[str, Any]) -> Sequences:
+    if not all(map(is_sequence_like, cells.values())) or len(set(map(len, cells.values()))) > 1:
+        raise InputError("a dictionary of columns must hold lists of one length")
+    values, levels = encode_columns(
+        [object_column(list(each), f"column {quoted(name)}") for name, each in cells.items()]
+    )
+    if not len(values):
+        raise InputError("the columns hold no rows")
+    return Sequences.stacked(values, columns=tuple(cells), levels=levels)
+
+
+def joined(first: Sequences, second: Sequences) -> Sequences:
+    """One sequence of the rows of both, with one set of codes for their text."""
+    if first.values.shape[1] != second.values.shape[1]:
+        raise InputError(f"X has {second.values.shape[1]} columns, but the earlier rows had {first.values.shape[1]}")
+    values, levels = np.concatenate([first.values, second.values]), {}
+    for column in first.levels.keys() | second.levels.keys():
+        levels[column] = np.unique(
+            np.concatenate([part.levels.get(column, np.empty(0, object)) for part in (first, second)])
+        )
+        for part, codes in zip((first, second), np.split(values[:, column], [first.n_rows]), strict=True):
+            present = ~np.isnan(codes)
+            if column in part.levels:
+                codes[present] = np.searchsorted(levels[column], part.levels[column])[codes[present].astype(int)]
+            elif present.any():
+                raise InputError(f"column {column} holds text in some rows and numbers in others")
+    return Sequences.stacked(values, columns=second.columns or first.columns, levels=levels)
+
+
+def cut(data: Sequences, begin: int, end: int | None = None) -> Sequences:
+    """A stretch of rows as one sequence."""
+    return Sequences.stacked(data.values[begin:end], columns=data.columns, levels=data.levels)

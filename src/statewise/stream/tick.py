@@ -1,0 +1,47 @@
+"""One step for each of many machines, a machine to a lane. It needs none of the layout that long sequences do."""
+
+import numpy as np
+
+from statewise.engine import Evidence, Graph
+from statewise.engine.kernels import transpose
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.layout import Tile
+from statewise.engine.recursions import Block, recursion_for
+from statewise.engine.sweeps import TILE_BYTES
+from statewise.engine.workspace import borrowed_workspace, flat
+
+
+def step_each(
+    graph: Graph, evidence: Evidence, rows: np.ndarray, context: np.ndarray, entries: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The probabilities, score and exit of machines whose one new row is `rows`, after `context` remembered ones."""
+    recursion, (count, states) = recursion_for(graph, best=False), entries.shape
+    probabilities, scores, exits = np.empty((count, evidence.states)), np.empty(count), np.empty((count, states))
+    size = WIDTH * max(TILE_BYTES // (8 * WIDTH * (evidence.states + evidence.width + recursion.width)), 1)
+    with borrowed_workspace() as space:
+        for begin in range(0, count, size):
+            end = min(begin + size, count)
+            places = np.minimum(np.arange(begin, end + (begin - end) % WIDTH), end - 1).reshape(-1, WIDTH)
+            groups = len(places)
+            table = space.array("pieces", 7, groups, WIDTH, dtype=np.int64)
+            table[0], table[1:3], table[4:] = rows.take(places), 1, -1
+            table[3] = context.take(places) < evidence.skip if evidence.skip else 0
+            tile = Tile(table, np.ones(groups, np.int64))
+            message, row_scores = (
+                space.array("message", groups, states, WIDTH),
+                space.array("row scores", groups, WIDTH),
+            )
+            transpose.gather(flat(entries), places, states, 0, np.zeros(states), message)
+
+            block = Block(
+                tile, space, message, space.array("exits", *message.shape), space.full("scores", 0.0, groups, WIDTH)
+            )
+            block.values = space.array("densities", groups, evidence.states, WIDTH)
+            evidence.log_densities(tile.rows(space, evidence.skip), block.values, space.part("evidence"), False)
+            tile.silence(block.values)
+            recursion.forward(block, False, row_scores)
+
+            transpose.scatter(block.values, places, probabilities.reshape(-1))
+            transpose.scatter(message, places, exits.reshape(-1))
+            scores[begin:end] = row_scores.reshape(-1)[: end - begin]
+    return probabilities, scores, exits

@@ -1,0 +1,134 @@
+"""The one mechanism behind every stream: rows of any machines in, their filtered probabilities out."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.errors import InputError
+from statewise.learn.batch import Batch, ImpossibleError, by_named_state
+from statewise.prepare import Continuation
+from statewise.storage import Stored
+from statewise.stream.memory import Chunk, Memory
+from statewise.stream.rows import count_rows, read_row, read_rows
+from statewise.stream.tick import step_each
+
+
+class Filtered(NamedTuple):
+    """For each row, in the order given: (rows, states) filtered probabilities, and log p(row given its earlier rows)."""
+
+    probabilities: np.ndarray
+    scores: np.ndarray
+
+
+class Tracker(Stored):
+    """Filters the rows of machines that each have a slot, a small whole number. It works on a copy of `model`.
+
+    Attributes:
+        memory: what each slot carries, such as `messages`, the log-probabilities of engine states at its next row.
+        parameters, states: the model's chain and emission, and the names of its states.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model = copy.deepcopy(model)
+        self.parameters, self.states = self.model._parameters()
+        self.memory = Memory.blank(self.parameters)
+        self.columns_: tuple[str, ...] | None = self.model.columns_
+        self.preparing_ = Continuation(self.model.steps_)
+
+    def read(self, rows: Any, single: bool = False) -> Sequences:
+        """Rows, or a `single` one, in the model's columns."""
+        return (read_row if single else read_rows)(rows, self.columns_)
+
+    def advance(self, rows: Any, slots: np.ndarray | None = None) -> Filtered:
+        """Filter new rows. `slots` gives each row's machine, by default 0. If a row is refused, no machine advances."""
+        if count_rows(rows) == 0 and (slots is None or not len(slots)):
+            return Filtered(np.empty((0, len(self.states))), np.empty(0))
+        with self.chunk(rows, slots) as chunk:
+            graph, evidence = chunk.bind()
+            if len(chunk.machines) == chunk.rows.n_rows >= WIDTH // 2:
+                probabilities, scores, exits = step_each(
+                    graph, evidence, chunk.offsets[1:] - 1, chunk.context, chunk.entries
+                )
+            else:
+                _, scores, probabilities = chunk.batch.inference.filter(graph, evidence)
+                probabilities, scores, exits = (
+                    probabilities[chunk.places],
+                    scores[chunk.places],
+                    chunk.batch.inference.exits,
+                )
+            chunk.require_possible(scores)
+            chunk.commit(exits)
+        return Filtered(by_named_state(probabilities, self.parameters.chain), scores)
+
+    @contextmanager
+    def chunk(self, rows: Any, slots: np.ndarray | None = None) -> Iterator[Chunk]:
+        """New rows, prepared and set after those remembered. An error inside the block undoes the preparing."""
+        given = data = self.read(rows)
+        if slots is not None and (len(slots) != data.n_rows or slots.min() < 0):
+            raise InputError(f"there are {data.n_rows:,} rows and {len(slots):,} keys or slots; each row needs one")
+        with self._prepared(data, slots) as data:
+            try:
+                yield Chunk(self.memory, self.parameters, data, slots, n_jobs=self.model.n_jobs)
+            except ImpossibleError:
+                raise
+            except InputError as error:
+                raise self._located(data) or error from None
+        self.columns_ = self.columns_ or given.columns  # so that later dictionaries may list them in any order
+
+    def _located(self, data: Sequences) -> InputError | None:
+        """The refusal of these rows alone, which counts them as the caller does."""
+        try:
+            batch = Batch(data, self.parameters)
+            batch.inference.score(*batch.bind(self.parameters))
+            data.require_finite()
+        except InputError as error:
+            return error
+        return None
+
+    @contextmanager
+    def _prepared(self, data: Sequences, slots: np.ndarray | None) -> Iterator[Sequences]:
+        preparing = self.preparing_
+        if not preparing.steps:
+            yield data
+            return
+        data.require_numbers()
+        touched = np.zeros(1, np.int64) if slots is None else np.unique(slots)
+        held = touched[touched < len(preparing.buffers_[0])]
+        before = [buffer[held] for buffer in preparing.buffers_]
+        values = preparing.advance(data.values, slots)
+        try:
+            yield Sequences.stacked(values, columns=preparing.steps[-1].columns_out_)
+        except BaseException:
+            preparing.reset(touched)
+            for buffer, rows in zip(preparing.buffers_, before, strict=True):
+                buffer[held] = rows
+            raise
+
+    def reset(self, slots: np.ndarray | None = None) -> None:
+        """Begin a new sequence on these machines, by default on all."""
+        self.memory.reset(slice(None) if slots is None else slots[slots < len(self.memory.seen)])
+        self.preparing_.reset(slots)
+
+    @property
+    def memory_(self) -> dict[str, Any]:
+        """The memory as plain arrays, which is how it is saved."""
+        return dict(vars(self.memory))
+
+    @memory_.setter
+    def memory_(self, arrays: dict[str, Any]) -> None:
+        self.memory = Memory(**arrays)
+
+    def _stored_state(self) -> dict[str, Any]:
+        state = super()._stored_state()
+        state["fitted"]["memory_"] = self.memory_
+        return state
+
+    def _check_restored(self) -> None:
+        self.memory.require_fit(self.parameters)
+        if not isinstance(self.preparing_, Continuation) or len(self.preparing_.steps) != len(self.model.steps_):
+            raise InputError("the stream's preparing steps are not its model's")
