@@ -1,5 +1,6 @@
 """Parameters, and data made ready to meet them."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,13 @@ class Batch:
         self.shown, self.inputs = like.chain.split(data)
         self.encoded = like.emission.encode(self.shown)
         owned = None if labels is None else Labels(labels.codes, labels.allowed[:, like.chain.owners])
-        self.inference = Inference(data.offsets, owned, n_jobs, **options)
+        self.inference, self._options = Inference(data.offsets, owned, n_jobs, **options), options
+
+    def fork(self) -> "Batch":
+        """The same rows, for another thread."""
+        forked = copy.copy(self)
+        forked.inference = Inference(self.data.offsets, self.inference.labels, self.n_jobs, **self._options)
+        return forked
 
     def bind(self, parameters: Parameters, rules: Rules | None = None) -> tuple[Graph, Evidence]:
         """What each method of `inference` takes."""

@@ -9,7 +9,7 @@ from statewise.engine import Expectation
 from statewise.knowledge import Rules
 from statewise.learn.batch import Parameters
 
-CONVERGED, CAPPED = "converged", "max_iter reached"
+CONVERGED, CAPPED, LABELLED = "converged", "max_iter reached", "every row is labelled"
 
 
 class Source(Protocol):

@@ -55,11 +55,17 @@ class Problem:
     rules: Rules
     neutral: Parameters
 
+    @property
+    def seeding_rules(self) -> Rules:
+        """Rules that keep given values, and always have the weak prior: a guess must not rule anything out."""
+        rules, given = self.rules, self.request.chain.given | set(self.request.emission.given())
+        return rules.once(
+            "seeding", lambda: replace(rules, frozen=rules.frozen | given, prior=replace(rules.prior, weak=True))
+        )
+
     def seeded(self, path: np.ndarray, rng: np.random.Generator, batch: Batch | None = None) -> Parameters:
         """Parameters fitted to a guess at each row's emission state (-1 for none). Given values stay as they are."""
-        batch = batch or self.batch
-        given = self.request.chain.given | set(self.request.emission.given())
-        rules = self.rules.once("seeding", lambda: replace(self.rules, frozen=self.rules.frozen | given))
+        batch, rules = batch or self.batch, self.seeding_rules
         emission = self.neutral.emission.seeded(batch.encoded, batch.data.offsets, path, rules, rng)
         return Parameters(self.neutral.chain.seeded(path, batch.data.offsets, rules), emission)
 

@@ -1,12 +1,33 @@
-"""The search for a good optimum."""
+"""The search for a good optimum: short runs from many starts, then split and merge, then one run to the end."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from statewise.learn.batch import Parameters
-from statewise.learn.em import Run, run_em
+from statewise.chain import Chain
+from statewise.emissions import Autoregressive, Categorical, Gaussian
+from statewise.engine.threads import map_in_threads
+from statewise.knowledge.given import whole_number
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.em import LABELLED, Run, Stopping, run_em
+from statewise.learn.moves import Mover
 from statewise.learn.problem import Problem
+from statewise.learn.sample import sampled
+from statewise.learn.starts import Guesser, kinds_for, sure_states
+from statewise.learn.states import EMPTY_ROWS, are_interchangeable, collapsed, expected_rows, standard_order
+
+SAME_OPTIMUM = 1e-3  # nats a row
+_SHORT = Stopping(8, 1e-4)
+_LONG = Stopping(60, 3e-5)
+_FLAT_STEPS = 4
+_STARTS, _FEWEST_STARTS, _FINALISTS = 12, 3, 3
+_PROPOSALS = 2  # tried side by side; fixed, so that the number of threads cannot change the result
+_MOST_ROUNDS = 16
+_WITHIN_REACH = 0.01  # nats a row; a proposal that is further behind after a short run is dropped
+_AMPLE_WORK = 2e8  # multiply-adds in a step, above which the search tries less
+_THREADED_WORK = 1e6  # below it a step is mostly Python, which threads only slow down
 
 
 @dataclass
@@ -14,23 +35,208 @@ class Outcome:
     """The final run, and plain facts about the search that a summary can use."""
 
     run: Run
-    facts: dict[str, object] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    sample: Batch | None = None  # the rows that the search ran on, if there was one
+
+
+class _Candidate(NamedTuple):
+    run: Run
+    faulty: np.ndarray  # the states that are empty or collapsed
+
+    @property
+    def merit(self) -> tuple[int, float]:
+        """A degenerate state can buy any likelihood, so it counts against a run before the likelihood does."""
+        return -int(self.faulty.sum()), float(np.nan_to_num(self.run.history[-1], nan=-np.inf))
+
+
+class _Search:
+    """Finds good parameters for a problem that is small enough to run many times."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self.rng, self.guesser = problem, rng, Guesser(problem)
+        self.states, self.rows = len(problem.neutral.chain.owners), problem.batch.rows
+        graph, evidence = problem.batch.bind(problem.neutral)
+        work = self.rows * (3 * evidence.cost + 3 * np.count_nonzero(graph.weights) + 30 * self.states)
+        self.effort = min(1.0, _AMPLE_WORK / work)
+        self.n_jobs = problem.request.n_jobs if work > _THREADED_WORK else 1
+        self.facts: dict[str, Any] = {}
+
+    def run(self) -> Parameters:
+        """The best parameters found."""
+        kinds, starts = kinds_for(self.problem), self.problem.request.n_init
+        if isinstance(starts, str):
+            starts = max(_FEWEST_STARTS, round(_STARTS * self.effort))
+            starts = (
+                1
+                if self.states == 1
+                or (kinds == ["given"] and "weights" not in self.problem.neutral.emission.parameters)
+                else starts
+            )
+        if starts == 1 and kinds[0] != "flat":
+            return self.problem.seeded(self.guesser.guess(kinds[0], self.problem.batch, self.rng), self.rng)
+        found = self._each("trying starts", self._start, [kinds[index % len(kinds)] for index in range(starts)])
+        found.sort(key=lambda each: each.merit, reverse=True)
+        found[:_FINALISTS] = self._each("comparing the best", self._finish, found[:_FINALISTS])
+        best = max(found, key=lambda each: each.merit)
+        if starts > 1 and self._can_move():
+            best = self._improved(best, min(_MOST_ROUNDS, 2 * starts))
+        self._note_agreement(best, found)
+        return best.run.parameters
+
+    def _each(self, stage: str | None, function: Callable[..., _Candidate], items: Sequence[Any]) -> list[_Candidate]:
+        """`function` of each item, with a batch and random numbers of its own."""
+        progress, done = self.problem.request.progress, []
+
+        def call(job: tuple[Any, int]) -> _Candidate:
+            result = function(job[0], self.problem.batch.fork(), np.random.default_rng(job[1]))
+            done.append(None)
+            if stage and progress is not None:
+                progress(stage, len(done), len(items))
+            return result
+
+        seeds = self.rng.integers(2**63, size=len(items)).tolist()
+        return map_in_threads(call, list(zip(items, seeds, strict=True)), self.n_jobs)
+
+    def _advance(self, run: Run, batch: Batch, stopping: Stopping) -> _Candidate:
+        run_em(batch, run, self.problem.rules, stopping)
+        assert run.expected is not None
+        rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, self.states)
+        return _Candidate(run, collapsed(run.parameters, self.problem.rules) | (rows is not None and rows < EMPTY_ROWS))
+
+    def _start(self, kind: str, batch: Batch, rng: np.random.Generator) -> _Candidate:
+        problem, rules = self.problem, self.problem.rules
+        start = problem.seeded(self.guesser.guess(kind, batch, rng), rng, batch)
+        if kind == "flat":  # the states find their places before the chain commits to any order of them
+            flat = rules.once("flat", lambda: replace(rules, frozen=rules.frozen | {"start", "transitions"}))
+            run = run_em(batch, Run(start._replace(chain=problem.neutral.chain)), flat, Stopping(_FLAT_STEPS))
+            start = run.parameters._replace(chain=start.chain)
+        return self._advance(Run(start), batch, _SHORT)
+
+    def _finish(self, candidate: _Candidate, batch: Batch, rng: np.random.Generator) -> _Candidate:
+        return self._advance(candidate.run, batch, _LONG)
+
+    def _can_move(self) -> bool:
+        request, labels = self.problem.request, self.problem.batch.labels
+        return (
+            self.states == self.guesser.states > 1
+            and self.rows > 4 * self.states
+            and not request.emission.given().keys() - set(request.emission.shared)
+            and np.ndim(getattr(request.emission, "lags", 0)) == 0
+            and (labels is None or sure_states(labels).min() < 0)
+        )
+
+    def _improved(self, best: _Candidate, rounds: int) -> _Candidate:
+        """Split and merge until several rounds in a row bring nothing."""
+        mover, progress, rounds = (
+            Mover(self.problem, self.guesser),
+            self.problem.request.progress,
+            max(2, round(rounds * self.effort)),
+        )
+        patience, idle = 1 + self.states // 2, 0
+
+        def attempt(path: np.ndarray, batch: Batch, rng: np.random.Generator) -> _Candidate:
+            if best.faulty.any() and not best.faulty.all() and rng.random() < 0.5:
+                proposal = np.where(best.faulty[path], rng.choice(np.flatnonzero(~best.faulty)), path)
+            else:
+                proposal = self.guesser.placed(mover.propose(path, rng), rng)
+            start = self.problem.seeded(self.guesser.filled(proposal, rng), rng, batch)
+            found = self._advance(Run(start), batch, _SHORT)
+            is_close = found.run.history[-1] > best.run.history[-1] - _WITHIN_REACH * self.rows
+            return self._advance(found.run, batch, _LONG) if is_close or best.faulty.any() else found
+
+        for done in range(rounds):
+            path = self.problem.batch.path(best.run.parameters)[1]
+            rival = max(self._each(None, attempt, [path] * _PROPOSALS), key=lambda each: each.merit)
+            idle = 0 if rival.merit > (best.merit[0], best.merit[1] + SAME_OPTIMUM * self.rows) else idle + 1
+            best = max(best, rival, key=lambda each: each.merit)
+            if progress is not None:
+                progress("splitting and merging", done + 1, rounds)
+            if idle >= patience:
+                break
+        return best
+
+    def _note_agreement(self, best: _Candidate, found: list[_Candidate]) -> None:
+        """How the starts that were run to the end compare with the winner."""
+        batch, count = self.problem.batch, self.guesser.states
+        path, shares = batch.path(best.run.parameters)[1], []
+        rivals = [each for each in found[:_FINALISTS] if each is not best]
+        for rival in rivals:
+            table = np.bincount(path * count + batch.path(rival.run.parameters)[1], minlength=count**2)
+            table = table.reshape(count, count)
+            shares.append(float(min(table.max(axis=0).sum(), table.max(axis=1).sum()) / self.rows))
+        self.facts = {"starts": len(found), "agreement": shares}
+
+
+def _is_fully_labelled(problem: Problem) -> bool:
+    labels = problem.batch.labels
+    plain = len(problem.neutral.chain.owners) == len(problem.request.states)
+    return labels is not None and plain and bool(sure_states(labels).min() >= 0)
+
+
+def _searched(problem: Problem, rng: np.random.Generator) -> Outcome:
+    """The final run, not yet begun."""
+    request = problem.request
+    if not (isinstance(request.n_init, str) and request.n_init == "auto"):
+        whole_number("n_init, unless it is 'auto',", request.n_init, 1)
+    kinds_for(problem)
+    if request.is_complete:
+        return Outcome(Run(problem.neutral))
+    if problem.batch.labels is not None and _is_fully_labelled(problem):
+        return Outcome(Run(problem.seeded(sure_states(problem.batch.labels), rng)))
+    small = sampled(problem, rng)
+    search = _Search(small, rng)
+    found = search.run()
+    if small is not problem:
+        graph, evidence = small.batch.bind(found)
+        path = small.batch.inference.trace(graph, evidence, graph.shown)[1]
+        chain = problem.neutral.chain.seeded(path, small.batch.data.offsets, problem.seeding_rules)
+        emission = found.emission
+        if small.batch.rows < problem.batch.rows and not request.prior.weak:  # leave room for what the sample lacks
+            emission = emission.updated(small.batch.expect(found, small.rules).statistics, problem.seeding_rules)
+        found = Parameters(chain, emission)
+    return Outcome(Run(found), search.facts, small.batch)
 
 
 def find_start(problem: Problem, rng: np.random.Generator) -> Parameters:
     """The parameters that the final run starts from."""
-    if problem.request.is_complete:
-        return problem.neutral
-    from sklearn.cluster import KMeans
-
-    values, states = problem.batch.shown.values, len(problem.neutral.chain.owners)
-    points = np.nan_to_num((values - np.nanmean(values, axis=0)) / (np.nanstd(values, axis=0) + 1e-300))
-    path = KMeans(states, n_init=1, random_state=int(rng.integers(2**31))).fit_predict(points)
-    return problem.seeded(path, rng)
+    return _searched(problem, rng).run.parameters
 
 
 def solve(problem: Problem, rng: np.random.Generator) -> Outcome:
     """Search, then run EM to the end on all the data."""
-    request, progress = problem.request, problem.request.progress
+    return conclude(problem, _searched(problem, rng))
+
+
+def conclude(problem: Problem, outcome: Outcome) -> Outcome:
+    """Carry the outcome's run to its end, note what became of the states, and put them in order."""
+    request, progress, run, batch = problem.request, problem.request.progress, outcome.run, problem.batch
     watch = None if progress is None else lambda run: progress("fitting", len(run.history), request.stopping.max_iter)
-    return Outcome(run_em(problem.batch, Run(find_start(problem, rng)), problem.rules, request.stopping, watch))
+    if request.stopping.tol > 0 and request.stopping.max_iter > 0 and _one_step_is_enough(problem):
+        run_em(batch, run, problem.rules, Stopping(1), watch).reason = LABELLED
+    else:
+        run_em(batch, run, problem.rules, request.stopping, watch)
+    owners, order = run.parameters.chain.owners, np.arange(len(request.states))
+    notes = {"collapsed": np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0}
+    if run.expected is not None:
+        rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, len(owners))
+        notes |= {} if rows is None else {"state rows": np.bincount(owners, rows)}
+    if are_interchangeable(problem):
+        order = standard_order(run.parameters)
+        run.parameters, run.expected = run.parameters.take_states(order), None
+    outcome.facts |= {"rows": batch.rows, "sequences": len(batch.data)}
+    outcome.facts |= {name: values[order].tolist() for name, values in notes.items()}
+    return outcome
+
+
+def _one_step_is_enough(problem: Problem) -> bool:
+    """Whether nothing is hidden, and each M-step has a closed form."""
+    request = problem.request
+    return (
+        type(problem.neutral.emission) in (Gaussian, Autoregressive, Categorical)
+        and type(problem.neutral.chain) is Chain
+        and not problem.neutral.chain.stationary
+        and request.bounds is None
+        and all(isinstance(value, bool | None) for value in vars(request.prior).values())
+        and _is_fully_labelled(problem)
+        and (problem.neutral.emission.takes_symbols or not np.isnan(problem.batch.shown.values).any())
+    )

@@ -1,0 +1,83 @@
+"""The smaller, plainer problem that a search runs on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from statewise.chain import ChainArguments, build_chain
+from statewise.data import Sequences
+from statewise.engine import Labels
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.problem import Problem
+
+SAMPLE_ROWS = 20_000  # enough to rank optima, and a step on them takes milliseconds
+_ROWS_PER_STATE = 500
+_ROWS_PER_PARAMETER = 5
+_BLOCK_ROWS = 200  # many short blocks meet more of the states than a few long ones
+_BLOCKS_PER_LABEL = 4
+_MOST_KINDS_OF_LABEL = 200
+
+
+def take_blocks(
+    data: Sequences, labels: Labels | None, begins: np.ndarray, lengths: np.ndarray
+) -> tuple[Sequences, Labels | None]:
+    """These stretches of rows, each as a sequence."""
+    rows = np.arange(lengths.sum()) + np.repeat(begins - np.cumsum(lengths) + lengths, lengths)
+    taken = Sequences.stacked(data.values[rows], lengths, data.columns, data.levels)
+    return taken, None if labels is None else labels.take(rows)
+
+
+def cut_blocks(data: Sequences, longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first rows and lengths of even blocks that cover each sequence."""
+    pieces = -(-data.lengths // longest)
+    owner = np.repeat(np.arange(len(data)), pieces)
+    place = np.arange(len(owner)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    begins = data.offsets[owner] + place * data.lengths[owner] // pieces[owner]
+    return begins, np.diff(begins, append=data.n_rows)
+
+
+def sample_blocks(
+    data: Sequences, labels: Labels | None, rows: int, history: int, whole: bool, rng: np.random.Generator
+) -> tuple[Sequences, Labels | None]:
+    """About so many rows, in blocks (or `whole` sequences) from all over the data, with some of every label."""
+    if data.n_rows <= 1.5 * rows:
+        return data, labels
+    begins, lengths = cut_blocks(data, data.n_rows if whole else max(_BLOCK_ROWS, 20 * history))
+    present = np.add.reduceat(~np.isnan(data.values).all(axis=1), begins, dtype=np.int64)
+    useful = np.flatnonzero(present > history)
+    count = int(np.ceil(rows * len(useful) / max(present[useful].sum(), 1)))
+    if count >= len(useful):
+        return data, labels
+    chosen = [useful[((np.arange(count) + rng.random(count)) * len(useful) / count).astype(int)]]
+    for code in range(0 if labels is None else min(len(labels.allowed), _MOST_KINDS_OF_LABEL)):
+        if labels is not None and len(found := np.flatnonzero(labels.codes == code)):
+            chosen.append(np.searchsorted(begins, rng.choice(found, _BLOCKS_PER_LABEL), side="right") - 1)
+    blocks = np.unique(np.concatenate(chosen))
+    return take_blocks(data, labels, begins[blocks], lengths[blocks])
+
+
+def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
+    """The same emission under a first-order chain, on a sample of large data. It may be `problem` itself."""
+    request, batch, (chain, emission) = problem.request, problem.batch, problem.neutral
+    arguments, states = request.chain, len(request.states)
+    if arguments.durations is not None or arguments.order != 1 or arguments.inputs is not None:
+        moves = np.asarray(chain.can_move)
+        topology = moves | np.eye(states, dtype=bool) if moves.shape == (states, states) else arguments.topology
+        is_left_right = isinstance(arguments.topology, str) and arguments.topology == "left-right"
+        arguments = ChainArguments(topology="left-right" if is_left_right else topology, substates=arguments.substates)
+        chain = build_chain(arguments, states, batch.shown)
+    parameters = sum(emission.parameter_counts().values()) // batch.shown.values.shape[1]
+    rows = max(SAMPLE_ROWS, _ROWS_PER_STATE * len(chain.owners), _ROWS_PER_PARAMETER * parameters)
+    whole = not chain.graph(None).may_forget
+    data, labels = sample_blocks(batch.shown, batch.labels, rows, max(emission.history, request.skip), whole, rng)
+    if data is batch.shown and arguments is request.chain:
+        return problem
+    frozen = problem.rules.frozen - ({"start", "transitions"} if chain is not problem.neutral.chain else set())
+    if data is not batch.shown and not whole:  # a block may begin in any state
+        arguments, frozen = replace(arguments, start=None), frozen - {"start"}
+        chain = build_chain(arguments, states, data)
+    neutral, rules = Parameters(chain, emission), replace(problem.rules, frozen=frozen, rows=data.n_rows)
+    if request.chain.durations is not None or request.chain.order != 1:  # knowledge of moves is about the real chain
+        rules = replace(rules, prior=replace(rules.prior, start=None, transitions=None))
+    batch = Batch(data, neutral, labels, request.n_jobs, skip=request.skip)
+    return Problem(replace(request, chain=arguments), batch, rules, neutral)

@@ -1,0 +1,180 @@
+"""Starting points: guesses at each row's state, made to agree with the labels and the chain's structure."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from statewise.engine import Labels
+from statewise.errors import InputError
+from statewise.knowledge.given import require_choice
+from statewise.learn.batch import Batch
+from statewise.learn.features import Features, cluster
+from statewise.learn.problem import Problem
+
+KINDS = ("rows", "windows", "blocks", "slices", "flat", "plain", "labels", "given")
+_UNPLACED = ("covariances", "weights")  # parameters that do not say where a state lies
+_SCRAMBLED = 0.25  # of the rows of symbols; EM hardly leaves a start in which a state never shows some symbol
+_MOST_ALIGNED = 16  # states; trying every swap takes time that grows with the fourth power
+_PLAIN_STEPS = 8
+
+
+def kinds_for(problem: Problem) -> list[str]:
+    """The kinds of start to try in turn."""
+    init, emission = problem.request.init, problem.request.emission
+    if not (isinstance(init, str) and init == "auto"):
+        return _checked_kinds(init, problem)
+    if emission.given().keys() - {*_UNPLACED, *emission.shared}:
+        return ["given"]
+    graph = problem.batch.bind(problem.neutral)[0]
+    kinds = ["rows", "windows", "windows", "plain" if emission.history else "flat", "windows", "blocks"]
+    if not graph.may_forget:
+        kinds = ["slices", "windows", "blocks", "rows"]
+    return kinds if problem.batch.labels is None else ["labels", *kinds]
+
+
+def _checked_kinds(init: Any, problem: Problem) -> list[str]:
+    kinds = list(init) if isinstance(init, list | tuple) and init else [init]
+    for kind in kinds:
+        require_choice("init, unless it is 'auto',", kind, KINDS)
+    if "labels" in kinds and problem.batch.labels is None:
+        raise InputError("init asks for a start from labels, but y labels no row")
+    if "given" in kinds and not problem.request.emission.given():
+        raise InputError("init asks for a start from given values, but the emission has none")
+    return kinds
+
+
+def sure_states(labels: Labels) -> np.ndarray:
+    """Each row's named state where its label allows just one, else -1."""
+    return np.asarray(np.where(labels.allowed.sum(axis=1) == 1, labels.allowed.argmax(axis=1), -1)[labels.codes])
+
+
+class Guesser:
+    """Guesses at a path for one problem. Threads may share it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.labels = problem, problem.batch.labels
+        self.features = Features(problem.batch.shown, problem.neutral.emission.takes_symbols)
+        self.owners = problem.neutral.chain.owners
+        self.states = int(self.owners.max()) + 1
+
+    def guess(self, kind: str, batch: Batch, rng: np.random.Generator) -> np.ndarray:
+        """A path of the emission's states, with -1 where there is no guess."""
+        if kind == "given":
+            graph, evidence = batch.bind(self.problem.neutral)
+            scores, path = batch.inference.trace(graph, evidence, graph.shown)
+            batch.require_possible(self.problem.neutral, scores)
+            return path
+        if self.labels is not None and (kind == "labels" or sure_states(self.labels).min() >= 0):
+            path = self._nearest_labels(self.labels)
+        else:
+            path = self.placed(self._unlabelled(kind, rng), rng)
+        return self._divided(self.filled(path, rng), kind, rng)
+
+    def _unlabelled(self, kind: str, rng: np.random.Generator) -> np.ndarray:
+        features, states = self.features, self.states
+        if kind == "slices":
+            return (features.progress * states).astype(int)
+        if kind == "blocks" and not self.problem.batch.bind(self.problem.neutral)[0].may_forget:
+            return np.searchsorted(np.sort(rng.random(states - 1)), features.progress)
+        if kind == "plain":
+            return self._plain_path(rng)
+        return self.parts(np.arange(features.rows), states, kind, rng)
+
+    def parts(self, rows: np.ndarray, count: int, kind: str, rng: np.random.Generator) -> np.ndarray:
+        """These rows in `count` parts: by their values, by the windows around them, or in blocks of time."""
+        features = self.features
+        width = features.draw_width(self.states, rng)
+        if kind == "blocks":
+            blocks = np.arange(len(rows)) // max(min(2 * width, len(rows) // count), 1)
+            return np.asarray(rng.permutation(len(rows) and blocks[-1] + 1)[blocks] % count)
+        if kind == "windows":
+            return cluster(features.windows(width, rng)[rows], count, rng)
+        parts = cluster(features.points[rows], count, rng)
+        if features.symbols:
+            parts = np.where(rng.random(len(rows)) < _SCRAMBLED, rng.integers(count, size=len(rows)), parts)
+        return parts
+
+    def _plain_path(self, rng: np.random.Generator) -> np.ndarray:
+        """The path of Gaussian states without lags."""
+        from statewise.chain import ChainArguments
+        from statewise.emissions import Gaussian
+        from statewise.knowledge import Prior
+        from statewise.learn.em import Run, Stopping, run_em
+        from statewise.learn.problem import Request, pose
+
+        features, stopping = self.features, Stopping(_PLAIN_STEPS)
+        names = list(range(self.states))
+        request = Request(names, False, ChainArguments(), Gaussian("diag"), Prior(), frozenset(), stopping)
+        plain = pose(replace(request, n_jobs=1), features.data.with_values(features.points), None)
+        start = plain.seeded(self.parts(np.arange(features.rows), self.states, "windows", rng), rng)
+        return plain.batch.path(run_em(plain.batch, Run(start), plain.rules, stopping).parameters)[1]
+
+    def _nearest_labels(self, labels: Labels) -> np.ndarray:
+        sure, rows, (begins, ends) = sure_states(labels), np.arange(self.features.rows), self.features.bounds
+        before = np.maximum.accumulate(np.where(sure >= 0, rows, -1))
+        after = np.minimum.accumulate(np.where(sure >= 0, rows, len(rows))[::-1])[::-1]
+        back = np.where(before >= begins, rows - before, np.inf)
+        ahead = np.where(after < ends, after - rows, np.inf)
+        path = np.append(sure, -1)[np.where(back <= ahead, before, after)]
+        return np.where(np.isfinite(np.minimum(back, ahead)) & labels.allowed[labels.codes, path], path, -1)
+
+    def placed(self, parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Nameless parts as the named states that suit them, by the labels or else by the moves that the chain favours."""
+        if self.labels is None:
+            return np.asarray(self._best_order(parts)[parts])
+        from scipy.optimize import linear_sum_assignment
+
+        allowed, codes = self.labels.allowed, self.labels.codes
+        counts = np.bincount(parts * len(allowed) + codes, minlength=self.states * len(allowed))
+        path = linear_sum_assignment(counts.reshape(self.states, -1) @ allowed, maximize=True)[1][parts]
+        fallback = (allowed * rng.uniform(1, 2, allowed.shape)).argmax(axis=1)
+        return np.where(allowed[codes, path], path, fallback[codes])
+
+    def _best_order(self, parts: np.ndarray) -> np.ndarray:
+        chain, order = self.problem.neutral.chain, np.arange(self.states)
+        if len(self.owners) > self.states or (chain.is_symmetric and not self.problem.request.chain.given):
+            return order
+        sizes = np.maximum(np.bincount(parts, minlength=self.states), 1)
+        order = np.argsort(np.argsort(np.bincount(parts, self.features.progress, self.states) / sizes, kind="stable"))
+        counts = chain.count_path(parts, self.features.data.offsets)
+        log_start, log_moves = (np.log(each + 1e-4) for each in (chain.start, chain.transitions))
+
+        def merit(order: np.ndarray) -> float:
+            return float(counts["start"] @ log_start[order] + np.vdot(counts["moves"], log_moves[np.ix_(order, order)]))
+
+        best = merit(order)
+        for pair in list(combinations(range(self.states), 2)) * 3 if self.states <= _MOST_ALIGNED else ():
+            swapped = order.copy()
+            swapped[list(pair)] = order[list(pair[::-1])]
+            if (found := merit(swapped)) > best + 1e-9:
+                order, best = swapped, found
+        return order
+
+    def filled(self, path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The path with each named state that has no row given a part of the largest state that it may take from."""
+        for state in np.flatnonzero(np.bincount(path + 1, minlength=self.states + 1)[1:] == 0):
+            rows = np.arange(len(path))
+            if self.labels is not None:
+                rows = rows[self.labels.allowed[self.labels.codes, state]]
+            if len(rows):
+                rows = rows[path[rows] == np.bincount(path[rows] + 1).argmax() - 1]
+                parts = self.parts(rows, 2, "rows", rng)
+                path[rows[parts == np.bincount(parts).argmin()]] = state
+        return path
+
+    def _divided(self, path: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarray:
+        """Each named state's rows shared among its sub-states."""
+        if len(self.owners) == self.states:
+            return path
+        divided = np.full(len(path), -1)
+        for state in range(self.states):
+            rows, owned = np.flatnonzero(path == state), np.flatnonzero(self.owners == state)
+            if len(rows) and kind == "slices":
+                stays = np.cumsum((np.diff(rows, prepend=-2) > 1) | (self.features.bounds[0][rows] == rows)) - 1
+                elapsed = np.arange(len(rows)) - np.searchsorted(stays, stays)
+                divided[rows] = owned[elapsed * len(owned) // np.bincount(stays)[stays]]
+            elif len(rows):
+                divided[rows] = owned[self.parts(rows, len(owned), kind, rng)]
+        return divided
