@@ -1,16 +1,18 @@
 """What can be said of fitted states: their use, whether they have degenerated, and their standard order."""
 
+from dataclasses import fields
 from numbers import Real
 
 import numpy as np
 
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.engine import Expectation, Graph
-from statewise.knowledge import Rules
+from statewise.knowledge import Prior, Rules
 from statewise.learn.batch import Parameters
 from statewise.learn.problem import Problem
 
 EMPTY_ROWS = 0.5  # a state that is expected to explain fewer rows is empty
+_AXES_IN_ONE_STATE = {"symbols": 1, "means": 1, "coefficients": 3}
 _TIED = 1e-6  # of a profile's size; states that differ by less are ordered by the next column
 
 
@@ -33,13 +35,21 @@ def collapsed(parameters: Parameters, rules: Rules) -> np.ndarray:
     return np.asarray((floored & ~floored.all(axis=0)).reshape(states, -1).any(axis=1))
 
 
+def _tells_states_apart(prior: Prior) -> bool:
+    """Whether some setting has an axis of states."""
+    if prior.towards is not None and prior.other_emission.n_states != 1:
+        return True
+    settings = (field.name for field in fields(prior) if field.name != "towards")
+    return any(np.ndim(getattr(prior, name)) > _AXES_IN_ONE_STATE.get(name, 0) for name in settings)
+
+
 def are_interchangeable(problem: Problem) -> bool:
     """Whether nothing that the user said tells one state from another."""
     request = problem.request
     return (
         not (request.named or request.chain.given or request.bounds is not None or problem.batch.labels is not None)
         and not request.emission.given().keys() - set(request.emission.shared)
-        and not request.prior.tells_states_apart
+        and not _tells_states_apart(request.prior)
         and all(value is None or isinstance(value, Real | str) for value in (request.stays, request.chain.substates))
         and np.ndim(getattr(request.emission, "lags", 0)) == 0
         and np.ndim(request.chain.durations) == 0
