@@ -32,7 +32,6 @@ def imagined_moves(chain: "Chain", rules: Rules) -> np.ndarray:
     even = chain.can_move / chain.can_move.sum(axis=-1, keepdims=True)
     counts = rules.prior.counts("transitions", even)
     if np.any(rules.prior.sticky):
-        _require_plain(chain.can_move, rules, "a sticky prior")
         counts = counts + np.diag(rules.prior.spread("sticky", (len(even),)))
     if rules.stays is not None:
         stays, exits = _typical_stays(chain.can_move, rules), chain.can_move & ~np.eye(len(even), dtype=bool)
@@ -43,13 +42,7 @@ def imagined_moves(chain: "Chain", rules: Rules) -> np.ndarray:
 
 def _typical_stays(can_move: np.ndarray, rules: Rules) -> np.ndarray:
     """`stays` for each state; NaN for one that cannot both stay and leave."""
-    _require_plain(can_move, rules, "stays")
     return np.where(np.diag(can_move) & (can_move.sum(axis=1) > 1), rules.stays, np.nan)
-
-
-def _require_plain(can_move: np.ndarray, rules: Rules, what: str) -> None:
-    if can_move.shape != (len(rules.states),) * 2:
-        raise InputError(f"{what} cannot be combined with substates or an order above 1")
 
 
 def transition_range(can_move: np.ndarray, rules: Rules) -> Range | None:
@@ -59,7 +52,6 @@ def transition_range(can_move: np.ndarray, rules: Rules) -> Range | None:
         return None
     low, high = np.zeros(can_move.shape), np.ones(can_move.shape)
     if bounded:
-        _require_plain(can_move, rules, "bounds on transitions")
         low, high = rules.bounds.range_of("transitions", rules.states, rules.states)
     if rules.stays is not None:
         stays = _typical_stays(can_move, rules)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from statewise.errors import InputError
-from statewise.hmm.base import ModelBase
+from statewise.hmm.informed import Informed
 from statewise.knowledge.given import generator, whole_number
 from statewise.learn.labels import names_array
 from statewise.limits import check_memory
@@ -23,7 +23,7 @@ class Decoding(NamedTuple):
     states: Any
 
 
-class Answers(ModelBase):
+class Answers(Informed):
     """Per-row results come back in the shape in which `X` was given."""
 
     def score(self, X: Any, y: Any = None, *, lengths: Any = None) -> float:
@@ -100,7 +100,7 @@ class Answers(ModelBase):
         return float(self.n_parameters_ * np.log(rows) - 2 * batch.inference.score(*batch.bind(parameters)).sum())
 
     def best_paths(self, X: Any, n: int, *, lengths: Any = None) -> list[Decoding]:
-        """Up to `n` distinct paths, best first."""
+        """Up to `n` distinct paths, best first. With several sequences, a path runs through them all."""
         from statewise.results.paths import best_paths
 
         batch, parameters, states = self._batch(X, None, lengths)
@@ -108,7 +108,10 @@ class Answers(ModelBase):
         return [Decoding(score, batch.data.restore(named(path, states))) for score, path in found]
 
     def forecast(self, X: Any, steps: int, *, lengths: Any = None, inputs: Any = None) -> Any:
-        """`.probabilities`, `.mean`, `.variance` and `.interval(level)` for the `steps` rows after the last."""
+        """`.probabilities`, `.mean`, `.variance` and `.interval(level)` for the `steps` rows after the last.
+
+        Several sequences give a list. A model with input columns needs their next `steps` rows as `inputs`.
+        """
         from statewise.results.forecast import forecast
 
         batch, parameters, _ = self._batch(X, None, lengths)

@@ -49,13 +49,6 @@ class Bounds(Stored):
         for name in _WIDEST:
             self._limits(name)
 
-    @property
-    def tells_states_apart(self) -> bool:
-        """Whether it names a state, so that the states must keep their number and order."""
-        return bool(self.transitions) or any(
-            state is not None for name in ("means", "deviations") for state, *_ in self._limits(name)
-        )
-
     def range_of(self, name: str, states: Sequence[Any], others: Sequence[Any]) -> Range:
         """The limits on `name` as (states, others) arrays, where the others are the next states or the columns."""
         low, high = (np.full((len(states), len(others)), end) for end in _WIDEST[name])

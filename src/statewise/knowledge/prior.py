@@ -10,8 +10,15 @@ from statewise.errors import InputError
 from statewise.knowledge.given import numbers, require_distributions
 from statewise.storage import Stored
 
-_USUAL_STRENGTH = 10.0  # rows per state: enough to steady a state that has few, and lost among many
-_AMOUNTS = ("sticky", "strength", "mean_rows", "coefficient_rows", "covariance_rows", "ridge", "lasso")
+_AMOUNTS = {  # and what each is when left out
+    "sticky": 0.0,
+    "strength": 10.0,  # rows per state: enough to steady a state that has few, and lost among many
+    "mean_rows": 1.0,
+    "coefficient_rows": 1.0,
+    "covariance_rows": 1.0,
+    "ridge": 0.0,
+    "lasso": 0.0,
+}
 _LEARNED_AS = {"start": "start", "transitions": "transitions", "symbols": "probabilities", "weights": "weights"}
 
 
@@ -28,7 +35,8 @@ class Prior(Stored):
         strength: the rows per state that `towards` is worth (by default 10). With it, `transitions` is a matrix of
             probabilities whose rows are each worth so many moves.
         towards: a fitted model, or only its emission, to shrink towards. It has the same states, or just one.
-        means, mean_rows: each state's mean (for an autoregression, the level it rests at), and the rows that is worth.
+        means, mean_rows: each state's mean (for an autoregression, the level it rests at), and the rows that is worth
+            (by default 1).
         coefficients, coefficient_rows: the same for autoregressive coefficients.
         covariances, covariance_rows: the same for the noise, in the shape of the emission's `covariances`.
         ridge: the rows that a belief in zero coefficients is worth.
@@ -40,24 +48,31 @@ class Prior(Stored):
     symbols: Any = None
     weak: bool = True
     _: KW_ONLY
-    sticky: Any = 0.0
+    sticky: Any = None
     strength: Any = None
     towards: Any = None
     means: Any = None
-    mean_rows: Any = 1.0
+    mean_rows: Any = None
     coefficients: Any = None
-    coefficient_rows: Any = 1.0
+    coefficient_rows: Any = None
     covariances: Any = None
-    covariance_rows: Any = 1.0
-    ridge: Any = 0.0
-    lasso: Any = 0.0
+    covariance_rows: Any = None
+    ridge: Any = None
+    lasso: Any = None
 
     def __post_init__(self) -> None:
         for name in _AMOUNTS:
-            if (value := getattr(self, name)) is not None or name != "strength":
+            if (value := getattr(self, name)) is not None:
                 amount = numbers(f"the prior's {name}", value)
                 if amount.ndim > 1 or not amount.size or amount.min() < 0:
                     raise InputError(f"the prior's {name} must be a number of at least 0, or one for each state")
+        for rows, name in [
+            ("mean_rows", "means"),
+            ("coefficient_rows", "coefficients"),
+            ("covariance_rows", "covariances"),
+        ]:
+            if getattr(self, rows) is not None and getattr(self, name) is None:
+                raise InputError(f"the prior's {rows} needs {name}, to say what is worth so much")
         if self.strength is not None and self.towards is None and self.transitions is None:
             raise InputError("the prior's strength needs transitions or towards, to say what is worth so much")
         if self.towards is not None:
@@ -79,17 +94,19 @@ class Prior(Stored):
         ]
         return stated + [name for name in ("ridge", "lasso") if np.any(getattr(self, name))]
 
-    @property
-    def tells_states_apart(self) -> bool:
-        """Whether it may say different things of different states, which must then keep their number and order."""
-        shared_axes = {"start": 0, "transitions": 0, "symbols": 1, "means": 1, "coefficients": 3, "covariances": 0}
-        by_state = any(np.ndim(getattr(self, name)) > shared_axes.get(name, 0) for name in (*shared_axes, *_AMOUNTS))
-        return by_state or (self.towards is not None and self.other_emission.n_states != 1)
+    def require_alphabet(self, emission: Any) -> None:
+        """Refuse to shrink an emission of symbols towards one whose probabilities mean something else."""
+        if self.towards is not None and hasattr(emission, "symbols"):
+            other = self.other_emission
+            if type(other) is not type(emission):
+                raise InputError(f"{type(emission).__name__} states cannot shrink towards {type(other).__name__} ones")
+            if not np.array_equal(emission.symbols, other.symbols):
+                raise InputError("the prior's towards needs the model to have its symbols, in the same order")
 
     def spread(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         """The setting called `name`, repeated over the leading axes of `shape` that it leaves out."""
         value = getattr(self, name)
-        array = numbers(f"the prior's {name}", _USUAL_STRENGTH if name == "strength" and value is None else value)
+        array = numbers(f"the prior's {name}", _AMOUNTS[name] if value is None else value)
         if array.shape != shape[max(len(shape) - array.ndim, 0) :]:
             raise InputError(f"the prior's {name} has the shape {array.shape}, but must be a number or {shape}")
         return np.broadcast_to(array, shape)
@@ -124,7 +141,7 @@ class Prior(Stored):
             )
         if name == "start":  # rows say little about how sequences begin, so this stays one imagined start
             return np.asarray(probabilities)
-        return np.asarray(np.broadcast_to(probabilities, shape) * self.spread("strength", shape[-2:-1])[:, None])
+        return np.asarray((np.broadcast_to(probabilities, shape).T * self.spread("strength", shape[:1])).T)
 
 
 def as_prior(prior: Any) -> Prior:

@@ -37,12 +37,6 @@ class Rules(Stored):
         if self.stays is not None:
             self.stays = stays_by_state(self.stays, self.states)
 
-    @property
-    def tells_states_apart(self) -> bool:
-        """Whether the prior, the bounds or `stays` treat states differently, so that their order matters."""
-        bounded = self.bounds is not None and self.bounds.tells_states_apart
-        return bounded or np.ndim(self.stays) > 0 or self.prior.tells_states_apart
-
     def once(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """What `derive` returns, worked out once for these rules."""
         if key not in self._derived:
