@@ -21,6 +21,7 @@ from statewise.learn.states import EMPTY_ROWS, are_interchangeable, collapsed, e
 SAME_OPTIMUM = 1e-3  # nats a row
 _SHORT = Stopping(8, 1e-4)
 _LONG = Stopping(60, 3e-5)
+_QUICK, _QUICK_EFFORT = Stopping(20, 2e-4), 0.1  # for the candidates of a selection, which are many
 _FLAT_STEPS = 4
 _STARTS, _FEWEST_STARTS, _FINALISTS = 12, 3, 3
 _PROPOSALS = 2  # tried side by side; fixed, so that the number of threads cannot change the result
@@ -52,31 +53,28 @@ class _Candidate(NamedTuple):
 class _Search:
     """Finds good parameters for a problem that is small enough to run many times."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator, quick: bool) -> None:
         self.problem, self.rng, self.guesser = problem, rng, Guesser(problem)
         self.states, self.rows = len(problem.neutral.chain.owners), problem.batch.rows
         graph, evidence = problem.batch.bind(problem.neutral)
         work = self.rows * (3 * evidence.cost + 3 * np.count_nonzero(graph.weights) + 30 * self.states)
-        self.effort = min(1.0, _AMPLE_WORK / work)
+        self.effort = min(_QUICK_EFFORT if quick else 1.0, _AMPLE_WORK / work)
+        self.finalists, self.long = (1, _QUICK) if quick else (_FINALISTS, _LONG)
         self.n_jobs = problem.request.n_jobs if work > _THREADED_WORK else 1
         self.facts: dict[str, Any] = {}
 
-    def run(self) -> Parameters:
+    def run(self, hints: Sequence[Parameters]) -> Parameters:
         """The best parameters found."""
-        kinds, starts = kinds_for(self.problem), self.problem.request.n_init
+        problem, kinds, starts = self.problem, kinds_for(self.problem), self.problem.request.n_init
         if isinstance(starts, str):
-            starts = max(_FEWEST_STARTS, round(_STARTS * self.effort))
-            starts = (
-                1
-                if self.states == 1
-                or (kinds == ["given"] and "weights" not in self.problem.neutral.emission.parameters)
-                else starts
-            )
+            is_settled = self.states == 1 or (kinds == ["given"] and problem.request.emission.is_complete)
+            starts = 1 if is_settled else max(_FEWEST_STARTS, round(_STARTS * self.effort))
         if starts == 1 and kinds[0] != "flat":
-            return self.problem.seeded(self.guesser.guess(kinds[0], self.problem.batch, self.rng), self.rng)
-        found = self._each("trying starts", self._start, [kinds[index % len(kinds)] for index in range(starts)])
+            return problem.seeded(self.guesser.guess(kinds[0], problem.batch, self.rng), self.rng)
+        usable = [hint for hint in hints if type(hint.chain) is Chain and self.states == self.guesser.states]
+        found = self._each("trying starts", self._start, usable + [kinds[i % len(kinds)] for i in range(starts)])
         found.sort(key=lambda each: each.merit, reverse=True)
-        found[:_FINALISTS] = self._each("comparing the best", self._finish, found[:_FINALISTS])
+        found[: self.finalists] = self._each("comparing the best", self._finish, found[: self.finalists])
         best = max(found, key=lambda each: each.merit)
         if starts > 1 and self._can_move():
             best = self._improved(best, min(_MOST_ROUNDS, 2 * starts))
@@ -103,9 +101,13 @@ class _Search:
         rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, self.states)
         return _Candidate(run, collapsed(run.parameters, self.problem.rules) | (rows is not None and rows < EMPTY_ROWS))
 
-    def _start(self, kind: str, batch: Batch, rng: np.random.Generator) -> _Candidate:
+    def _start(self, kind: str | Parameters, batch: Batch, rng: np.random.Generator) -> _Candidate:
         problem, rules = self.problem, self.problem.rules
-        start = problem.seeded(self.guesser.guess(kind, batch, rng), rng, batch)
+        if isinstance(kind, str):
+            path = self.guesser.guess(kind, batch, rng)
+        else:
+            path = self.guesser.filled(Batch(batch.data, kind, batch.labels, batch.n_jobs).path(kind)[1], rng)
+        start = problem.seeded(path, rng, batch)
         if kind == "flat":  # the states find their places before the chain commits to any order of them
             flat = rules.once("flat", lambda: replace(rules, frozen=rules.frozen | {"start", "transitions"}))
             run = run_em(batch, Run(start._replace(chain=problem.neutral.chain)), flat, Stopping(_FLAT_STEPS))
@@ -113,7 +115,7 @@ class _Search:
         return self._advance(Run(start), batch, _SHORT)
 
     def _finish(self, candidate: _Candidate, batch: Batch, rng: np.random.Generator) -> _Candidate:
-        return self._advance(candidate.run, batch, _LONG)
+        return self._advance(candidate.run, batch, self.long)
 
     def _can_move(self) -> bool:
         request, labels = self.problem.request, self.problem.batch.labels
@@ -127,11 +129,8 @@ class _Search:
 
     def _improved(self, best: _Candidate, rounds: int) -> _Candidate:
         """Split and merge until several rounds in a row bring nothing."""
-        mover, progress, rounds = (
-            Mover(self.problem, self.guesser),
-            self.problem.request.progress,
-            max(2, round(rounds * self.effort)),
-        )
+        mover, progress = Mover(self.problem, self.guesser), self.problem.request.progress
+        rounds = max(1, round(rounds * self.effort))
         patience, idle = 1 + self.states // 2, 0
 
         def attempt(path: np.ndarray, batch: Batch, rng: np.random.Generator) -> _Candidate:
@@ -142,7 +141,7 @@ class _Search:
             start = self.problem.seeded(self.guesser.filled(proposal, rng), rng, batch)
             found = self._advance(Run(start), batch, _SHORT)
             is_close = found.run.history[-1] > best.run.history[-1] - _WITHIN_REACH * self.rows
-            return self._advance(found.run, batch, _LONG) if is_close or best.faulty.any() else found
+            return self._advance(found.run, batch, self.long) if is_close or best.faulty.any() else found
 
         for done in range(rounds):
             path = self.problem.batch.path(best.run.parameters)[1]
@@ -159,7 +158,7 @@ class _Search:
         """How the starts that were run to the end compare with the winner."""
         batch, count = self.problem.batch, self.guesser.states
         path, shares = batch.path(best.run.parameters)[1], []
-        rivals = [each for each in found[:_FINALISTS] if each is not best]
+        rivals = [each for each in found[: self.finalists] if each is not best]
         for rival in rivals:
             table = np.bincount(path * count + batch.path(rival.run.parameters)[1], minlength=count**2)
             table = table.reshape(count, count)
@@ -173,7 +172,9 @@ def _is_fully_labelled(problem: Problem) -> bool:
     return labels is not None and plain and bool(sure_states(labels).min() >= 0)
 
 
-def _searched(problem: Problem, rng: np.random.Generator) -> Outcome:
+def _searched(
+    problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters] = (), quick: bool = False
+) -> Outcome:
     """The final run, not yet begun."""
     request = problem.request
     if not (isinstance(request.n_init, str) and request.n_init == "auto"):
@@ -184,8 +185,8 @@ def _searched(problem: Problem, rng: np.random.Generator) -> Outcome:
     if problem.batch.labels is not None and _is_fully_labelled(problem):
         return Outcome(Run(problem.seeded(sure_states(problem.batch.labels), rng)))
     small = sampled(problem, rng)
-    search = _Search(small, rng)
-    found = search.run()
+    search = _Search(small, rng, quick)
+    found = search.run(hints)
     if small is not problem:
         graph, evidence = small.batch.bind(found)
         path = small.batch.inference.trace(graph, evidence, graph.shown)[1]
@@ -202,9 +203,9 @@ def find_start(problem: Problem, rng: np.random.Generator) -> Parameters:
     return _searched(problem, rng).run.parameters
 
 
-def solve(problem: Problem, rng: np.random.Generator) -> Outcome:
-    """Search, then run EM to the end on all the data."""
-    return conclude(problem, _searched(problem, rng))
+def solve(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters] = (), quick: bool = False) -> Outcome:
+    """Search, then run EM to the end on all the data. The paths of `hints`, with no more states, join the starts."""
+    return conclude(problem, _searched(problem, rng, hints, quick))
 
 
 def conclude(problem: Problem, outcome: Outcome) -> Outcome:
@@ -237,6 +238,7 @@ def _one_step_is_enough(problem: Problem) -> bool:
         and not problem.neutral.chain.stationary
         and request.bounds is None
         and all(isinstance(value, bool | None) for value in vars(request.prior).values())
+        and not getattr(request.emission, "stable", False)
         and _is_fully_labelled(problem)
         and (problem.neutral.emission.takes_symbols or not np.isnan(problem.batch.shown.values).any())
     )

@@ -1,0 +1,123 @@
+"""Candidate models, each fitted quickly and scored on the same rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.emissions import Emission
+from statewise.engine import Labels
+from statewise.errors import InputError
+from statewise.hmm.fitting import Training
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.em import Stopping
+from statewise.learn.problem import Problem, Request, pose
+from statewise.learn.sample import SAMPLE_ROWS, cut_blocks, sample_blocks, take_blocks
+from statewise.learn.search import Outcome, solve
+from statewise.selection.lags import MOST_LAGS
+
+CRITERIA = ("bic", "aic", "icl", "held-out")
+_QUICK = Stopping(30, 1e-4)
+_FOLDS = 4  # one sequence or block in so many is held out
+_FEWEST_PARTS = 8
+
+
+class Candidate(NamedTuple):
+    """A number of states, and values for the emission's settings."""
+
+    states: int
+    settings: tuple[tuple[str, Any], ...] = ()
+
+
+@dataclass
+class Entry:
+    """A fitted candidate."""
+
+    parameters: Parameters
+    figures: dict[str, Any]
+    is_sound: bool  # whether no state is empty or collapsed
+
+
+class Contest:
+    """Fits candidates to one sample of the training data, each with a start from those fitted before."""
+
+    def __init__(self, training: Training, rng: np.random.Generator) -> None:
+        self.training, self.rng, self.skip = training, rng, 0
+        whole = not (isinstance(topology := training.request.chain.topology, str) and topology == "ergodic")
+        whole = whole or training.request.chain.start is not None
+        self.data, self.labels = sample_blocks(training.data, training.labels, SAMPLE_ROWS, MOST_LAGS, whole, rng)
+        self.entries: dict[Candidate, Entry] = {}
+
+    def emission_of(self, candidate: Candidate) -> Emission:
+        """The candidate's emission, before any fit."""
+        return self.training.request.emission.replace(**dict(candidate.settings)).checked()
+
+    def request_of(self, candidate: Candidate) -> Request:
+        """The user's request with the candidate's choices filled in."""
+        request = self.training.request
+        states = request.states or list(range(candidate.states))
+        return replace(request, states=states, emission=self.emission_of(candidate))
+
+    def enter(self, candidate: Candidate) -> Entry:
+        """Fit and score a candidate, once."""
+        if candidate not in self.entries:
+            problem, outcome = self._fit(candidate, self.data, self.labels, self._neighbours(candidate))
+            parameters, batch = outcome.run.parameters, problem.batch
+            score = float(batch.inference.score(*batch.bind(parameters)).sum())
+            count, rows = parameters.count(problem.request.frozen), max(batch.count_informative_rows(self.skip), 1)
+            bic = count * np.log(rows) - 2 * score
+            figures = {"parameters": count, "log_likelihood": score, "bic": float(bic), "aic": 2 * (count - score)}
+            figures["icl"] = float(bic + 2 * (score - batch.path(parameters)[0].sum()))
+            is_sound = min(outcome.facts.get("state rows", [1])) >= 1 and not any(outcome.facts["collapsed"])
+            self.entries[candidate] = Entry(parameters, figures, is_sound)
+        return self.entries[candidate]
+
+    def cost(self, candidate: Candidate, criterion: str = "bic") -> tuple[bool, float]:
+        """Lower is better. A degenerate state can buy any likelihood, so it loses to every sound fit."""
+        entry = self.enter(candidate)
+        return not entry.is_sound, -self.hold_out(candidate) if criterion == "held-out" else entry.figures[criterion]
+
+    def hold_out(self, candidate: Candidate) -> float:
+        """The log-likelihood a row of sequences, or contiguous blocks, that a fresh fit has not seen."""
+        figures, data = self.enter(candidate).figures, self.data
+        if "held_out" not in figures:
+            longest = data.n_rows if len(data) >= _FOLDS else max(data.n_rows // _FEWEST_PARTS, 1)
+            begins, lengths = cut_blocks(data, longest)
+            held = np.arange(len(begins)) % _FOLDS == _FOLDS // 2
+            if not held.any() or min(lengths[held].max(), lengths[~held].max()) <= self.skip:
+                raise InputError(f"{data.n_rows:,} rows are too few to hold some out")
+            problem, outcome = self._fit(candidate, *take_blocks(data, self.labels, begins[~held], lengths[~held]), [])
+            unseen, parameters = take_blocks(data, None, begins[held], lengths[held])[0], outcome.run.parameters
+            batch = Batch(unseen, parameters, None, problem.request.n_jobs, skip=self.skip)
+            score = batch.inference.score(*batch.bind(parameters)).sum()
+            figures["held_out"] = float(score / max(batch.count_informative_rows(self.skip), 1))
+        return float(figures["held_out"])
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Every entry as plain values."""
+        return [{"states": each.states, **dict(each.settings), **entry.figures} for each, entry in self.entries.items()]
+
+    def _neighbours(self, candidate: Candidate) -> list[Parameters]:
+        """The best entry so far with as many states, and with one fewer."""
+        groups = ([each for each in self.entries if each.states == candidate.states - less] for less in (0, 1))
+        return [self.entries[min(group, key=self.cost)].parameters for group in groups if group]
+
+    def _fit(
+        self, candidate: Candidate, data: Sequences, labels: Labels | None, hints: list[Parameters]
+    ) -> tuple[Problem, Outcome]:
+        request = self.request_of(candidate)
+        emission = request.emission.adapted(self.training.data) if request.emission.takes_symbols else request.emission
+        request = replace(request, emission=emission, stopping=_QUICK, skip=self.skip, progress=None)
+        problem = pose(request, data, labels)
+        return problem, solve(problem, self.rng, hints, quick=True)
+
+    def crown(self, winner: Candidate, emission: Emission | None = None) -> tuple[Problem, Outcome]:
+        """The winner, searched for in earnest and fitted to all the data."""
+        request = self.request_of(winner)
+        problem = pose(
+            replace(request, emission=emission or request.emission), self.training.data, self.training.labels
+        )
+        outcome = solve(problem, self.rng, [self.entries[winner].parameters])
+        outcome.facts["candidates"] = self.rows()
+        return problem, outcome
