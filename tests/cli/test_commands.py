@@ -152,3 +152,36 @@ def test_a_real_log_with_semicolons(run, data_dir):
     options = "--states 3 --ignore anomaly --ignore changepoint --format csv"
     table = run("segment", data_dir / "skab/valve1/0.csv", options).table()
     assert table["duration"].sum() == 1147 and table["start_time"][0] == "2020-03-09T10:14:33"
+
+
+def test_forecast_matches_the_chain_by_hand(run, two_levels):
+    text = "unit,time,x\na,2024-01-01 10:00,10\na,2024-01-01 10:05,0\nb,2024-01-01 10:00,0\nb,2024-01-01 10:05,10\n"
+    table = run("forecast", two_levels, "- --by unit --steps 2 --level 0.5 --format csv", stdin=text).table()
+    assert table["sequence"].to_list() == ["a", "a", "b", "b"] and table["time"][1] == "2024-01-01T10:15:00"
+    assert table["p_high"].to_list() == pytest.approx([0.1, 0.17, 0.8, 0.66])
+    assert table["1"].to_list() == pytest.approx([1, 1.7, 8, 6.6])
+    assert table["1_low"][0] == pytest.approx(norm.ppf(0.25 / 0.9), abs=1e-4)
+
+
+def test_forecast_of_symbols(run):
+    emission = sw.Categorical(["dry", "wet"], probabilities=[[0.9, 0.1], [0.2, 0.8]])
+    sw.HMM(emission=emission, start=[1, 0], transitions=[[0, 1], [1, 0]]).save("m.json")
+    table = run("forecast m.json - --steps 2 --format csv", stdin="weed\ndry\nwet\ndry\n").table()
+    assert table["symbol"].to_list() == ["wet", "dry"]
+    assert table["symbol_probability"].to_list() == pytest.approx([0.8, 0.9])
+
+
+def test_gibbs_gives_intervals_and_a_model(run, pump):
+    options = "--labels regime --columns flow_l_min --lags 0 --method gibbs --draws 40 --chains 2 --save m.json"
+    result = run("segment", pump, options, "--format json").json()
+    means = [row for row in result["posterior"] if row["parameter"] == "means"]
+    sampled = pl.read_csv(pump).group_by("regime").agg(pl.mean("flow_l_min")).sort("regime")["flow_l_min"]
+    assert all(row["low"] < mean + 1 and mean - 1 < row["high"] for row, mean in zip(means, sampled, strict=True))
+    assert len(result["segments"]) == 14 and len(sw.load("m.json").states_) == 4
+
+
+def test_the_sticky_hdp_counts_the_regimes(run, pump):
+    result = run("segment", pump, "--method hdp --lags 0 --draws 20 --chains 1 --max-states 8 --format json").json()
+    assert max(result["state_counts"], key=lambda row: row["probability"])["states"] == 4
+    assert "--states does not apply" in run("fit", pump, "--method hdp --states 3 -o m.json").refusal()
+    assert "--draws does not apply" in run("fit", pump, "--draws 3 -o m.json").refusal()

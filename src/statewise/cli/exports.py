@@ -1,13 +1,13 @@
 """Results as bytes for other programs."""
 
 import io
-import re
 from collections.abc import Iterator, Sequence
 
 import msgspec
 import polars as pl
 import polars.selectors as cs
 
+from statewise.cli.messages import inert_json
 from statewise.cli.options.output import Part
 from statewise.cli.tables import ROWS_AT_ONCE, lay_out, printable_cells
 
@@ -15,7 +15,6 @@ _DATE_AND_TIME = "%Y-%m-%dT%H:%M:%S%.f"
 # A spreadsheet runs a cell that begins like a formula, and in some countries a cell also begins after a semicolon.
 _FORMULA = r'(^|;)([\s"]*[=+\-@＝＋－＠])'
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
-_UNESCAPED_IN_JSON = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def export(parts: Sequence[Part], format: str) -> Iterator[bytes]:
@@ -25,7 +24,7 @@ def export(parts: Sequence[Part], format: str) -> Iterator[bytes]:
         yield from (block.encode() for block in lay_out(parts))
     elif format == "json":
         fields = {part.name: msgspec.Raw(_json(part.content)) for part in parts}
-        yield _escaped(msgspec.json.encode(fields if len(parts) > 1 else fields[parts[0].name]).decode()) + b"\n"
+        yield inert_json(msgspec.json.encode(fields if len(parts) > 1 else fields[parts[0].name]).decode()) + b"\n"
     elif format == "parquet":
         pl.DataFrame(table).write_parquet(content := io.BytesIO())
         yield content.getvalue()
@@ -37,18 +36,11 @@ def export(parts: Sequence[Part], format: str) -> Iterator[bytes]:
 
 def json_lines(table: pl.DataFrame) -> bytes:
     """A JSON object for each row."""
-    return _escaped(_plain_times(table).write_ndjson())
+    return inert_json(_plain_times(table).write_ndjson())
 
 
 def _json(content: pl.DataFrame | list[str]) -> bytes:
     return msgspec.json.encode(content) if isinstance(content, list) else _plain_times(content).write_json().encode()
-
-
-def _escaped(json: str) -> bytes:
-    """JSON allows some characters as they are that a terminal would act on."""
-    if not json.isascii():
-        json = _UNESCAPED_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", json)
-    return json.encode()
 
 
 def _plain_times(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Notes and progress, on standard error."""
+"""Notes and progress on standard error, and text made safe for a terminal."""
 
 import re
 import sys
@@ -12,6 +12,13 @@ CONTROLS = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 def printable(text: object) -> str:
     """Text with whatever would act on a terminal spelled out."""
     return re.sub(CONTROLS, lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def inert_json(json: str) -> bytes:
+    """JSON with the control characters escaped that it would allow as they are."""
+    if not json.isascii():
+        json = re.sub(rf"(?!\n){CONTROLS}", lambda found: f"\\u{ord(found[0]):04x}", json)
+    return json.encode()
 
 
 def note(*lines: str, style: str = "dim") -> None:

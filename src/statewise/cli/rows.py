@@ -43,9 +43,9 @@ def stacked(answers: Any, data: Sequences) -> np.ndarray:
     return np.asarray(answers if data.form == "stacked" else np.concatenate(answers))
 
 
-def state_column(path: np.ndarray) -> pl.Series:
-    """A path of state names."""
-    return pl.Series("state", path.astype(str) if path.dtype == object else path)
+def cell_column(name: str, cells: np.ndarray) -> pl.Series:
+    """Numbers, symbols or state names. A mixture of words and numbers becomes text."""
+    return pl.Series(name, cells.tolist() if cells.dtype == object else cells, strict=False)
 
 
 def probability_columns(states: list[Any], probabilities: np.ndarray) -> list[pl.Series]:
@@ -53,12 +53,15 @@ def probability_columns(states: list[Any], probabilities: np.ndarray) -> list[pl
     return [pl.Series(f"p_{state}", column) for state, column in zip(states, probabilities.T, strict=True)]
 
 
-def beside(table: pl.DataFrame, column: pl.Series) -> pl.DataFrame:
-    """`table`, whose names are the user's, with one more column under a name that is still free."""
-    name = column.name
-    while name in table.columns:
-        name += "_"
-    return table.hstack([column.alias(name)])
+def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
+    """A table of columns, some of which the user named. A name that is taken gains an underscore."""
+    named: dict[str, pl.Series] = {}
+    for column in columns:
+        name = column.name
+        while name in named:
+            name += "_"
+        named[name] = column
+    return pl.DataFrame(named)
 
 
 def modelled_columns(model: Any, count: int) -> list[str]:

@@ -1,19 +1,16 @@
-"""The files that a command reads: several as one data set, and none of them ever written to."""
+"""The files that a command reads, as one data set."""
 
-import fnmatch
 import os
-import stat
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
 from statewise.data import Sequences, read
 from statewise.data.files.assemble import assemble
 from statewise.data.files.roles import find_roles
-from statewise.data.files.sources import _DATA_FILE, _expand, _load_file, _merged_notes
+from statewise.data.files.sources import _expand, _load_file, _merged_notes
 from statewise.data.files.table import Table
 from statewise.data.frames import concatenate
 from statewise.data.names import quoted
@@ -47,43 +44,3 @@ def _one_table(paths: list[str], dialect: Dialect) -> Table:
     begins = np.concatenate([table.starts + start for table, start in zip(tables, starts, strict=True)])
     numbered = np.concatenate(lines) if len(lines) == len(tables) else None
     return Table(frame, numbered, begins, _merged_notes(tables, names), names, starts)
-
-
-def protect_inputs(target: str | None, inputs: Sequence[str]) -> None:
-    """Refuse to write to `target` (None for standard output) if it is read, or would be when the command is run again."""
-    written = _identity(sys.stdout if target is None else target)
-    if target is not None:
-        if os.path.isdir(target):
-            raise InputError(f"cannot write {target!r}: it is a folder")
-        if not os.path.isdir(os.path.dirname(os.path.abspath(target))):
-            raise InputError(f"cannot write {target!r}: its folder does not exist")
-    name = "standard output" if target is None else repr(target)
-    for path in inputs:
-        if written and any(written == _identity(sys.stdin if file == "-" else file) for file in _files(path)):
-            raise InputError(f"{name} is also read, through {path!r}: write somewhere else")
-        if target is not None and _would_be_read(target, os.path.expanduser(path)):
-            raise InputError(f"{name} would be among the files read through {path!r}: write somewhere else")
-
-
-def _files(path: str) -> list[str]:
-    try:
-        return _expand(path)
-    except InputError:
-        return []  # reading it says why
-
-
-def _identity(file: str | TextIO) -> tuple[int, int] | None:
-    """What an ordinary file has in common under all its paths and links."""
-    with suppress(OSError, ValueError):
-        status = os.stat(file) if isinstance(file, str) else os.fstat(file.fileno())
-        if stat.S_ISREG(status.st_mode):
-            return status.st_dev, status.st_ino
-    return None
-
-
-def _would_be_read(target: str, path: str) -> bool:
-    folder, name = os.path.split(os.path.realpath(target))
-    if os.path.isdir(path):
-        return folder == os.path.realpath(path) and bool(_DATA_FILE.fullmatch(name))
-    pattern_folder, pattern = os.path.split(os.path.realpath(path))
-    return path != "-" and folder == pattern_folder and fnmatch.fnmatchcase(name, pattern)

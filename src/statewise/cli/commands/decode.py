@@ -50,5 +50,8 @@ def run(
     else:
         path = rows.stacked(fitted.predict(data, labels), modelled)
         chances = rows.stacked(fitted.predict_proba(data, labels), modelled) if probabilities else path
-    columns = [rows.state_column(path), *(rows.probability_columns(fitted.states_, chances) if probabilities else [])]
+    columns = [
+        rows.cell_column("state", path),
+        *(rows.probability_columns(fitted.states_, chances) if probabilities else []),
+    ]
     destination.write(Part("rows", rows.row_places(modelled).hstack(columns)))

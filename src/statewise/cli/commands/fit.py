@@ -27,10 +27,10 @@ def run(
     """
     path = model_destination(output, *files)
     data = reading.read(files)
-    model = modelling.fit(data, reading.label_column)
+    model, findings = modelling.fit(data, reading.label_column)
     model.save(path)
     note(f"Saved the model as {path!r}.")
 
     from statewise.cli.accounts import account_of
 
-    show(account_of(model, data), sys.stdout)
+    show([*findings, *account_of(model, data)], sys.stdout)

@@ -29,14 +29,12 @@ def run(
     destination = output.beside(model)
     fitted = load_model(model)
 
-    import polars as pl
-
-    from statewise.cli.rows import beside, modelled_columns, state_column
+    from statewise.cli.rows import cell_column, modelled_columns, side_by_side
 
     values, path = fitted.sample(rows, seed)
     if fitted.steps_:
         note("These are rows as the model sees them, after its preparing steps.")
     values = values.reshape(rows, -1)
     names = modelled_columns(fitted, values.shape[1])
-    table = pl.DataFrame([pl.Series(name, cells, strict=False) for name, cells in zip(names, values.T, strict=True)])
-    destination.write(Part("rows", beside(table, state_column(path))))
+    columns = [cell_column(name, cells) for name, cells in zip(names, values.T, strict=True)]
+    destination.write(Part("rows", side_by_side([*columns, cell_column("state", path)])))

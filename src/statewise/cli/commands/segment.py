@@ -23,11 +23,11 @@ def run(
     destination = output.beside(*files)
     model_path = None if save is None else model_destination(save, *files, result=destination.path)
     data = reading.read(files)
-    model = modelling.fit(data, reading.label_column)
+    model, findings = modelling.fit(data, reading.label_column)
 
     from statewise.cli.accounts import account_of, segments_of
 
-    parts = [*account_of(model, data), segments_of(model, data, reading.label_column)]
+    parts = [*findings, *account_of(model, data), segments_of(model, data, reading.label_column)]
     if model_path is not None:
         model.save(model_path)
     destination.write(*parts)

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from statewise.cli.live.arrivals import LONGEST_LINE
-from statewise.data.names import find_columns, folded, listed, quoted
+from statewise.cli.messages import note
+from statewise.data.names import find_columns, folded, listed, quoted, require_distinct
+from statewise.data.options import Dialect
 from statewise.errors import InputError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
@@ -44,14 +46,21 @@ class Layout:
     separator: str | None
     decimal: str | None
     missing: Sequence[str]
-    names: list[str] | None = None  # of every column of CSV, as a checkpoint may remember them
+    names: list[str] | None = field(default=None, init=False)  # of every column of CSV
     is_json: bool | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
+        Dialect(separator=self.separator, decimal=self.decimal)  # refuses what a file's reader would
         self._absent = {word.lower() for word in self.missing}
         self._codes = {code for word in self.missing if (code := _float(word)) is not None}
         self._header: list[str] = []
+        self._earlier_separator: str | None = None
+        self._left_out: set[str] = set()
         self._places: dict[tuple[str, ...], tuple[list[int], list[int], int | None]] = {}
+
+    def expect(self, names: list[str] | None, separator: str | None) -> None:
+        """Take these from an earlier run, unless the first line shows others."""
+        self.names, self._earlier_separator = names, separator
 
     def read(self, line: str) -> Record | None:
         """The row on a line; None for an empty line or a header."""
@@ -97,25 +106,33 @@ class Layout:
     def _begin_table(self, line: str) -> None:
         """The first line is a header if it names the columns. A layout that cannot work is refused at once."""
         if self.separator is None:
-            spaced = self.width + len(self.by) > 1 and " " in line
-            self.separator = next((mark for mark in "\t;|," if mark in line), " " if spaced else ",")
-        cells = self._cells(line)
+            usual = " " if " " in line and self.width + len(self.by) > 1 else ","
+            marks = [mark for mark in "\t;|," if mark in line and mark != self.decimal]
+            self.separator = marks[0] if marks else self._earlier_separator or (";" if self.decimal == "," else usual)
+        try:
+            cells = self._cells(line)
+        except csv.Error as error:
+            raise InputError(f"the first line is neither CSV nor JSON: {error}") from error
         names = [cell.strip() for cell in cells]
         wanted = {folded(name) for name in [*(self.columns or ()), *self.by] if _float(name) is None}
-        has_numbers = any(_float(name.replace(",", ".")) is not None for name in names)
-        all_absent = {name.lower() for name in names} <= _MISSING | self._absent
-        if wanted & set(map(folded, names)) or not (has_numbers or all_absent or self.words or self.names):
+        has_data = (
+            any(_float(name.replace(",", ".")) is not None for name in names) or set(map(str.lower, names)) <= _MISSING
+        )
+        if wanted & set(map(folded, names)) or names == self.names or not (has_data or self.words or self.names):
+            require_distinct([name for name in names if name], "the header")
             self._header, self.names = cells, names
-        elif self.names is None:
-            self.names = [str(place + 1) for place in range(len(cells))]
-            if self.columns and not set(self.columns) <= set(self.names):
-                if len(cells) - len(self.by) - len(self.ignore) - (self.time is not None) != self.width:
-                    raise InputError(
-                        f"the first line has {len(cells)} cell(s) and names none of the model's columns, "
-                        f"{listed(self.columns)}: send a header, or give their numbers with --columns"
-                    )
-                self.columns = None
-        self._names = tuple(self.names or ())
+        elif self.names and self.names != _numbered(len(self.names)):
+            self._header = self.names
+        self.names = self.names or _numbered(len(cells))
+        if self.names == _numbered(len(self.names)) and self.columns and not set(self.columns) <= set(self.names):
+            if len(self.names) - len(self.by) - len(self.ignore) - (self.time is not None) != self.width:
+                raise InputError(
+                    f"the first line has {len(cells)} cell(s) and names none of the model's columns, "
+                    f"{listed(self.columns)}: send a header, or give their numbers with --columns"
+                )
+            note(f"There is no header, so the cells are taken for {listed(self.columns)}, in that order.")
+            self.columns = None
+        self._names = tuple(self.names)
         self._find(self._names)
 
     def _find(self, names: tuple[str, ...]) -> tuple[list[int], list[int], int | None]:
@@ -138,6 +155,9 @@ class Layout:
             if not self.is_json or not known & set(map(folded, self.columns)):
                 find_columns(self.columns, names)
             present = {name: find_columns(name, names)[0] for name in self.columns if folded(name) in known}
+            if left_out := [name for name in self.columns if name not in present and name not in self._left_out]:
+                note(f"A line leaves out {listed(left_out)}, which counts as missing wherever it is left out.")
+                self._left_out.update(left_out)
             sensors = [names.index(present[name]) if name in present else -1 for name in self.columns]
         places = sensors, list(map(names.index, keys)), names.index(clock[0]) if clock else None
         self._places = {names: places} if len(self._places) > _MOST_LAYOUTS else self._places | {names: places}
@@ -172,3 +192,8 @@ def _float(cell: Any) -> float | None:
         return float(cell)
     except (ValueError, TypeError, OverflowError):
         return None
+
+
+def _numbered(count: int) -> list[str]:
+    """The names of columns that have no header."""
+    return [str(place + 1) for place in range(count)]

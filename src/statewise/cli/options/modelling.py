@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter
 import statewise
 from statewise.cli.messages import progress_bar
 from statewise.cli.options.lists import Names, items
+from statewise.cli.options.output import Part
 from statewise.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +32,12 @@ _FAMILIES = {
     "bernoulli": ("Bernoulli", ()),
     "gamma": ("Gamma", ()),
     "von-mises": ("VonMises", ()),
+}
+_SAMPLING = ("draws", "chains", "max_states")
+_NOT_FOR = {
+    "em": _SAMPLING,
+    "gibbs": ("max_states",),
+    "hdp": ("states", "labels", "topology", "durations", "stays", "max_iter"),
 }
 
 
@@ -97,18 +104,36 @@ class Modelling:
         states: How many states, or their names. By default those of the labels, else chosen from the data.
         lags: How many earlier rows a row depends on; 0 for none. By default chosen from the data.
         covariance: The shape of each state's noise; by default full.
+        method: gibbs adds intervals by sampling the posterior; hdp, a sticky HDP, infers the number of states.
+        draws: The sweeps that each chain keeps, with gibbs or hdp.
+        chains: How many chains, with gibbs or hdp.
+        max_states: The most states that hdp may use.
     """
 
     states: Annotated[Names, Parameter(metavar="N|NAMES")] = ()
     lags: int | None = None
     covariance: Covariance | None = None
     design: Design = Design()
+    method: Literal["em", "gibbs", "hdp"] = "em"
+    draws: int | None = None
+    chains: int | None = None
+    max_states: int | None = None
 
-    def fit(self, data: Sequences, labels: str | None) -> HMM:
-        """The fitted model, with a progress bar meanwhile."""
+    def fit(self, data: Sequences, labels: str | None) -> tuple[HMM, list[Part]]:
+        """The fitted model, and what else the method found. A progress bar shows meanwhile."""
+        given = {name for name, value in (vars(self) | vars(self.design)).items() if value not in (None, (), "ergodic")}
+        if unusable := [name for name in _NOT_FOR[self.method] if name in given or (name == "labels" and labels)]:
+            raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to --method {self.method}")
+        sampling = {name: getattr(self, name) for name in _SAMPLING if name in given}
         with progress_bar("starting") as progress:
             model = self.design.build(data, self._states(), self.lags, self.covariance)
-            return model.fit(data, labels, progress=progress)
+            if self.method == "em":
+                return model.fit(data, labels, progress=progress), []
+            from statewise.cli.bayesian import by_gibbs, by_hdp
+
+            if self.method == "gibbs":
+                return by_gibbs(model, data, labels, progress, **sampling)
+            return by_hdp(model, data, progress, **sampling)
 
     def _states(self) -> Any:
         states = [as_typed(name) for name in items(self.states)]

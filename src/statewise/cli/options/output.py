@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TextIO
 
 from cyclopts import Group, Parameter
 
+from statewise.cli.guard import protect_inputs
 from statewise.cli.messages import note
 from statewise.errors import InputError
 
@@ -51,8 +52,6 @@ class Output:
 
     def beside(self, *inputs: str) -> Destination:
         """The place to write to, checked against all that the command reads. Ask for it before the work begins."""
-        from statewise.cli.sources import protect_inputs
-
         path = None if self.output in (None, "-") else os.path.expanduser(self.output or "")
         protect_inputs(path, inputs)
         extension = "" if path is None else os.path.splitext(path)[1].lower()
@@ -94,8 +93,6 @@ class Destination(NamedTuple):
 
 def model_destination(path: str, *inputs: str, result: str | None = None) -> str:
     """The file to save a model in, checked against all that the command reads, and against its other `result` file."""
-    from statewise.cli.sources import protect_inputs
-
     path = os.path.expanduser(path)
     if path == "-":
         raise InputError("a model is saved in a file, not on standard output: name one, such as model.json")

@@ -22,37 +22,72 @@ Files = Annotated[
 ModelFile = Annotated[str, Parameter(help="A saved model, such as one that statewise fit wrote.")]
 
 
-@Parameter(name="*", group=Group("Reading", sort_key=2))
+_GROUP = Group("Reading", sort_key=2)
+
+
+@Parameter(name="*", group=_GROUP)
 @dataclass(frozen=True, kw_only=True)
-class Reading:
-    """What is not given is found from the file.
+class Lines:
+    """What applies to live rows as well as to files.
 
     Args:
-        by: The columns that tell sequences apart; "" for none.
-        time: The column that orders the rows.
+        by: The columns that tell sequences or machines apart; "" for none.
+        time: The column with each row's time.
         columns: The columns to model. Repeat the flag, or put commas between names.
         ignore: Columns to leave out.
-        labels: A column of known states; its cells may be empty.
         encoding: The text's encoding, such as cp1252, if it is not UTF-8.
         separator: The character between cells, or "tab" or "space".
-        decimal: The decimal mark: . or ,
-        header: The line with the column names, from 1; 0 if there is none.
+        decimal: The decimal mark, a point or a comma.
         missing: Further words or numbers that stand for a missing value.
-        sheet: The sheet of a workbook, or the array of a .npz file.
-        dayfirst: Whether 01/02/2024 is the first of February.
-        max_gap: The longest outage, in rows, that does not start a new sequence.
     """
 
     by: Names = ()
     time: Names = ()
     columns: Names = ()
     ignore: Names = ()
-    labels: Names = ()
     encoding: str | None = None
     separator: str | None = None
-    decimal: str | None = None
-    header: int | None = None
+    decimal: Annotated[str | None, Parameter(metavar="MARK")] = None
     missing: Annotated[Names, Parameter(allow_leading_hyphen=True, metavar="WORD")] = ()
+
+    @property
+    def separator_character(self) -> str | None:
+        """The separator, if it was given."""
+        return {"tab": "\t", r"\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+
+    def columns_for(self, fitted: Sequence[str] | None, width: int) -> Sequence[str] | None:
+        """The columns to read for a saved model, in its order: its own, or those that --columns puts in their place."""
+        from statewise.data.names import folded, listed
+
+        asked = items(self.columns)
+        if not asked or sorted(map(folded, asked)) == sorted(map(folded, fitted or ())):
+            return fitted
+        if len(asked) != width:
+            own = f": {listed(fitted)}" if fitted else ""
+            raise InputError(f"--columns names {len(asked)} column(s), but the model needs {width}{own}")
+        if fitted:
+            note(f"Took {listed(asked)} for the model's {listed(fitted)}, in that order.")
+        return asked
+
+
+LINES = Lines()
+
+
+@Parameter(name="*", group=_GROUP)
+@dataclass(frozen=True, kw_only=True)
+class Reading(Lines):
+    """What is not given is found from the file.
+
+    Args:
+        labels: A column of known states; its cells may be empty.
+        header: The line with the column names, from 1; 0 if there is none.
+        sheet: The sheet of a workbook, or the array of a .npz file.
+        dayfirst: Whether 01/02/2024 is the first of February.
+        max_gap: The longest outage, in rows, that does not start a new sequence.
+    """
+
+    labels: Names = ()
+    header: int | None = None
     sheet: str | None = None
     dayfirst: Annotated[bool | None, Parameter(negative="--no-dayfirst")] = None
     max_gap: int | None = None
@@ -65,19 +100,19 @@ class Reading:
     def read(self, paths: Sequence[str], fitted_columns: Sequence[str] | None = None) -> Sequences:
         """The data, after saying what was made of it. `fitted_columns` are those that a saved model needs."""
         from statewise.cli.sources import read_all
-        from statewise.data.names import folded, listed
+        from statewise.data.names import listed
 
-        asked = items(self.columns)
+        wanted = self.columns_for(fitted_columns, len(fitted_columns)) if fitted_columns else items(self.columns)
         data = read_all(
             paths,
             by=items(self.by) if self.by else None,
             time=single("--time", self.time),
-            columns=asked or fitted_columns,
+            columns=wanted or None,
             ignore=items(self.ignore),
             labels=self.label_column,
             **({} if self.max_gap is None else {"max_gap": self.max_gap}),
             encoding=self.encoding,
-            separator={"tab": "\t", r"\t": "\t", "space": " "}.get(self.separator or "", self.separator),
+            separator=self.separator_character,
             decimal=self.decimal,
             header=self.header,
             missing=items(self.missing),
@@ -85,13 +120,9 @@ class Reading:
             dayfirst=self.dayfirst,
         )
         note(*data.notes)
-        if fitted_columns and sorted(map(folded, data.columns or ())) != sorted(map(folded, fitted_columns)):
-            if len(asked) != len(fitted_columns) or len(asked) != len(data.columns or ()):
-                raise InputError(
-                    f"the model needs the columns {listed(fitted_columns)}, but the options leave "
-                    f"{listed(data.columns or ())}"
-                )
-            note(f"Took {listed(asked)} for the model's {listed(fitted_columns)}, in that order.")
+        if fitted_columns:
+            if len(data.columns or ()) != len(fitted_columns):
+                raise InputError(f"the model needs the columns {listed(fitted_columns)}, but some were left out")
             data.columns = tuple(fitted_columns)
         return data
 

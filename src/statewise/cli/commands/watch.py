@@ -1,0 +1,81 @@
+"""`statewise watch`."""
+
+import os
+import sys
+import time
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from statewise.cli.messages import note
+from statewise.cli.options import ModelFile
+from statewise.cli.options.lists import items, single
+from statewise.cli.options.output import model_destination, write_all
+from statewise.cli.options.reading import LINES, Lines, load_model
+from statewise.errors import InputError
+
+EXAMPLES = ("pump.json < examples/pump.csv", "pump.json --by machine --checkpoint watch.json < feed.jsonl")
+
+
+def run(
+    model: ModelFile,
+    /,
+    *,
+    checkpoint: Annotated[str | None, Parameter(metavar="FILE")] = None,
+    checkpoint_every: Annotated[float, Parameter(metavar="SECONDS")] = 0,
+    replay: bool = False,
+    lines: Lines = LINES,
+) -> None:
+    """Answer each row of CSV or JSON lines on standard input with a line of JSON, at once.
+
+    Args:
+        checkpoint: Keep the stream's state in this file, and resume from it if it exists.
+        checkpoint_every: The least time between checkpoints. With 0, every row that was answered is in one.
+        replay: The input starts again from its first row: skip the rows that the checkpoint holds.
+    """
+    from statewise.cli.live.answers import FIELDS, count_columns, text_columns
+    from statewise.cli.live.arrivals import arrivals
+    from statewise.cli.live.records import Layout
+    from statewise.cli.live.watcher import Watcher
+
+    if checkpoint is None and (replay or checkpoint_every):
+        raise InputError("--replay and --checkpoint-every need --checkpoint")
+    if not checkpoint_every >= 0:
+        raise InputError(f"--checkpoint-every must be 0 seconds or more, not {checkpoint_every}")
+    path = None if checkpoint is None else model_destination(checkpoint, model, "-")
+    fitted = load_model(model, *FIELDS)
+    width = count_columns(fitted)
+    columns = lines.columns_for(fitted.columns_, width)
+    layout = Layout(
+        columns,
+        width,
+        text_columns(fitted),
+        items(lines.by),
+        single("--time", lines.time),
+        items(lines.ignore),
+        lines.separator_character,
+        lines.decimal,
+        items(lines.missing),
+    )
+    watcher = Watcher(fitted, layout, FIELDS[type(fitted).__name__])
+    if path is not None and os.path.exists(path):
+        watcher.resume(path)
+        watcher.rows_to_skip = watcher.rows if replay else 0
+        note(f"Resumed from {path!r}, after {watcher.rows:,} rows.")
+    if sys.stdin.isatty():
+        note("Waiting for rows: a header and then CSV, or JSON lines. Ctrl-D ends.")
+
+    due = 0.0
+    for arrived in arrivals(sys.stdin.buffer, lines.encoding):
+        if not (answers := watcher.answer(arrived)):
+            continue
+        # A kill between the two writes must not cost what cannot come again: a live row, or a replayed row's answer.
+        if replay:
+            write_all([answers])
+        if path is not None and time.monotonic() >= due:
+            watcher.save(path)
+            due = time.monotonic() + checkpoint_every
+        if not replay:
+            write_all([answers])
+    if path is not None and checkpoint_every:
+        watcher.save(path)

@@ -1,0 +1,157 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import statewise as sw
+from statewise.cli.live import arrivals
+
+SENSORS = ["pressure_bar", "flow_l_min", "current_a", "vibration_mm_s"]
+
+
+@pytest.fixture(scope="module")
+def readings():
+    """Two columns that leave the state in doubt, so that a lost or repeated row shows in the probabilities."""
+    rng = np.random.default_rng(0)
+    return pl.DataFrame(rng.normal(np.repeat([0, 1, 0], 100)[:, None], 1, (300, 2)).round(3) + 20, schema=["a", "b"])
+
+
+@pytest.fixture(scope="module")
+def model(readings):
+    steps = [sw.prepare.MovingMedian(3), sw.prepare.LogReturns(columns="b")]
+    return sw.HMM(2, sw.Autoregressive(1), prepare=steps, n_init=1, max_iter=3).fit(readings)
+
+
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    model.save(path := tmp_path_factory.mktemp("models") / "model.json")
+    return path
+
+
+def chances(lines):
+    return np.array([list(line["probabilities"].values()) for line in lines])
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda frame: frame.write_csv(),
+        lambda frame: frame.write_csv(include_header=False),
+        lambda frame: frame.write_csv(include_header=False, separator=" ").rstrip(),
+        lambda frame: frame.select(B="b", note=pl.lit('x,"y'), A="a").write_csv(quote_style="always"),
+        lambda frame: "\ufeff" + frame.write_csv(separator=";", line_terminator="\r\n\r\n").replace(".", ","),
+        lambda frame: frame[:100].write_csv() + frame[100:].write_csv(),
+        lambda frame: frame[:100].write_ndjson() + frame[100:].select("b", "a", note=1).write_ndjson(),
+    ],
+)
+def test_every_spelling_gives_the_batch_filter(run, readings, model, saved, spell, monkeypatch):
+    monkeypatch.setattr(arrivals, "_BYTES_AT_ONCE", 1001)
+    lines = run("watch", saved, stdin=spell(readings)).lines()
+    assert [line["row"] for line in lines] == list(range(300))
+    np.testing.assert_allclose(chances(lines), model.filter(readings), atol=1e-9)
+    assert sum(line["log_likelihood"] for line in lines) == pytest.approx(model.score(readings))
+
+
+@pytest.mark.parametrize(
+    "bad", [b"junk", b"1,2,3", b"1,ERR", b"inf,2", b"\xff\x00,2", b'"1,2', b"9" * 1_100_000], ids=len
+)
+def test_a_bad_line_is_reported_and_counts_as_missing(run, readings, model, saved, bad):
+    lines = readings.write_csv().encode().splitlines()
+    outcome = run("watch", saved, stdin=b"\n".join([*lines[:11], bad, *lines[12:]]))
+    holed = readings.to_numpy().copy()
+    holed[10] = np.nan
+    np.testing.assert_allclose(chances(outcome.lines()), model.filter(holed), atol=1e-9)
+    assert [line["row"] for line in outcome.lines() if "error" in line] == [10]
+    assert outcome.err.startswith("Line 12 counts as missing") and outcome.err.count("\n") == 1
+
+
+def test_missing_cells_in_json_cost_only_themselves(run, pump, pump_model):
+    frame = pl.read_csv(pump).select(SENSORS)[:4]
+    rows, values = frame.to_dicts(), frame.to_numpy().copy()
+    rows[0]["current_a"], rows[1]["current_a"], rows[3]["current_a"] = None, float("nan"), -999
+    del rows[2]["current_a"]
+    values[:, 2] = np.nan
+    outcome = run("watch", pump_model, "--missing -999", stdin="\n".join(map(json.dumps, rows)))
+    scores = [line["log_likelihood"] for line in outcome.lines()]
+    assert (
+        scores == pytest.approx(sw.load(pump_model).score_samples(values)) and "leaves out 'current_a'" in outcome.err
+    )
+
+
+def test_a_symbol_that_the_model_refuses_counts_as_missing(run):
+    emission = sw.Categorical(["1", "dry", "wet"], probabilities=[[0.1, 0.7, 0.2], [0.3, 0.1, 0.6]])
+    model = sw.HMM(emission=emission, start=[0.5, 0.5], transitions=[[0.9, 0.1], [0.3, 0.7]])
+    model.save("model.json")
+    lines = run("watch model.json", stdin="dry\n1\nsnow\nwet\nNA\n").lines()
+    np.testing.assert_allclose(chances(lines), model.filter(["dry", "1", None, "wet", None]))
+    assert "'snow'" in lines[2]["error"] and sum("error" in line for line in lines) == 1
+
+
+def test_a_fleet_keeps_its_machines_apart(run, readings, model, saved):
+    fleet = readings.with_columns(
+        unit=pl.Series(np.random.default_rng(1).choice(["x", "y", "z"], 300)), time=pl.row_index()
+    )
+    text = fleet.write_ndjson() + '{"unit": "x", "a": "ERR", "b": 1}\n{"unit": "q", "a": []}\n{"a": 1, "b'
+    *lines, known, unknown, broken = run("watch", saved, "--by unit", stdin=text).lines()
+    np.testing.assert_allclose(chances(lines), model.filter(sw.Sequences(fleet, by="unit", time="time")), atol=1e-9)
+    assert [(line["unit"], line["time"]) for line in lines] == fleet.select("unit", "time").rows()
+    assert [("error" in line, "state" in line) for line in (known, unknown, broken)] == [(1, 1), (1, 0), (1, 0)]
+
+
+def test_columns_that_cannot_work_are_refused_at_once(run, saved):
+    assert "'b'" in run("watch", saved, stdin="a,c\n1,2\n").refusal()
+    assert "--columns" in run("watch", saved, stdin="1,2,3\n").refusal()
+    assert "'unit'" in run("watch", saved, "--by unit", stdin="a,b\n1,2\n").refusal()
+
+
+@pytest.mark.parametrize(("header", "again"), [(True, True), (True, False), (False, False)])
+def test_a_checkpoint_carries_on(run, readings, model, saved, header, again):
+    frame = readings.select("b", "a") if header else readings
+    run("watch", saved, "--checkpoint state.json", stdin=frame[:120].write_csv(include_header=header))
+    lines = run("watch", saved, "--checkpoint state.json", stdin=frame[120:].write_csv(include_header=again)).lines()
+    assert lines[0]["row"] == 120
+    np.testing.assert_allclose(chances(lines), model.filter(readings)[120:], atol=1e-9)
+
+
+def test_a_replay_skips_what_the_checkpoint_holds(run, readings, model, saved):
+    options = "--checkpoint state.json --checkpoint-every 60 --replay"
+    run("watch", saved, options, stdin=readings[:120].write_csv())
+    lines = run("watch", saved, options, stdin=readings.write_csv()).lines()
+    np.testing.assert_allclose(chances(lines), model.filter(readings)[120:], atol=1e-9)
+
+
+def test_a_wrong_checkpoint_is_refused_and_kept(run, saved, two_levels):
+    run("watch", two_levels, "--checkpoint state.json", stdin="1\n")
+    before = Path("state.json").read_bytes()
+    assert "another model" in run("watch", saved, "--checkpoint state.json", stdin="1,2\n").refusal()
+    assert "not a checkpoint" in run("watch", saved, "--checkpoint", two_levels, stdin="1,2\n").refusal()
+    assert "write somewhere else" in run("watch", saved, "--checkpoint", saved, stdin="1,2\n").refusal()
+    assert Path("state.json").read_bytes() == before
+
+
+def test_rows_are_answered_at_once_and_survive_a_kill(run, readings, model, saved):
+    fleet = readings.with_columns(unit=pl.row_index() % 3)
+    header, *rows = fleet.write_csv().splitlines(keepends=True)
+    options = ["--by", "unit", "--checkpoint", "state.json"]
+    command = [sys.executable, "-m", "statewise", "watch", saved, *options]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+        process.stdin.write(header)
+        lines = []
+        for row in rows[:20]:
+            process.stdin.write(row)
+            lines.append(json.loads(process.stdout.readline()))
+        process.kill()
+    lines += run("watch", saved, options, stdin="".join(rows[20:])).lines()
+    assert [line["row"] for line in lines] == list(range(300))
+    np.testing.assert_allclose(chances(lines), model.filter(sw.Sequences(fleet, by="unit")), atol=1e-9)
+
+
+def test_an_endless_line_is_not_kept():
+    source = io.BytesIO(b"x" * (5 * arrivals.LONGEST_LINE) + b"\n1\n")
+    long, short = (line for lines in arrivals.arrivals(source, None) for line in lines)
+    assert arrivals.LONGEST_LINE < len(long) < 2 * arrivals.LONGEST_LINE and short == "1"
