@@ -185,3 +185,21 @@ def test_the_sticky_hdp_counts_the_regimes(run, pump):
     assert max(result["state_counts"], key=lambda row: row["probability"])["states"] == 4
     assert "--states does not apply" in run("fit", pump, "--method hdp --states 3 -o m.json").refusal()
     assert "--draws does not apply" in run("fit", pump, "--draws 3 -o m.json").refusal()
+
+
+def test_select_ranks_the_candidates(run, pump):
+    result = run("select", pump, "--states 2-4,5 --lags 0,1 --save best.json --format json").json()
+    candidates = result["candidates"]
+    assert {(row["states"], row["lags"]) for row in candidates} == {(k, r) for k in (2, 3, 4, 5) for r in (0, 1)}
+    assert result["notes"][0].endswith("--states 4 --lags 0") and "AR-HMM" in result["notes"][1]
+    assert sw.load("best.json").emission_.means.shape == (4, 4)
+    assert "'6-2'" in run("select", pump, "--states 6-2").refusal()
+    assert "limit" in run("select", pump, "--states 1-999999999").refusal()
+
+
+def test_mixed_columns_can_be_fitted_sampled_and_watched(run, pump):
+    assert run("fit", pump, "--states 4 --emission mixed --columns regime,flow_l_min -o m.json").status == 0
+    simulated = run("sample m.json -n 30 --format csv")
+    assert simulated.table().schema["flow_l_min"] == pl.Float64
+    lines = run("watch m.json", stdin=simulated.out).lines()
+    assert [line["state"] for line in lines] == simulated.table()["state"].to_list()

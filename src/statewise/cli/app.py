@@ -9,7 +9,7 @@ import statewise
 from statewise.errors import InputError
 
 # "life fit" would be commands/life_fit.py, with a line for "life" in FAMILIES.
-COMMANDS = ("segment", "fit", "decode", "score", "show", "forecast", "sample", "evaluate", "watch")
+COMMANDS = ("segment", "fit", "decode", "score", "show", "forecast", "sample", "select", "evaluate", "watch")
 FAMILIES: dict[str, str] = {}  # the first word of two-word commands, and its help
 
 

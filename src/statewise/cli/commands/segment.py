@@ -1,5 +1,9 @@
 """`statewise segment`."""
 
+from typing import Annotated
+
+from cyclopts import Parameter
+
 from statewise.cli.options import MODELLING, OUTPUT, READING, Files, Modelling, Output, Reading
 from statewise.cli.options.output import model_destination
 
@@ -10,7 +14,7 @@ def run(
     files: Files,
     /,
     *,
-    save: str | None = None,
+    save: Annotated[str | None, Parameter(metavar="MODEL")] = None,
     modelling: Modelling = MODELLING,
     reading: Reading = READING,
     output: Output = OUTPUT,

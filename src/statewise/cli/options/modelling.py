@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MODEL = Group("Model", sort_key=1)
 Threads = Annotated[int | None, Parameter(help="How many threads to use; by default one per core.")]
-Family = Literal["gaussian", "student", "mixture", "categorical", "poisson", "bernoulli", "gamma", "von-mises"]
+Family = Literal["gaussian", "student", "mixture", "categorical", "poisson", "bernoulli", "gamma", "von-mises", "mixed"]
 Covariance = Literal["full", "diag", "tied", "spherical"]
 
 # Each family's class, and the options that are arguments of it.
@@ -32,6 +32,7 @@ _FAMILIES = {
     "bernoulli": ("Bernoulli", ()),
     "gamma": ("Gamma", ()),
     "von-mises": ("VonMises", ()),
+    "mixed": ("Mixed", ()),
 }
 _SAMPLING = ("draws", "chains", "max_states")
 _NOT_FOR = {
@@ -47,7 +48,7 @@ class Design:
     """All about a model that is never chosen from the data.
 
     Args:
-        emission: What a state emits; by default gaussian, or categorical for words.
+        emission: What a state emits; by default gaussian, or categorical for words. mixed picks a family per column.
         components: The number of Gaussians in each state of a mixture.
         topology: With left-right, states follow in order and never return.
         durations: Learn how long stays last, in this family of distributions.
@@ -67,21 +68,21 @@ class Design:
     seed: int = 0
     threads: Threads = None
 
-    def build(self, data: Sequences, states: Any = None, lags: int | None = None, covariance: str | None = None) -> HMM:
-        """The unfitted model. What is None is left for the library to choose."""
+    def arguments(self, data: Sequences, lags: int | None = None, covariance: str | None = None) -> dict[str, Any]:
+        """The keywords of `HMM`, but for its states. What is None is left for the library to choose."""
         steps = [statewise.prepare.from_text(text) for text in self.prepare]
-        symbols = isinstance(steps[-1], statewise.prepare.Quantise) if steps else bool(data.levels)
-        return statewise.HMM(  # type: ignore[no-any-return]
-            states,
-            self._emission(symbols and (bool(steps) or data.values.shape[1] == 1), lags, covariance),
-            topology=self.topology,
-            durations=self.durations,
-            stays=self.stays,
-            prepare=steps or None,
-            random_state=self.seed,
-            n_jobs=checked_threads(self.threads),
-            **({} if self.max_iter is None else {"max_iter": self.max_iter}),
+        symbols = (
+            isinstance(steps[-1], statewise.prepare.Quantise) if steps else len(data.levels) == data.values.shape[1]
         )
+        return {
+            "emission": self._emission(symbols, lags, covariance),
+            "topology": self.topology,
+            "durations": self.durations,
+            "stays": self.stays,
+            "prepare": steps or None,
+            "random_state": self.seed,
+            "n_jobs": checked_threads(self.threads),
+        } | ({} if self.max_iter is None else {"max_iter": self.max_iter})
 
     def _emission(self, symbols: bool, lags: int | None, covariance: str | None) -> Any:
         family = self.emission or ("categorical" if symbols else "gaussian" if self.components is None else "mixture")
@@ -93,6 +94,9 @@ class Design:
         if unusable := [option for option in given if option not in takes]:
             raise InputError(f"--{unusable[0]} does not apply to {family} states")
         return getattr(statewise, name)(**given)
+
+
+DESIGN = Design()
 
 
 @Parameter(name="*", group=MODEL)
@@ -113,7 +117,7 @@ class Modelling:
     states: Annotated[Names, Parameter(metavar="N|NAMES")] = ()
     lags: int | None = None
     covariance: Covariance | None = None
-    design: Design = Design()
+    design: Design = DESIGN
     method: Literal["em", "gibbs", "hdp"] = "em"
     draws: int | None = None
     chains: int | None = None
@@ -126,7 +130,7 @@ class Modelling:
             raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to --method {self.method}")
         sampling = {name: getattr(self, name) for name in _SAMPLING if name in given}
         with progress_bar("starting") as progress:
-            model = self.design.build(data, self._states(), self.lags, self.covariance)
+            model = statewise.HMM(self._states(), **self.design.arguments(data, self.lags, self.covariance))
             if self.method == "em":
                 return model.fit(data, labels, progress=progress), []
             from statewise.cli.bayesian import by_gibbs, by_hdp
