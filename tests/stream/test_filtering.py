@@ -13,54 +13,6 @@ from statewise import prepare
 from statewise.storage import dumps, loads
 from statewise.stream import Fleet
 
-ROWS = 90
-
-
-def with_gaps(x, rng):
-    x = np.array(x, float).reshape(len(x), -1)
-    x[rng.random(x.shape) < 0.06] = np.nan
-    x[1, 0] = x[40:52] = np.nan
-    return x
-
-
-def given(family, kind="full", topology="ergodic"):
-    def make(rng):
-        model = reference.random_model(rng, family, kind, topology)
-        return model, with_gaps(model.sample(ROWS, 1)[0], rng)
-
-    return make
-
-
-def fitted(width=2, **options):
-    def make(rng):
-        x = reference.random_model(rng, width=width).sample(400, 1)[0]
-        return sw.HMM(2, n_init=1, max_iter=3, **options).fit(x), with_gaps(x[:ROWS], rng)
-
-    return make
-
-
-CASES = {
-    "gaussian": given("gaussian"),
-    "diagonal, left-right": given("gaussian", "diag", "left-right"),
-    "autoregressive": given("autoregressive"),
-    "autoregressive, masked": given("autoregressive", "diag", "masked"),
-    "mixture": given("mixture", "diag"),
-    "categorical": given("categorical"),
-    "prepared": fitted(emission=sw.Autoregressive(1), prepare=[prepare.Difference(), prepare.Scale()]),
-    "durations": fitted(emission=sw.Autoregressive(1), durations="poisson"),
-    "second order": fitted(order=2),
-    "substates": fitted(substates=2),
-    "inputs": fitted(3, emission=sw.Autoregressive(1), inputs=[2]),
-    "student": fitted(emission=sw.StudentT(lags=2)),
-    "regression": fitted(emission=sw.Regression([0], lags=1)),
-    "mixed": fitted(3, emission=sw.Mixed({0: sw.Autoregressive(1), (1, 2): sw.Autoregressive(3)})),
-}
-
-
-@pytest.fixture(scope="module", params=CASES)
-def case(request):
-    return CASES[request.param](np.random.default_rng(3))
-
 
 def close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
@@ -76,7 +28,7 @@ def test_row_by_row_equals_the_batch_and_a_checkpoint_changes_no_bit(case):
         if index == 45:
             resumed = loads(dumps(stream))
     close(found, np.column_stack([model.filter(x), model.score_samples(x)]))
-    assert stream.rows == resumed.rows == ROWS
+    assert stream.rows == resumed.rows == len(x)
     stream.reset()
     close(stream.update_many(x).probabilities, model.filter(x))
 
@@ -173,10 +125,11 @@ def test_a_refused_row_changes_nothing(named, row, message):
 
 
 def test_a_refusal_undoes_preparing_and_adds_no_machine():
-    model, x = CASES["prepared"](np.random.default_rng(3))
-    x, fleet = np.nan_to_num(x), model.stream(fleet=True)
+    x = np.random.default_rng(3).normal(size=(100, 2))
+    model = sw.HMM(2, prepare=prepare.Difference(), n_init=1, max_iter=3).fit(x)
+    fleet = model.stream(fleet=True)
     fleet.update(["a"] * 5, x[:5])
-    with pytest.raises(sw.InputError, match="cannot produce.* row 2"):
+    with pytest.raises(sw.InputError, match=r"cannot produce.* row 2"):
         fleet.update(["b", "a", "a"], [x[0], x[5], [1e200, 0]])
     assert "b" not in fleet
     close(fleet.update(["a"] * 5 + ["b"] * 5, np.vstack([x[5:10], x[:5]]))[0], np.roll(model.filter(x[:10]), 5, axis=0))

@@ -123,6 +123,10 @@ class Fleet(Live):
         keys_: each slot's key; None where a machine was forgotten.
     """
 
+    _slots: dict[Hashable, bytes]
+    _free: list[int]  # the slots of forgotten machines, lowest last
+    _last: tuple[list[Any], np.ndarray]  # the keys of the last call, and their slots
+
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self.keys_: list[Hashable] = []
@@ -189,7 +193,7 @@ class Fleet(Live):
     def _index(self) -> None:
         self._slots = {key: _packed(slot) for slot, key in enumerate(self.keys_) if key is not None}
         self._free = [slot for slot, key in enumerate(self.keys_) if key is None][::-1]
-        self._last: tuple[list[Any], np.ndarray] = [], np.empty(0, np.int64)
+        self._last = [], np.empty(0, np.int64)
 
     def _check_restored(self) -> None:
         self._index()

@@ -130,14 +130,6 @@ class Chunk:
                 self._beliefs[index] = self._latest(np.stack([filled, doubt], axis=1))
         return graph, evidence
 
-    def require_possible(self, row_scores: np.ndarray) -> None:
-        """Refuse the first row, in the order given, that no path explains."""
-        if not (possible := row_scores > -np.inf).all():
-            place = self.rows.locate(int(possible.argmin()))
-            raise ImpossibleError(
-                f"the model cannot produce the data at {place}: no state that can be reached there fits"
-            )
-
     def commit(self, exits: np.ndarray) -> None:
         """Move each machine past its rows, to the message that the engine left for it."""
         memory = self.memory
@@ -165,6 +157,13 @@ class Chunk:
         latest = per_row.take(np.maximum(wanted, 0), axis=0)
         latest[wanted < self.offsets[:-1, None]] = np.nan
         return latest
+
+
+def require_possible(rows: Sequences, scores: np.ndarray) -> None:
+    """Refuse the first row that no path explains."""
+    if not (possible := scores > -np.inf).all():
+        place = rows.locate(int(possible.argmin()))
+        raise ImpossibleError(f"the model cannot produce the data at {place}: no state that can be reached there fits")
 
 
 def put_rows(table: np.ndarray, places: np.ndarray, rows: np.ndarray) -> None:

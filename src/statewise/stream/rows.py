@@ -82,24 +82,35 @@ def _from_columns(cells: dict[str, Any]) -> Sequences:
     return Sequences.stacked(values, columns=tuple(cells), levels=levels)
 
 
-def joined(first: Sequences, second: Sequences) -> Sequences:
-    """One sequence of the rows of both, with one set of codes for their text."""
-    if first.values.shape[1] != second.values.shape[1]:
-        raise InputError(f"X has {second.values.shape[1]} columns, but the earlier rows had {first.values.shape[1]}")
-    values, levels = np.concatenate([first.values, second.values]), {}
-    for column in first.levels.keys() | second.levels.keys():
-        levels[column] = np.unique(
-            np.concatenate([part.levels.get(column, np.empty(0, object)) for part in (first, second)])
-        )
-        for part, codes in zip((first, second), np.split(values[:, column], [first.n_rows]), strict=True):
+def joined(*parts: Sequences) -> Sequences:
+    """One sequence of the rows of all parts, with one set of codes for their text."""
+    if len(widths := {part.values.shape[1] for part in parts}) > 1:
+        raise InputError(f"some rows have {min(widths)} columns and others {max(widths)}")
+    values, levels = np.concatenate([part.values for part in parts]), {}
+    edges = np.cumsum([part.n_rows for part in parts[:-1]], dtype=int)
+    for column in set().union(*(part.levels for part in parts)):
+        levels[column] = np.unique(np.concatenate([part.levels[column] for part in parts if column in part.levels]))
+        for part, codes in zip(parts, np.split(values[:, column], edges), strict=True):
             present = ~np.isnan(codes)
             if column in part.levels:
                 codes[present] = np.searchsorted(levels[column], part.levels[column])[codes[present].astype(int)]
             elif present.any():
                 raise InputError(f"column {column} holds text in some rows and numbers in others")
-    return Sequences.stacked(values, columns=second.columns or first.columns, levels=levels)
+    return Sequences.stacked(
+        values, columns=next((part.columns for part in parts if part.columns), None), levels=levels
+    )
 
 
 def cut(data: Sequences, begin: int, end: int | None = None) -> Sequences:
     """A stretch of rows as one sequence."""
     return Sequences.stacked(data.values[begin:end], columns=data.columns, levels=data.levels)
+
+
+def packed(data: Sequences) -> dict[str, Any]:
+    """A copy of the rows in a form that can be saved."""
+    return {"values": data.values.copy(), "columns": data.columns, "levels": data.levels}
+
+
+def unpacked(saved: dict[str, Any]) -> Sequences:
+    """The inverse of `packed`."""
+    return Sequences.stacked(saved["values"], columns=saved["columns"], levels=saved["levels"])

@@ -13,7 +13,7 @@ from statewise.errors import InputError
 from statewise.learn.batch import Batch, ImpossibleError, by_named_state
 from statewise.prepare import Continuation
 from statewise.storage import Stored
-from statewise.stream.memory import Chunk, Memory
+from statewise.stream.memory import Chunk, Memory, require_possible
 from statewise.stream.rows import count_rows, read_row, read_rows
 from statewise.stream.tick import step_each
 
@@ -49,20 +49,20 @@ class Tracker(Stored):
         if count_rows(rows) == 0 and (slots is None or not len(slots)):
             return Filtered(np.empty((0, len(self.states))), np.empty(0))
         with self.chunk(rows, slots) as chunk:
-            graph, evidence = chunk.bind()
-            if len(chunk.machines) == chunk.rows.n_rows >= WIDTH // 2:
-                probabilities, scores, exits = step_each(
-                    graph, evidence, chunk.offsets[1:] - 1, chunk.context, chunk.entries
-                )
-            else:
-                _, scores, probabilities = chunk.batch.inference.filter(graph, evidence)
-                probabilities, scores, exits = (
-                    probabilities[chunk.places],
-                    scores[chunk.places],
-                    chunk.batch.inference.exits,
-                )
-            chunk.require_possible(scores)
-            chunk.commit(exits)
+            return self.filter(chunk)
+
+    def filter(self, chunk: Chunk) -> Filtered:
+        """Run a chunk through the engine, and keep its messages."""
+        (graph, evidence), inference = chunk.bind(), chunk.batch.inference
+        if len(chunk.machines) == chunk.rows.n_rows >= WIDTH // 2:
+            probabilities, scores, exits = step_each(
+                graph, evidence, chunk.offsets[1:] - 1, chunk.context, chunk.entries
+            )
+        else:
+            _, scores, probabilities = inference.filter(graph, evidence)
+            probabilities, scores, exits = probabilities[chunk.places], scores[chunk.places], inference.exits
+        require_possible(chunk.rows, scores)
+        chunk.commit(exits)
         return Filtered(by_named_state(probabilities, self.parameters.chain), scores)
 
     @contextmanager

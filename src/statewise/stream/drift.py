@@ -1,0 +1,163 @@
+"""Emissions that follow a drifting sensor, while the chain and the names of the states stay as they are."""
+
+import copy
+import time as clock
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.emissions import Emission
+from statewise.engine import Statistics, add_statistics
+from statewise.errors import InputError
+from statewise.knowledge import Prior, Rules
+from statewise.knowledge.given import whole_number
+from statewise.stream.live import Live
+from statewise.stream.memory import Chunk, Memory
+from statewise.stream.rows import count_rows, cut, joined, packed, unpacked
+from statewise.stream.tracker import Filtered
+
+_LONGEST_BLOCK = 10_000  # rows; keeps the memory constant however many arrive in a period
+_OFFSET_STIFFNESS = 4.0  # while only one level is seen, its change is put down mostly to sensitivity
+
+
+class DriftingStream(Live):
+    """Filters rows, and estimates the emissions anew from each block of them. A refused row leaves it as it was.
+
+    Args:
+        refit_rows, refit_seconds: a block ends after so many rows or seconds, whichever comes first.
+        inertia: the rows that each state's present emission is worth against a new block.
+
+    Attributes:
+        model: a copy of the model, whose `emission_` is the latest.
+        score_: log p(the last row given those before it).
+    """
+
+    def __init__(
+        self, model: Any, refit_rows: int | None = None, refit_seconds: float | None = None, inertia: float = 100.0
+    ) -> None:
+        super().__init__(model)
+        if refit_rows is None and refit_seconds is None:
+            raise InputError("say how often to follow drift, with refit_rows or refit_seconds")
+        self.refit_rows = None if refit_rows is None else whole_number("refit_rows", refit_rows, 1)
+        self.refit_seconds = None if refit_seconds is None else positive("refit_seconds", refit_seconds)
+        self.inertia, self.score_ = positive("inertia", inertia), float("nan")
+        emission = self.tracker_.parameters.emission
+        if not hasattr(emission, "linear") and "probabilities" not in emission.parameters:
+            raise InputError(f"{type(emission).__name__} states cannot follow drift; partial_fit with a half_life can")
+        self.block_: list[dict[str, Any]] = []  # its prepared rows, as they came
+        self.block_rows_, self.began_, self.latest_ = 0, -np.inf, -np.inf  # and its first and last time
+        self.before_ = dict(vars(Memory.blank(self.tracker_.parameters)))  # the memory at its start
+        self.anchor_: Statistics | None = None
+        self.survey_: Statistics = {}
+
+    def update(self, row: Any, time: Any = None) -> np.ndarray:
+        """The filtered probabilities of one row. `time` is in seconds or a datetime; by default, now."""
+        data = self.tracker_.read(row, single=True)
+        return self.update_many(data, [clock.time() if time is None else time]).probabilities[0]  # type: ignore[no-any-return]
+
+    def update_many(self, rows: Any, times: Any = None) -> Filtered:
+        """The same for consecutive rows, such as a recorded log. With `refit_seconds`, they need their `times`."""
+        if count_rows(rows) == 0:
+            return self.tracker_.advance(rows)
+        data = self.tracker_.read(rows)
+        seconds = np.zeros(data.n_rows) if self.refit_seconds is None else self._seconds(times, data.n_rows)
+        if self._room(seconds) >= data.n_rows:
+            return self._filter(data, seconds)
+        draft, parts, begin = copy.deepcopy(self), [], 0
+        while begin < data.n_rows:
+            if not (room := draft._room(seconds[begin:])):
+                draft._refit()
+                continue
+            try:
+                parts.append(draft._filter(cut(data, begin, begin + room), seconds[begin : begin + room]))
+            except InputError as error:
+                raise type(error)(f"counting from row {begin:,} of these: {error}") from None
+            begin += room
+        vars(self).update(vars(draft))
+        return Filtered(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _seconds(self, times: Any, rows: int) -> np.ndarray:
+        if times is None:
+            raise InputError("with refit_seconds, update_many needs the time of each row")
+        try:
+            given = np.asarray(times)
+            if given.dtype.kind == "O":
+                given = np.array([each.timestamp() for each in given])
+            elif given.dtype.kind in "Mm":
+                given = (given - np.zeros((), given.dtype)) / np.timedelta64(1, "s")
+            usable = given.dtype.kind in "fiu" and given.shape == (rows,) and np.isfinite(given).all()
+        except (AttributeError, TypeError, ValueError):
+            usable = False
+        if not usable:
+            raise InputError(f"times must hold seconds or a datetime for each of the {rows:,} rows")
+        return np.maximum(np.maximum.accumulate(given), self.latest_)  # type: ignore[no-any-return]
+
+    def _room(self, seconds: np.ndarray) -> int:
+        """How many rows at these times still belong to the present block."""
+        room = (self.refit_rows or _LONGEST_BLOCK) - self.block_rows_
+        if self.refit_seconds is None:
+            return room
+        began = self.began_ if self.block_rows_ else seconds[0]
+        return min(room, max(int(np.searchsorted(seconds, began + self.refit_seconds)), int(not self.block_rows_)))
+
+    def _filter(self, data: Sequences, seconds: np.ndarray) -> Filtered:
+        with self.tracker_.chunk(data) as chunk:
+            filtered = self.tracker_.filter(chunk)
+        self.began_, self.latest_ = self.began_ if self.block_rows_ else float(seconds[0]), float(seconds[-1])
+        self.block_.append(packed(chunk.rows))
+        self.block_rows_, self.score_ = self.block_rows_ + data.n_rows, float(filtered.scores[-1])
+        return filtered
+
+    def _refit(self) -> None:
+        """One EM step on the block, with the present emission as the prior."""
+        tracker, model = self.tracker_, self.model
+        emission, block = tracker.parameters.emission, joined(*map(unpacked, self.block_))
+        chunk = Chunk(Memory(**self.before_), tracker.parameters, block, n_jobs=model.n_jobs)
+        shown = chunk.batch.shown
+        self.block_, self.block_rows_, self.before_ = [], 0, copy.deepcopy(dict(vars(tracker.memory)))
+        if self.anchor_ is None:
+            if np.isnan(shown.values[emission.history :]).all(axis=0).any():
+                return  # a column's scale is not known yet
+            self.anchor_ = emission.anchor(shown)
+        prior = Prior(weak=False, towards=emission, strength=self.inertia)
+        rules = Rules(tracker.states, prior, model._frozen(), model.bounds, columns=shown.columns, anchor=self.anchor_)
+        rules.survey = add_statistics(self.survey_, emission.survey(chunk.batch.encoded, rules, model.n_jobs))
+        statistics = chunk.batch.inference.expect(*chunk.bind(rules)).statistics
+        if "means" in emission.parameters and "means" not in rules.frozen:
+            moved = _recalibrated(emission, statistics, rules.anchor["centre"], self.inertia)
+            rules = replace(rules, prior=replace(prior, towards=moved))
+        model.emission_ = emission.updated(statistics, rules).checked()
+        tracker.parameters = tracker.parameters._replace(emission=model.emission_)
+
+    def _check_restored(self) -> None:
+        Memory(**self.before_).require_fit(self.tracker_.parameters)
+        if sum(unpacked(part).n_rows for part in self.block_) != self.block_rows_ or self._room(np.zeros(1)) < 0:
+            raise InputError("the stream's block does not have the rows that it counts")
+
+
+def _recalibrated(emission: Any, statistics: Statistics, centre: np.ndarray, inertia: float) -> Emission:
+    """All means moved by the change in each column's gain and offset that the block shows.
+
+    This carries along a state that is away while the sensor drifts, so that it is recognised when it returns.
+    """
+    means = emission.linear().intercepts  # (Gaussians, columns)
+    if "cells" in statistics:
+        rows, sums = statistics["cells"][..., 0], statistics["cells"][..., 1]
+    else:
+        rows, sums = statistics["moments"][:, -1, -1:], statistics["moments"][:, -1, :-1]
+    level = np.sqrt((means**2).mean(axis=0))
+    terms = np.stack([means / np.where(level > 0, level, 1.0), np.ones(means.shape)], axis=2)
+    gram = np.einsum("kd,kdp,kdq->dpq", np.broadcast_to(rows, means.shape), terms, terms)
+    pull = np.einsum("kd,kdp->dp", sums - rows * (means - centre), terms)
+    change = np.linalg.solve(gram + inertia * np.diag([1.0, _OFFSET_STIFFNESS]), pull[..., None])[..., 0]
+    return emission.replace(means=(means + (terms * change).sum(axis=2)).reshape(emission.means.shape))  # type: ignore[no-any-return]
+
+
+def positive(name: str, value: Any) -> float:
+    """`value`, if it is a finite number above zero."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name} must be a number above 0, not {value!r}")
+    return float(value)

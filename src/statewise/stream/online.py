@@ -1,0 +1,198 @@
+"""Online EM: each call adds its rows' expected statistics to those kept, and takes one M-step."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from statewise.data import Sequences, as_sequences
+from statewise.engine import Labels, Statistics
+from statewise.engine.threads import single_threaded_blas
+from statewise.errors import InputError
+from statewise.hmm.fitting import training_for
+from statewise.knowledge import Rules
+from statewise.knowledge.prior import as_prior
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.labels import RowLabels
+from statewise.learn.problem import pose
+from statewise.prepare import Continuation
+from statewise.stream.drift import positive
+from statewise.stream.memory import Chunk, Memory, require_possible
+from statewise.stream.rows import cut, joined, packed, unpacked
+from statewise.stream.sums import Sums, as_expectation, flattened, rules_on, sums_of_fit
+
+_OPEN_ROWS = 32  # a sequence's last rows are judged again when it goes on; by then a row's state is all but settled
+_STEP_UNIT = 1_000  # rows; the step size falls as (rows / this)^-step_power, so a step never rests on fewer
+_ROUNDING = 1e-12  # of a sum, below which a difference is nothing
+_STARTS = "chain.start"
+
+
+def partial_fit(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    lengths: Any = None,
+    *,
+    continues: bool = False,
+    half_life: float | None = None,
+    step_power: float = 1.0,
+) -> None:
+    """Update `model` from more rows. If they are refused, it stays as it was.
+
+    Args:
+        continues: whether `X` carries on the last sequence of the call before, if there was one.
+        half_life: the rows after which a row counts half as much; by default nothing is forgotten.
+        step_power: from 0.5 to 1. Below 1, old rows fade ever more slowly, which mends a poor start sooner.
+    """
+    fading = 0.0 if half_life is None else math.log(2) / positive("half_life", half_life)
+    if not 0.5 <= positive("step_power", step_power) <= 1:
+        raise InputError(f"step_power must be from 0.5 to 1, not {step_power!r}")
+    draft = copy.copy(model)
+    with single_threaded_blas():
+        sums = _sums_so_far(draft, X, y, lengths)
+        parameters, states = draft._parameters()
+        raw = as_sequences(X, lengths, symbols=parameters.emission.takes_symbols, columns=draft.columns_)
+        ending = sums.ending if continues else None
+        if continues and len(raw) > 1:
+            raise InputError(f"continues=True takes one sequence, but X has {len(raw):,}")
+        data, inputs = _prepared(raw, draft.steps_, ending)
+        labels = _labels(data, y, X, states)
+        batch = _batch(data, parameters, labels, draft.n_jobs)
+
+        prior, rows = as_prior(draft.prior), sums.rows + data.n_rows
+        rules = Rules(states, prior, draft._frozen(), draft.bounds, draft.stays, rows, batch.shown.columns, sums.anchor)
+        rules.survey = sums.survey = _plus(sums.survey, parameters.emission.survey(batch.encoded, rules, draft.n_jobs))
+        if ending is None:
+            sums.settled = _plus(sums.settled, sums.provisional)
+        _forget(sums, math.exp(-fading * data.n_rows) * _kept_by_step_size(sums.rows, rows, step_power))
+        _take_in(sums, batch, parameters, rules, ending)
+        sums.rows, sums.weight = rows, sums.weight + data.n_rows
+        assert sums.ending is not None
+        sums.ending["inputs"] = inputs
+
+        # A trace of what was forgotten stays, so that a state that is long away keeps its place.
+        trace = min(1.0, len(states) / max(sums.rows - sums.weight, 1.0))
+        total = _plus(_plus(sums.settled, sums.provisional), sums.faded, trace)
+        chain, emission = parameters.updated(as_expectation(total), rules)
+    learned = {
+        "chain_": chain.checked(),
+        "emission_": emission.checked(),
+        "states_": states,
+        "online_": dict(vars(sums)),
+    }
+    vars(model).update(vars(draft) | learned)
+
+
+def _sums_so_far(model: Any, X: Any, y: Any, lengths: Any) -> Sums:
+    """The sums that `model` has or stands for. One that has never learned gets its parameters and reading from `X`."""
+    if "online_" in vars(model):
+        return Sums(**model.online_)
+    if "rows" in vars(model).get("facts_", ()):
+        return sums_of_fit(model, model._parameters()[0])
+    if not model.__sklearn_is_fitted__():
+        model.fit(X, y, lengths=lengths)
+    elif "emission_" not in vars(model):
+        training = training_for(model, X, y, lengths)
+        problem = pose(training.request, training.data, training.labels)
+        chain, emission = problem.neutral
+        vars(model).update(training.source, chain_=chain, emission_=emission, states_=training.request.states)
+        return Sums(problem.rules.anchor)
+    return Sums(rules_on(model, model._sequences(X, lengths, model.emission_)).anchor)
+
+
+def _prepared(raw: Sequences, steps: list[Any], ending: dict[str, Any] | None) -> tuple[Sequences, np.ndarray]:
+    """The rows after the model's steps, and the last input rows, which the steps need in order to go on."""
+    data, inputs = raw, raw[-1]
+    if ending is None:
+        for step in steps:
+            data = step.transform(data)
+    elif steps:
+        raw.require_numbers()
+        preparing = Continuation(steps)
+        preparing.advance(ending["inputs"])
+        data = raw.with_values(preparing.advance(raw.values), steps[-1].columns_out_)
+        inputs = np.concatenate([ending["inputs"], inputs])
+    return data, inputs[max(len(inputs) - sum(step.memory for step in steps), 0) :].copy()
+
+
+def _labels(data: Sequences, y: Any, X: Any, states: list[Any]) -> Labels | None:
+    if isinstance(y, str) and not isinstance(X, Sequences) and hasattr(X, "columns") and y in X.columns:
+        y = X[y]
+    return None if y is None else RowLabels(data, y).evidence(states)
+
+
+def _batch(data: Sequences, parameters: Parameters, labels: Labels | None, n_jobs: int | None) -> Batch:
+    try:
+        return Batch(data, parameters, labels, n_jobs)
+    except InputError as error:
+        if "symbol" in str(error) and "not among" in str(error):
+            advice = "the first rows fix the alphabet, so list all of it beforehand with Categorical(symbols=...)"
+            raise InputError(f"{error}: {advice}") from None
+        raise
+
+
+def _take_in(sums: Sums, batch: Batch, parameters: Parameters, rules: Rules, ending: dict[str, Any] | None) -> None:
+    """Add the batch's statistics, keeping those of its last rows apart so that the next call can replace them."""
+    rows, labels = cut(batch.data, int(batch.data.offsets[-2])), batch.labels
+    if labels is None:
+        labels = Labels(np.zeros(batch.rows, np.int32), np.ones((1, len(rules.states)), bool))
+    labels = labels.take(slice(-rows.n_rows, None))
+
+    def chunk(begin: int, end: int | None = None) -> Chunk:
+        assert labels is not None
+        known = None if labels.allowed.all() else labels.take(slice(begin, end))
+        return Chunk(memory, parameters, cut(rows, begin, end), None, known, batch.n_jobs)
+
+    def statistics(part: Chunk) -> Statistics:
+        graph, evidence = part.bind(rules)
+        expected = part.batch.inference.expect(graph, evidence)
+        if not expected.scores[0] > -np.inf:
+            scores = part.batch.inference.filter(graph, evidence, probabilities=False)[1][part.places]
+            require_possible(batch.data, scores[-batch.rows :])
+            raise InputError("the model's present parameters cannot produce the rows that X continues")
+        found = flattened(expected)
+        return found | {_STARTS: found[_STARTS] * (memory.seen[0] == 0)}
+
+    if ending is None:
+        memory, whole = Memory.blank(parameters), flattened(batch.expect(parameters, rules))
+    else:
+        memory, rows, earlier = (
+            Memory(**copy.deepcopy(ending["memory"])),
+            joined(unpacked(ending), rows),
+            ending["allowed"],
+        )
+        memory.require_fit(parameters)
+        codes = np.concatenate([np.arange(len(earlier)), labels.codes + len(earlier)]).astype(np.int32)
+        labels = Labels(codes, np.concatenate([earlier, labels.allowed]))
+        whole = statistics(chunk(0))
+    if closed := max(rows.n_rows - _OPEN_ROWS, 0):
+        head = chunk(0, closed)
+        head.batch.inference.score(*head.bind())
+        head.commit(head.batch.inference.exits)
+    sums.provisional = statistics(chunk(closed))
+    settled = _plus(whole, sums.provisional, -1.0)
+    for name, value in whole.items():
+        settled[name] = np.where(np.abs(settled[name]) > _ROUNDING * np.abs(value), settled[name], 0.0)
+    sums.settled = _plus(sums.settled, settled)
+    allowed = labels.allowed[labels.codes[closed:]]
+    sums.ending = packed(cut(rows, closed)) | {"allowed": allowed, "memory": dict(vars(memory))}
+
+
+def _kept_by_step_size(before: int, after: int, power: float) -> float:
+    """The share of their weight that earlier rows keep. It does not depend on how the rows are divided into calls."""
+    if power == 1:
+        return 1.0
+    begin, end = max(before / _STEP_UNIT, 1.0), max(after / _STEP_UNIT, 1.0)
+    return float(end / begin * math.exp((begin ** (1 - power) - end ** (1 - power)) / (1 - power)))
+
+
+def _forget(sums: Sums, kept: float) -> None:
+    if kept < 1:
+        sums.faded = _plus(sums.faded, sums.settled, 1 - kept)
+        sums.settled, sums.weight = _plus({}, sums.settled, kept), kept * sums.weight
+
+
+def _plus(total: Statistics, more: Statistics, factor: float = 1.0) -> Statistics:
+    """`total` and `factor` times `more`, in new arrays."""
+    return total | {name: np.asarray(total.get(name, 0.0) + factor * value) for name, value in more.items()}
