@@ -1,0 +1,73 @@
+"""What is asked of a distribution of rows left, and the columns that answer it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statewise.errors import InputError
+from statewise.health.life.model import LifeModel, Outlook
+from statewise.health.life.quantiles import capped_mean, chance_within, quantile
+from statewise.health.life.service import ServiceRule, service_rule
+from statewise.knowledge.given import numbers, whole_number
+from statewise.storage import Stored
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass
+class LifeQuestions(Stored):
+    """The options of `Prognoser.assess`, checked."""
+
+    level: float = 0.9
+    quantiles: Any = ()
+    within: Any = ()
+    costs: Any = None
+    lead_time: int = 0
+
+    def __post_init__(self) -> None:
+        self.quantiles, self.within = (
+            numbers(name, vars(self)[name]).ravel().tolist() for name in ("quantiles", "within")
+        )
+        if numbers("level", self.level).ndim or not 0 < float(self.level) < 1:
+            raise InputError(f"level must be a number between 0 and 1, not {self.level!r}")
+        if not all(0 < level < 1 for level in self.quantiles):
+            raise InputError(f"quantiles must lie between 0 and 1, not {self.quantiles}")
+        if not all(rows >= 0 and rows.is_integer() for rows in self.within):
+            raise InputError(f"within must be whole numbers of rows from 0 up, not {self.within}")
+        self.level, self.lead_time = float(self.level), whole_number("the lead time", self.lead_time, 0)
+        if self.costs is None:
+            if self.lead_time:
+                raise InputError("a lead time is for service advice, which needs the costs as well")
+            return
+        costs = numbers("costs", self.costs)
+        if costs.shape != (2,) or not 0 < costs[0] < costs[1]:
+            raise InputError(
+                f"the costs must be those of a service, above 0, and of a failure, which is dearer; not {self.costs!r}"
+            )
+        self.costs = costs.tolist()
+
+    def rule(self, model: LifeModel) -> ServiceRule | None:
+        """The service rule for these costs, if there are any."""
+        if self.costs is None:
+            return None
+        return service_rule(model.held_out, model.chains.typical_life, self.costs[0], self.costs[1], self.lead_time)
+
+    def answer(self, outlook: Outlook, horizon: float, rule: ServiceRule | None) -> Columns:
+        """The columns for these rows."""
+        left = outlook.quantiles
+        levels = {"low": (1 - self.level) / 2, "high": (1 + self.level) / 2}
+        levels |= {f"quantile_{level}": level for level in self.quantiles}
+        columns = {"age": outlook.age.astype(np.int64), "remaining": capped_mean(left, horizon)}
+        columns |= {name: np.minimum(quantile(left, level), horizon) for name, level in levels.items()}
+        columns |= {f"fails_within_{rows:.0f}": chance_within(left, rows) for rows in self.within}
+        if rule is not None:
+            wait = rule.rows_to_wait(left, outlook.age).astype(np.int64)
+            columns |= {"book_now": wait == 0, "service_in": wait + self.lead_time}
+        flags = ("unfamiliar", "missing_sensors", "late_start")
+        return columns | {flag: getattr(outlook, flag) for flag in flags}
+
+
+def joined(blocks: list[Columns]) -> Columns:
+    """Consecutive blocks of rows as one."""
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

@@ -1,0 +1,194 @@
+"""`Prognoser`: the estimator of remaining life."""
+
+import datetime
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator
+
+from statewise.data import Sequences, as_sequences
+from statewise.engine.threads import single_threaded_blas
+from statewise.errors import InputError
+from statewise.health.life import histories
+from statewise.health.life.answers import Columns, LifeQuestions, joined
+from statewise.health.life.live import LifeFleet, LifeStream
+from statewise.health.life.model import LifeModel, fit_life
+from statewise.health.life.tracking import OPENING, Rows, follow
+from statewise.hmm.base import UnfittedError
+from statewise.knowledge.given import generator, numbers
+from statewise.limits import check_memory
+from statewise.results.segments import name_series
+from statewise.storage import Stored
+
+_COPIES = 8  # of the readings, held at the peak of a fit
+
+
+class Prognoser(Stored, BaseEstimator):
+    """Predicts how many rows a unit has left, from histories of units that ran to failure.
+
+    Each sequence is one unit, from new; one that failed has 0 rows left at its last row. Operating conditions, fault
+    modes and speeds of wear are found from the raw columns. No answer uses a later row than its own.
+
+    Methods that predict take `ages`: the rows that each unit had already run before its first. By default that is read
+    from a time column that counted from 0 or 1 in fitting, and is otherwise 0.
+
+    Args:
+        horizon: caps the mean and the quantiles, for when any life beyond so many rows is just "long".
+        random_state: seeds the fit.
+
+    Attributes:
+        typical_life_: the median life, in rows.
+        n_failed_, n_censored_: the units learned from.
+        n_conditions_: the operating conditions found.
+        columns_, time_step_: the names of the columns and the time from row to row in fitting, or None.
+    """
+
+    def __init__(self, horizon: float | None = None, *, random_state: Any = 0) -> None:
+        self.horizon = horizon
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: None = None, *, censored: Any = None, lengths: Any = None) -> Self:
+        """Learn from histories. `censored` is true for each unit that was still running, or names such a column."""
+        if y is not None:
+            raise InputError("a history's end is its failure, so there is no y; mark running units with censored=")
+        horizon, rng, data = self._checked_horizon(), generator(self.random_state), as_sequences(X, lengths)
+        if isinstance(censored, str) and censored in (data.columns or ()):  # the mark is no sensor
+            marks = data.select(censored)
+            marks.require_numbers()
+            data = data.select([name for name in data.columns or () if name != censored])
+            failed = histories.failed_units(data, marks.values[data.offsets[1:] - 1, 0])
+        else:
+            failed = histories.failed_units(data, censored)
+        histories.require_readings(data)
+        histories.require_unbroken(data)
+        check_memory(_COPIES * data.values.nbytes, f"learning from {data.n_rows:,} rows")
+        origin, step = histories.age_origin(data), data.time_step
+        if (late := histories.rows_missed(data, origin, step) > OPENING * np.median(data.lengths)).any():
+            first = data.locate(data.offsets[late.argmax()])
+            warnings.warn(
+                f"{late.sum():,} histories begin in mid-life and were left out, such as {first}", stacklevel=2
+            )
+            data, failed = data.take(~late), failed[~late]
+        with single_threaded_blas():
+            self.model_ = fit_life(data, failed, horizon, rng)
+        self.columns_, self.n_features_in_ = data.columns, data.values.shape[1]
+        self.time_step_, self.time_origin_ = step, origin
+        self.n_failed_, self.n_censored_ = int(failed.sum()), int((~failed).sum())
+        self.typical_life_, self.n_conditions_ = self.model_.chains.typical_life, len(self.model_.conditions.centres)
+        return self
+
+    def predict(self, X: Any, *, lengths: Any = None, ages: Any = None) -> np.ndarray:
+        """E[min(rows left, horizon)] after each unit's last row."""
+        return self._answer(self._sequences(X, lengths), LifeQuestions(), False, ages)["remaining"]
+
+    def predict_interval(self, X: Any, level: float = 0.9, *, lengths: Any = None, ages: Any = None) -> np.ndarray:
+        """The (units, 2) central intervals of min(rows left, horizon) after each unit's last row."""
+        columns = self._answer(self._sequences(X, lengths), LifeQuestions(level), False, ages)
+        return np.column_stack([columns["low"], columns["high"]])
+
+    def score(self, X: Any, y: None = None, *, lengths: Any = None) -> float:
+        """Minus the root mean squared error over every row of histories that end in failure."""
+        data = self._sequences(X, lengths)
+        left = np.repeat(data.offsets[1:] - 1, data.lengths) - np.arange(data.n_rows)
+        errors = self._answer(data, LifeQuestions(), True, None)["remaining"] - np.minimum(left, self.model_.horizon)
+        return -float(np.sqrt(np.mean(errors**2)))
+
+    def assess(
+        self,
+        X: Any,
+        *,
+        every_row: bool = False,
+        level: float = 0.9,
+        quantiles: Any = (),
+        within: Any = (),
+        costs: Any = None,
+        lead_time: int = 0,
+        lengths: Any = None,
+        ages: Any = None,
+    ) -> pl.DataFrame:
+        """A table with a line for each unit's last row, or for `every_row` in the order given.
+
+        It has sequence, time, age, remaining, low and high (the interval at `level`), and three flags that come with a
+        wider answer: unfamiliar, missing_sensors and late_start. Data with a time also gets remaining_time and so on.
+
+        Args:
+            quantiles: adds a column quantile_q for each.
+            within: adds fails_within_n, the chance that at most n rows are left, for each.
+            costs: (of a service, of a failure). Adds book_now, service_in (rows) and, for last rows, rank (1 goes first).
+            lead_time: the rows from booking a service to having it.
+        """
+        questions, data = LifeQuestions(level, quantiles, within, costs, lead_time), self._sequences(X, lengths)
+        columns = self._answer(data, questions, every_row, ages)
+        rows = np.arange(data.n_rows) if every_row else data.offsets[1:] - 1
+        units = np.searchsorted(data.offsets, rows, side="right") - 1
+        places = {"sequence": units if data.names is None else name_series(data.names).gather(units)}
+        table = pl.DataFrame(places | ({} if data.time is None else {"time": data.time.gather(rows)}) | columns)
+        if costs is not None and not every_row:
+            order = np.lexsort((columns["remaining"], columns["service_in"]))
+            table.insert_column(table.get_column_index("book_now"), pl.Series("rank", np.argsort(order) + 1))
+        table = histories.in_own_time(table, histories.step_for(data, self.time_step_))
+        return table[given] if every_row and (given := data.caller_order) is not None else table
+
+    def stream(self, *, fleet: bool = False, **options: Any) -> Any:
+        """An object whose `update(row)` gives that row's line of `assess`, in constant memory.
+
+        `options` are level, quantiles, within, costs and lead_time. A fleet's `update(keys, rows)` follows many units.
+        """
+        return (LifeFleet if fleet else LifeStream)(self._model(), self.columns_, LifeQuestions(**options))
+
+    def _checked_horizon(self) -> float:
+        if self.horizon is None:
+            return np.inf
+        if numbers("horizon", self.horizon).ndim or not float(self.horizon) > 0:
+            raise InputError(f"horizon must be a number of rows above 0, not {self.horizon!r}")
+        return float(self.horizon)
+
+    def _model(self) -> LifeModel:
+        if not hasattr(self, "model_"):
+            raise UnfittedError("this Prognoser is not fitted: call fit with histories of units that ran to failure")
+        return self.model_
+
+    def _sequences(self, X: Any, lengths: Any) -> Sequences:
+        self._model()
+        data = as_sequences(X, lengths, columns=self.columns_)
+        histories.require_readings(data, self.n_features_in_)
+        histories.require_unbroken(data)
+        return data
+
+    def _answer(self, data: Sequences, questions: LifeQuestions, every_row: bool, ages: Any) -> Columns:
+        model, wanted = self.model_, np.full(data.n_rows, bool(every_row))
+        wanted[data.offsets[1:] - 1] = True
+        if ages is None:
+            missed = histories.rows_missed(data, self.time_origin_, self.time_step_)
+        else:
+            missed = histories.checked_ages(ages, len(data))
+        with single_threaded_blas():
+            rows, rule = Rows(model.conditions.standardise(data.values), data.offsets, wanted), questions.rule(model)
+            return joined(
+                follow(
+                    model.chains,
+                    rows,
+                    missed,
+                    lambda signs: questions.answer(model.outlook(signs), model.horizon, rule),
+                )
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags
+
+    def _check_restored(self) -> None:
+        self._checked_horizon()
+        if not hasattr(self, "model_"):
+            return
+        if not isinstance(self.model_, LifeModel) or self.n_features_in_ != len(self.model_.conditions.metric):
+            raise InputError("its Prognoser does not have a model of its columns")
+        self.model_.require_columns(self.columns_)
+        step = self.time_step_.total_seconds() if isinstance(self.time_step_, datetime.timedelta) else self.time_step_
+        if step is not None and not float(numbers("the time step", step)) > 0:
+            raise InputError("its time step is not positive")
+        if self.time_origin_ is not None:
+            numbers("the time origin and step", [self.time_origin_, self.time_step_])

@@ -1,0 +1,157 @@
+"""Following units row by row, in a state of fixed size. One call or many give the same result."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from statewise.engine.threads import map_in_threads, stop_if_abandoned
+from statewise.health.life.chains import WearChains, innovation
+from statewise.health.life.conditions import TINY
+from statewise.health.life.kernels import decayed_sums, filter_stages
+from statewise.health.life.quantiles import LEVELS, interpolated
+from statewise.limits import check_memory
+from statewise.storage import Stored
+
+Result = TypeVar("Result")
+
+SPANS = np.array([0.04, 0.12, 0.35])  # of the typical life, for the moving averages
+OPENING = 0.05  # of the typical life: the rows that show whether a unit began worn, and that it may miss unflagged
+_BLOCK_ROWS = 4096  # taken at once, which bounds the memory
+_GROUP_UNITS = 16  # followed by one thread at once
+
+
+class Rows(NamedTuple):
+    """Standardised rows of several units, stacked."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+    wanted: np.ndarray  # (rows,) where an answer is asked for
+
+
+class Signs(NamedTuple):
+    """What is known at each wanted row."""
+
+    age: np.ndarray  # (n,) rows run, this one included
+    quantiles: np.ndarray  # (n, levels) of rows left, by the chains alone
+    trends: np.ndarray  # (n, spans, columns) moving averages less the baseline
+    baseline: np.ndarray  # (n, columns) the mean of all rows so far
+    strangeness: np.ndarray  # (n, 3): surprise to the chains, distance from the training rows, and age
+    lost: np.ndarray  # (n,) the recent share of information that went with missing readings
+    gappy: np.ndarray  # (n,) whether this row lacks a reading
+    late: np.ndarray  # (n,) whether the history began after the unit did
+
+
+@dataclass(eq=False)
+class LifeTracks(Stored):
+    """The running state of each unit, which has a slot on the first axis."""
+
+    missed: np.ndarray  # (slots,) rows run before the first that was given
+    given: np.ndarray  # (slots,) rows given
+    previous: np.ndarray  # (slots, directions) the last row
+    totals: np.ndarray  # (slots, 1, columns + 1) of the rows seen, and their number
+    opening: np.ndarray  # the same for the first rows alone
+    recent: np.ndarray  # (slots, spans, columns + 3) decayed sums of readings, surprise, information lost and rows seen
+    predicted: np.ndarray  # (slots, states)
+
+    @classmethod
+    def new(cls, chains: WearChains, missed: np.ndarray) -> Self:
+        """Units that have run for `missed` rows, of which nothing is known."""
+        count, (columns, directions), start = len(missed), chains.directions.weights.shape, chains.stages.start
+        check_memory(16 * count * len(start), f"following {count:,} units")
+        totals, recent = np.zeros((count, 1, columns + 1)), np.zeros((count, len(SPANS), columns + 3))
+        previous, predicted = np.full((count, directions), np.nan), np.tile(start, (count, 1))
+        blind = np.minimum(missed, chains.grid[-1]).astype(np.int64)  # by then only the slowest last stage is left
+        if blind.any():
+            nothing = np.full((blind.sum(), directions), np.nan)
+            rows = Rows(nothing, np.append(0, np.cumsum(blind)), np.zeros(len(nothing), bool))
+            _filter(chains, predicted, np.arange(count), rows)
+        return cls(missed.astype(float), np.zeros(count), previous, totals, totals.copy(), recent, predicted)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def advance(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, rows: Rows) -> Iterator[Signs]:
+    """Take in the next rows of the units in `slots`, block by block."""
+    for begin in range(0, len(rows.values), _BLOCK_ROWS):
+        stop_if_abandoned()
+        end = min(begin + _BLOCK_ROWS, len(rows.values))
+        first, last = np.searchsorted(rows.offsets, [begin, end - 1], side="right") - 1
+        offsets = np.clip(rows.offsets[first : last + 2], begin, end) - begin
+        block = Rows(rows.values[begin:end], offsets, rows.wanted[begin:end])
+        yield _advance_block(chains, tracks, slots[first : last + 1], block)
+
+
+def follow(chains: WearChains, rows: Rows, missed: np.ndarray, read: Callable[[Signs], Result]) -> list[Result]:
+    """What `read` makes of each block of whole histories, in order."""
+
+    def follow_group(first: int) -> list[Result]:
+        offsets = rows.offsets[first : first + _GROUP_UNITS + 1]
+        own, tracks = slice(offsets[0], offsets[-1]), LifeTracks.new(chains, missed[first : first + _GROUP_UNITS])
+        group = Rows(rows.values[own], offsets - offsets[0], rows.wanted[own])
+        return list(map(read, advance(chains, tracks, np.arange(len(offsets) - 1), group)))
+
+    groups = map_in_threads(follow_group, range(0, len(missed), _GROUP_UNITS), None)
+    return [result for group in groups for result in group]
+
+
+def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, rows: Rows) -> Signs:
+    directions, (_, offsets, wanted) = chains.directions, rows
+    readings, lost = directions.filled(rows.values)
+    readings, has_readings = readings - directions.origin, lost < 1 - TINY
+    level = np.where(has_readings[:, None], readings @ directions.weights, np.nan)
+    before = np.roll(level, 1, axis=0)
+    before[offsets[:-1]], tracks.previous[slots] = tracks.previous[slots], level[offsets[1:] - 1]
+    # A spike is skipped, with the row after it: a left-right chain could never take back the steps it caused.
+    seen = has_readings & ~(((level - before) ** 2).sum(axis=1) > directions.largest_jump)
+    readings[~seen], level[~seen], lost[~seen] = 0, 0, 1
+
+    lengths = np.diff(offsets)
+    given = np.arange(1, len(level) + 1) + np.repeat(tracks.given[slots] - offsets[:-1], lengths)
+    age = (given + np.repeat(tracks.missed[slots], lengths))[wanted]
+    tracks.given[slots] += lengths
+    counted, opening_rows = np.column_stack([readings, seen]), np.ceil(OPENING * chains.typical_life)
+    totals = _sums(tracks.totals, slots, Rows(counted, offsets, np.ones_like(wanted)), np.ones(1))[:, 0]
+    early = Rows(counted * (totals[:, -1:] <= opening_rows), offsets, wanted)
+    opening = _sums(tracks.opening, slots, early, np.ones(1))[:, 0]
+    news = innovation(
+        level, totals[:, :-1] @ directions.weights - level, totals[:, -1] - seen, directions.baseline_rows
+    )
+    news[~seen] = np.nan
+    curves, surprise = _filter(chains, tracks.predicted, slots, Rows(news, offsets, wanted))
+
+    rates = 2 / (np.maximum(SPANS * chains.typical_life, 1) + 1)
+    watched = Rows(np.column_stack([readings, surprise, lost, seen]), offsets, wanted)
+    recent = _sums(tracks.recent, slots, watched, 1 - rates) * rates[:, None]
+    baseline = totals[wanted, :-1] / np.maximum(totals[wanted, -1:], 1)
+    trends = recent[..., :-3] / np.maximum(recent[..., -1:], TINY) - baseline[:, None]
+    lately = recent[:, 1, :-3] + recent[:, 1, -1:] * directions.origin
+    distance = (lately @ directions.precision * lately).sum(axis=1)
+    blind_start = age - given[wanted] > opening_rows
+    return Signs(
+        age,
+        interpolated(LEVELS, 1 - curves, chains.grid),
+        trends,
+        baseline,
+        np.column_stack([recent[:, 1, -3], distance, age]),
+        np.minimum(recent[:, 0, -2] / (1 - (1 - rates[0]) ** given[wanted]), 1),
+        np.isnan(rows.values[wanted]).any(axis=1),
+        blind_start | directions.starts_worn(opening[:, :-1] @ directions.weights, opening[:, -1]),
+    )
+
+
+def _sums(state: np.ndarray, slots: np.ndarray, rows: Rows, decays: np.ndarray) -> np.ndarray:
+    out = np.empty((rows.wanted.sum(), *state.shape[1:]))
+    decayed_sums(state, slots, rows.offsets, np.ascontiguousarray(rows.values), rows.wanted, decays, out)
+    return out
+
+
+def _filter(chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid))), np.empty(len(rows.values))
+    scratch = np.empty(predicted.shape[1], np.uint32), np.empty(predicted.shape[1])
+    values = np.ascontiguousarray(rows.values)
+    filter_stages(chains.stages, predicted, slots, rows.offsets, values, rows.wanted, scratch, curves, surprise)
+    return curves, surprise
