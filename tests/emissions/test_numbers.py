@@ -202,3 +202,10 @@ def test_earthquakes(data_dir, start, published, seed):
     counts = pl.read_csv(data_dir / "textbook" / "earthquakes.csv")["count"]
     model = sw.HMM(3, sw.Poisson(), start=start, prior=None, tol=1e-9, random_state=seed).fit(counts)
     assert_allclose(model.score(counts), published, atol=1e-4)
+
+
+def test_a_lasso_drops_an_idle_input():
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    x[:, 0] += 2 * x[:, 1]
+    slopes = sw.HMM(1, sw.Regression([1, 2]), prior=sw.Prior(lasso=60)).fit(x).emission_.coefficients.ravel()
+    assert slopes[0] > 1.5 and slopes[1] == 0

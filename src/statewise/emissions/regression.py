@@ -125,7 +125,7 @@ class Regression(LinearEmission):
         return super().scale_and_floor(rules.once("inputs first", inputs_first))
 
     def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
-        self.refuse_knowledge(rules)
+        self.refuse_knowledge(rules, "covariances", "ridge", "lasso", "towards", *["coefficients"] * (not self.lags))
         return super().survey(encoded, rules, n_jobs)
 
     def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
