@@ -48,9 +48,13 @@ class SymbolConjugate(Conjugate):
         self.sums = concentrations(emission.imagined_counts(rules), np.ones(emission.probabilities.shape))
 
     def statistics(self, batch: Batch, encoded: Any, path: np.ndarray) -> Statistics:
-        counts = np.zeros((self.states, self.sums.shape[1] + 1), np.int64)  # the last symbol is "missing"
-        count_pairs(path, encoded, counts)
-        return {"counts": counts[:, :-1]}
+        if encoded.partial is not None:
+            raise InputError("Gibbs sampling cannot use a symbol of several columns with only some of them missing")
+        by_kind, counts = np.zeros((self.states, len(encoded.places)), np.int64), np.zeros(self.sums.shape)
+        count_pairs(path, encoded.codes, by_kind)
+        known = encoded.places >= 0
+        np.add.at(counts.T, encoded.places[known], by_kind.T[known])
+        return {"counts": counts}
 
     def _draw(self, statistics: Statistics, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return {"probabilities": draw_dirichlet(self.sums + statistics["counts"], rng)}
@@ -114,6 +118,8 @@ def require_conjugate(model: Any, job: str) -> None:
         "bounds": model.bounds is not None,
         "a stationary start": isinstance(model.start, str),
         "min_variance": getattr(emission, "min_variance", None) is not None,
+        "previous": getattr(emission, "previous", False),
+        "unseen": getattr(emission, "unseen", "error") != "error",
         "a lasso prior": np.any(getattr(model.prior, "lasso", 0)),
     }
     for name, is_set in settings.items():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from statewise.data import Sequences
 from statewise.emissions import Autoregressive, Gaussian
 from statewise.errors import InputError
 from statewise.hmm import HMM
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _HYPERPARAMETERS = ("stickiness", "concentration", "diversity")
+# For each column that a variance involves. Real noise has heavy tails, and under a vaguer prior they get states of their own.
+_NOISE_ROWS = 5
 
 
 class _Draw(NamedTuple):
@@ -87,6 +90,7 @@ class StickyHDP(Stored, BaseEstimator):
         if emission.open_choices:
             chosen = copy.copy(plain).fit(X, lengths=lengths, progress=progress).emission_
             emission = emission.replace(lags=chosen.history)
+        plain.prior = _noise_prior(plain, emission, training.data)
         target = target_for(plain, emission, states, training.data)
 
         occupancy = np.empty((schedule.chains, schedule.draws, len(states)))
@@ -112,7 +116,7 @@ class StickyHDP(Stored, BaseEstimator):
         likeliest = int(counts["states"][int(counts["probability"].arg_max() or 0)])
         draw = max((best[likeliest] for best in bests if likeliest in best), key=lambda each: each.score)
         model = self._ordinary(draw, target)
-        vars(model).update(training.source, prepare=self.prepare)
+        model.__dict__.update(training.source, prepare=self.prepare)
         self.n_states_, self.counts_, self.model_ = likeliest, counts, model
         self.occupancy_, self.hyperparameters_ = occupancy, hyperparameters
         return self
@@ -149,6 +153,16 @@ class StickyHDP(Stored, BaseEstimator):
             prior=prior,
             n_jobs=self.n_jobs,
         ).fit(target.batch.data)
+
+
+def _noise_prior(plain: HMM, emission: Any, data: Sequences) -> Prior:
+    """Every state's noise leans towards what the weak prior expects of a single state."""
+    conjugate: Any = target_for(plain, emission, [0], data).conjugate
+    prior = conjugate.prior
+    noise = prior.belief({prior.name: np.zeros(prior.sums.shape)}).scatter[0]
+    rows = _NOISE_ROWS * data.values.shape[1] if emission.covariance == "full" else _NOISE_ROWS
+    noise = noise.mean() if emission.covariance == "spherical" else noise
+    return Prior() if emission.shared else Prior(covariances=noise, covariance_rows=rows)
 
 
 def _count_table(counts: np.ndarray) -> pl.DataFrame:

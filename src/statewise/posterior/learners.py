@@ -51,11 +51,12 @@ class SymbolLearner(Learner):
     """Dirichlet-multinomial."""
 
     def encode(self, row: Sequences) -> int | None:
-        code = int(self.emission.encode(row)[0])
-        return code if code < len(self.emission.symbols) else None
+        coded = self.emission.encode(row)
+        place = int(coded.places[coded.codes[0]])
+        return place if place >= 0 else None
 
     def empty(self, particles: int, columns: int) -> Statistics:
-        shape = particles, self.states, len(self.emission.symbols)
+        shape = particles, self.states, self.emission.probabilities.shape[1]
         return {} if self.conjugate is None else {"counts": np.zeros(shape), "totals": np.zeros(shape[:2])}
 
     def predict(self, swarm: Statistics, row: int | None, rng: np.random.Generator) -> np.ndarray:

@@ -64,6 +64,7 @@ class LinearPrior:
         root = _inverse_factor(gram) @ basis
         weights = self._weights - (self._weights @ sums @ root.mT) @ root
         scatter = weights @ sums @ weights.mT
+        np.einsum("...dd->...d", scatter)[:] += _ROUNDING * np.einsum("...dz,...zz->...d", weights**2, sums)
         scatter = np.einsum("...dd->...d", scatter) if self.model.is_diagonal else scatter
         return Belief(weights, root, scatter, seen[..., -1, -1:] + noise_rows)
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from statewise.chain import Chain
 from statewise.chain.structure import first_order
 from statewise.data import Sequences, as_sequences
 from statewise.data.names import find_columns
-from statewise.emissions import Categorical, Gaussian
+from statewise.emissions import Categorical, Emission, Gaussian
 from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.hmm import HMM
@@ -26,6 +27,7 @@ from statewise.posterior.result import values_of, with_values
 from statewise.storage import Stored
 
 _ESTIMATING_DRAWS = 400
+_STATE_AXES = {"moves": (1, 2), "sums": (2,)}  # where they are not just the second
 _LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
 
 
@@ -45,6 +47,11 @@ class ParticleFilter(Stored):
         rows_: the rows seen.
         effective_size_: the effective number of particles after the last row, before resampling.
     """
+
+    _chain: Chain
+    _emission: Emission
+    _states: list[Any]
+    rows_: int
 
     def __init__(
         self,
@@ -84,10 +91,7 @@ class ParticleFilter(Stored):
         A row that is refused leaves the filter as it was.
         """
         data = self._read(row)
-        if self.swarm_:
-            probabilities = self._step(self._learner.encode(data), self.rows_)
-        else:
-            probabilities = self._begin(data)
+        probabilities = self._step(self._learner.encode(data), self.rows_) if self.swarm_ else self._begin(data)
         self.rows_, self.columns_ = self.rows_ + 1, self.columns_ or data.columns
         return probabilities
 
@@ -154,7 +158,7 @@ class ParticleFilter(Stored):
         """Work out the priors, which the model and the first rows decide."""
         model, emission = self.model, self._emission
         if isinstance(emission, Categorical):
-            data = as_sequences(np.full(1, np.nan))
+            data = Sequences.stacked(np.full(first_rows.shape, np.nan))
         elif self._is_fixed:  # no scale is used, so any will do
             data = Sequences.stacked(np.zeros((emission.history + 1, first_rows.shape[1])))
         else:
@@ -165,12 +169,13 @@ class ParticleFilter(Stored):
 
     def _populate(self, columns: int) -> None:
         count, states = self.particles, len(self._states)
-        each = sum(value.size for value in self._learner.empty(1, columns).values()) + states**2
+        each = sum(value.size for value in self._learner.empty(1, columns).values()) + 2 * states**2
         check_memory(8 * 8 * count * each, f"a filter of {count:,} particles")
         self.swarm_ = self._learner.empty(count, columns) | {
             "state": np.full(count, -1),
             "start": np.zeros((count, states)),
             "moves": np.zeros((count, states, states)),
+            "agreement": np.zeros((count, states, states)),  # each own state's rows, by what the filter called them
             "log weight": np.full(count, -np.log(count)),
         }
 
@@ -218,12 +223,29 @@ class ParticleFilter(Stored):
             swarm["moves"][each, swarm["state"], states] += 1
         swarm["state"] = states
         self._learner.learn(swarm, row, parents, rng)
-        return np.asarray(joint.sum(axis=0))
+        swarm["agreement"][each, states] += (probabilities := joint.sum(axis=0))
+        self._align()
+        return np.asarray(probabilities)
+
+    def _align(self) -> None:
+        """Let each particle swap the names of two states that are alike, if it then agrees better with the others."""
+        swarm, agreement = self.swarm_, self.swarm_["agreement"]
+        gains = agreement - np.einsum("pkk->pk", agreement)[:, :, None]
+        gains = ((gains + gains.mT) * (self._groups[:, None] == self._groups)).reshape(self.particles, -1)
+        if not len(swapping := np.flatnonzero(gains.max(axis=1) > 0)):
+            return
+        first, second = np.divmod(gains[swapping].argmax(axis=1), len(self._groups))
+        for name in swarm.keys() - {"state", "lags", "log weight"}:
+            for axis in _STATE_AXES.get(name, (1,)):
+                view = np.moveaxis(swarm[name], axis, 1)
+                view[swapping, first], view[swapping, second] = view[swapping, second], view[swapping, first]
+        last = swarm["state"][swapping]
+        swarm["state"][swapping] = np.where(last == first, second, np.where(last == second, first, last))
 
     def _check_restored(self) -> None:
         if not self.swarm_:
             return
-        saved, columns = self.swarm_, np.shape(self.first_rows_)[1]
+        saved, columns = self.swarm_, np.asarray(self.first_rows_).shape[1]
         self._prepare(np.asarray(self.first_rows_))
         self._populate(columns)
         shapes = ({name: np.shape(value) for name, value in swarm.items()} for swarm in (saved, self.swarm_))

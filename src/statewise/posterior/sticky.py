@@ -13,8 +13,8 @@ from statewise.engine import Statistics
 from statewise.posterior.dirichlet import draw_dirichlet, log_gammas
 
 DIVERSITY_PRIOR = (2.0, 1.0)  # gamma shape and rate: a few states, though tens are possible
-CONCENTRATION_PRIOR = (1.0, 0.01)  # gamma shape and rate: vague
-STICKINESS_PRIOR = (1.0, 1.0)  # beta: flat, so that states which switch quickly are found too
+CONCENTRATION_PRIOR = (10.0, 0.01)  # gamma shape and rate: worth about a thousand moves, until the data object
+STICKINESS_PRIOR = (100.0, 1.0)  # beta: states last, unless many quick switches say otherwise
 
 
 @dataclass
