@@ -7,14 +7,18 @@ from typing import Any
 from statewise.data import Sequences, as_sequences
 from statewise.emissions import Categorical, Emission, Gaussian
 from statewise.engine import Labels
+from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm.base import ModelBase
 from statewise.knowledge.given import whole_number
 from statewise.knowledge.prior import as_prior
+from statewise.learn.batch import Batch
 from statewise.learn.em import CAPPED, Stopping
 from statewise.learn.labels import RowLabels, state_names
 from statewise.learn.problem import Problem, Progress, Request
 from statewise.learn.search import Outcome
+from statewise.results.residuals import has_residuals
+from statewise.results.summary_checks import check_against, trending_columns
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,18 @@ def _stopping(model: Any) -> Stopping:
     )
 
 
+def _checks(problem: Problem, outcome: Outcome) -> dict[str, Any]:
+    """What a summary needs of the training data, from the rows that the search ran on, if there was one."""
+    parameters, shown = outcome.run.parameters, problem.batch.shown
+    facts: dict[str, Any] = {"columns": shown.columns and list(shown.columns)}
+    if outcome.sample is None or problem.batch.inputs is not None:
+        return facts
+    if has_residuals(parameters.emission) and parameters.chain.graph().may_forget:
+        facts["trending"] = trending_columns(shown)
+    with single_threaded_blas():
+        return facts | check_against(Batch(outcome.sample.data, parameters, None, problem.request.n_jobs), parameters)
+
+
 def adopt(model: ModelBase, source: dict[str, Any], problem: Problem, outcome: Outcome) -> None:
     """Replace all of a model's fitted attributes at once."""
     run = outcome.run
@@ -93,6 +109,6 @@ def adopt(model: ModelBase, source: dict[str, Any], problem: Problem, outcome: O
         "n_iter_": len(run.history),
         "converged_": run.reason != CAPPED,
         "stop_reason_": run.reason,
-        "facts_": outcome.facts,
+        "facts_": outcome.facts | _checks(problem, outcome),
     }
     model.__dict__ = {name: value for name, value in vars(model).items() if not name.endswith("_")} | fitted

@@ -16,15 +16,14 @@ from statewise.learn.starts import Guesser
 
 _SPLIT_KINDS = ("rows", "windows", "windows", "blocks")
 _GROWN_STEPS = 5
-_STATES_PER_SPLIT = 4
 
 
 class Mover:
     """Splits some states of a path, lets EM settle them, and merges the cheapest pairs until the count is as it was."""
 
-    def __init__(self, problem: Problem, guesser: Guesser) -> None:
+    def __init__(self, problem: Problem, guesser: Guesser, splits: int) -> None:
         self.guesser, self.states = guesser, guesser.states
-        self.splits = min(self.states, max(2, self.states // _STATES_PER_SPLIT))
+        self.splits = splits
         count, request = self.states + self.splits, problem.request
         # The extra states have no names, so nothing that the user said of single states can apply.
         emission = problem.neutral.emission.take_states(np.zeros(count, int))

@@ -24,9 +24,9 @@ _LONG = Stopping(60, 3e-5)
 _QUICK, _QUICK_EFFORT = Stopping(20, 2e-4), 0.1  # for the candidates of a selection, which are many
 _FLAT_STEPS = 4
 _STARTS, _FEWEST_STARTS, _FINALISTS = 12, 3, 3
-_PROPOSALS = 2  # tried side by side; fixed, so that the number of threads cannot change the result
-_MOST_ROUNDS = 16
-_WITHIN_REACH = 0.01  # nats a row; a proposal that is further behind after a short run is dropped
+_MOST_SPLITS = 8
+_ROUNDS_PER_START = 3
+_WITHIN_REACH = 0.03  # nats a row; a proposal that is further behind after a short run is dropped
 _AMPLE_WORK = 2e8  # multiply-adds in a step, above which the search tries less
 _THREADED_WORK = 1e6  # below it a step is mostly Python, which threads only slow down
 
@@ -77,7 +77,8 @@ class _Search:
         found[: self.finalists] = self._each("comparing the best", self._finish, found[: self.finalists])
         best = max(found, key=lambda each: each.merit)
         if starts > 1 and self._can_move():
-            best = self._improved(best, min(_MOST_ROUNDS, 2 * starts))
+            is_easy = sum(each.merit[1] > best.merit[1] - SAME_OPTIMUM * self.rows for each in found) > len(found) / 2
+            best = self._improved(best, _ROUNDS_PER_START * starts, 2 if is_easy else (starts + 2 * self.states) // 3)
         self._note_agreement(best, found)
         return best.run.parameters
 
@@ -127,13 +128,12 @@ class _Search:
             and (labels is None or sure_states(labels).min() < 0)
         )
 
-    def _improved(self, best: _Candidate, rounds: int) -> _Candidate:
-        """Split and merge until several rounds in a row bring nothing."""
-        mover, progress = Mover(self.problem, self.guesser), self.problem.request.progress
-        rounds = max(1, round(rounds * self.effort))
-        patience, idle = 1 + self.states // 2, 0
+    def _improved(self, best: _Candidate, rounds: int, patience: int) -> _Candidate:
+        """Split and merge until `patience` rounds in a row bring nothing."""
+        movers = [Mover(self.problem, self.guesser, splits) for splits in (2, min(1 + self.states // 2, _MOST_SPLITS))]
+        rounds, progress, idle = max(1, round(rounds * self.effort)), self.problem.request.progress, 0
 
-        def attempt(path: np.ndarray, batch: Batch, rng: np.random.Generator) -> _Candidate:
+        def attempt(mover: Mover, batch: Batch, rng: np.random.Generator) -> _Candidate:
             if best.faulty.any() and not best.faulty.all() and rng.random() < 0.5:
                 proposal = np.where(best.faulty[path], rng.choice(np.flatnonzero(~best.faulty)), path)
             else:
@@ -145,7 +145,7 @@ class _Search:
 
         for done in range(rounds):
             path = self.problem.batch.path(best.run.parameters)[1]
-            rival = max(self._each(None, attempt, [path] * _PROPOSALS), key=lambda each: each.merit)
+            rival = max(self._each(None, attempt, movers), key=lambda each: each.merit)
             idle = 0 if rival.merit > (best.merit[0], best.merit[1] + SAME_OPTIMUM * self.rows) else idle + 1
             best = max(best, rival, key=lambda each: each.merit)
             if progress is not None:

@@ -7,9 +7,10 @@ import numpy as np
 from statewise.errors import InputError
 from statewise.hmm.fitting import Training
 from statewise.learn.problem import Problem
-from statewise.learn.search import Outcome
+from statewise.learn.search import Outcome, solve
 from statewise.selection.contest import Candidate, Contest
 from statewise.selection.lags import lags_to_try
+from statewise.selection.steady import earns_stickiness, steadied
 
 MOST_STATES = 10
 MOST_COMPONENTS = 6
@@ -35,7 +36,7 @@ def choose(training: Training, rng: np.random.Generator) -> tuple[Problem, Outco
         best = min(best, rival, key=contest.cost)
         if states - best.states >= _PATIENCE + bool(ladders):
             break
-    problem, outcome = contest.crown(best)
+    problem, outcome = contest.crown(best, solver=steadied if earns_stickiness(contest, best) else solve)
     chosen = dict(best.settings) | ({} if request.states else {"states": best.states})
     caps = {"states": MOST_STATES} | {name: ladder[-1] for name, ladder in ladders.items() if len(ladder) > 1}
     outcome.facts |= {"chosen": chosen, "capped": [name for name, value in chosen.items() if value == caps.get(name)]}

@@ -1,5 +1,6 @@
 """Candidate models, each fitted quickly and scored on the same rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from statewise.learn.problem import Problem, Request, pose
 from statewise.learn.sample import SAMPLE_ROWS, cut_blocks, sample_blocks, take_blocks
 from statewise.learn.search import Outcome, solve
 from statewise.selection.lags import MOST_LAGS
+
+Solver = Callable[[Problem, np.random.Generator, list[Parameters]], Outcome]
 
 CRITERIA = ("bic", "aic", "icl", "held-out")
 _QUICK = Stopping(30, 1e-4)
@@ -62,7 +65,7 @@ class Contest:
     def enter(self, candidate: Candidate) -> Entry:
         """Fit and score a candidate, once."""
         if candidate not in self.entries:
-            problem, outcome = self._fit(candidate, self.data, self.labels, self._neighbours(candidate))
+            problem, outcome = self.fit(self.request_of(candidate), self.data, self.labels, self._neighbours(candidate))
             parameters, batch = outcome.run.parameters, problem.batch
             score = float(batch.inference.score(*batch.bind(parameters)).sum())
             count, rows = parameters.count(problem.request.frozen), max(batch.count_informative_rows(self.skip), 1)
@@ -87,7 +90,8 @@ class Contest:
             held = np.arange(len(begins)) % _FOLDS == _FOLDS // 2
             if not held.any() or min(lengths[held].max(), lengths[~held].max()) <= self.skip:
                 raise InputError(f"{data.n_rows:,} rows are too few to hold some out")
-            problem, outcome = self._fit(candidate, *take_blocks(data, self.labels, begins[~held], lengths[~held]), [])
+            seen = take_blocks(data, self.labels, begins[~held], lengths[~held])
+            problem, outcome = self.fit(self.request_of(candidate), *seen, [])
             unseen, parameters = take_blocks(data, None, begins[held], lengths[held])[0], outcome.run.parameters
             batch = Batch(unseen, parameters, None, problem.request.n_jobs, skip=self.skip)
             score = batch.inference.score(*batch.bind(parameters)).sum()
@@ -103,21 +107,23 @@ class Contest:
         groups = ([each for each in self.entries if each.states == candidate.states - less] for less in (0, 1))
         return [self.entries[min(group, key=self.cost)].parameters for group in groups if group]
 
-    def _fit(
-        self, candidate: Candidate, data: Sequences, labels: Labels | None, hints: list[Parameters]
+    def fit(
+        self, request: Request, data: Sequences, labels: Labels | None, hints: list[Parameters]
     ) -> tuple[Problem, Outcome]:
-        request = self.request_of(candidate)
+        """A quick search, scored like every other."""
         emission = request.emission.adapted(self.training.data) if request.emission.takes_symbols else request.emission
         request = replace(request, emission=emission, stopping=_QUICK, skip=self.skip, progress=None)
         problem = pose(request, data, labels)
         return problem, solve(problem, self.rng, hints, quick=True)
 
-    def crown(self, winner: Candidate, emission: Emission | None = None) -> tuple[Problem, Outcome]:
+    def crown(
+        self, winner: Candidate, emission: Emission | None = None, solver: Solver = solve
+    ) -> tuple[Problem, Outcome]:
         """The winner, searched for in earnest and fitted to all the data."""
         request = self.request_of(winner)
         problem = pose(
             replace(request, emission=emission or request.emission), self.training.data, self.training.labels
         )
-        outcome = solve(problem, self.rng, [self.entries[winner].parameters])
+        outcome = solver(problem, self.rng, [self.entries[winner].parameters])
         outcome.facts["candidates"] = self.rows()
         return problem, outcome

@@ -1,0 +1,79 @@
+"""Stickiness that the data has earned.
+
+Real noise comes in bursts. The likeliest fit then spends a state on the bursts, and merges two regimes to pay for it.
+A strong sticky prior prevents that, but it would spoil states that really are brief, and bias a model that is right.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from statewise.emissions import Autoregressive
+from statewise.knowledge import Prior
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.em import Run
+from statewise.learn.problem import Problem, Request
+from statewise.learn.search import Outcome, conclude, solve
+from statewise.results.residuals import errors_by_state
+from statewise.selection.contest import Candidate, Contest
+
+_SHORTEST_STAY = 4.0  # rows, on average; below it the states are taken to be brief by nature
+_MOST_LOSS = 1 / 3  # of the log-likelihood that having several states gains over having one
+_SIGNIFICANT = 5.0  # standard errors
+
+
+def earns_stickiness(contest: Contest, winner: Candidate) -> bool:
+    """Whether the user left the stays open, the winner's states last, and a sticky fit costs little and shows bursts."""
+    parameters = contest.entries[winner].parameters
+    if winner.states == 1 or contest.labels is not None or not _is_left_open(contest.training.request):
+        return False
+    batch = Batch(contest.data, parameters, None, contest.training.request.n_jobs)
+    path = batch.path(parameters)[1]
+    switches = np.delete(np.diff(path) != 0, contest.data.offsets[1:-1] - 1)
+    shares = np.bincount(path) / len(path)
+    by_chance = 1 - shares @ shares  # the rate of switching if rows were shuffled; rare spikes switch no less than that
+    if not len(switches) or switches.mean() > min(1 / _SHORTEST_STAY, by_chance / 2):
+        return False
+    request = replace(contest.request_of(winner), prior=Prior(sticky=float(batch.rows)))
+    problem, outcome = contest.fit(request, contest.data, None, [parameters])
+    sticky = outcome.run.parameters
+    likeliest, single = (contest.enter(each).figures["log_likelihood"] for each in (winner, winner._replace(states=1)))
+    loss = likeliest - problem.batch.inference.score(*problem.batch.bind(sticky)).sum()
+    return loss < _MOST_LOSS * (likeliest - single) and _is_bursty(batch, sticky, contest.rng)
+
+
+def _is_left_open(request: Request) -> bool:
+    """Whether the lags are to be chosen, and nothing was said of the chain or the states."""
+    chain, emission = request.chain, request.emission
+    said = [chain.start, chain.transitions, chain.durations, chain.inputs, request.stays, request.bounds]
+    return (
+        isinstance(emission, Autoregressive)
+        and not (emission.lags is not None or emission.given() or request.frozen)
+        and all(value is None for value in said)
+        and all(value is None or value is True for value in vars(request.prior).values())
+        and (str(chain.topology), chain.order, str(chain.substates)) == ("ergodic", 1, "1")
+    )
+
+
+def _is_bursty(batch: Batch, parameters: Parameters, rng: np.random.Generator) -> bool:
+    """Along a path drawn from the posterior, a right model's residuals are independent and normal."""
+    emission = parameters.emission
+    assert isinstance(emission, Autoregressive)
+    path, squares = batch.path(parameters, rng.random(batch.rows))[1], np.empty(batch.shown.values.shape)
+    for state, (errors, variances) in enumerate(
+        zip(errors_by_state(batch, emission), emission.linear().variances, strict=True)
+    ):
+        squares[path == state] = errors[path == state] ** 2 / variances
+    counts = np.maximum((~np.isnan(squares)).sum(axis=0), 1)
+    second, fourth = np.nansum(squares, axis=0) / counts, np.nansum(squares**2, axis=0) / counts
+    kurtosis = fourth / np.maximum(second, 0.5) ** 2 - 3  # a column that never varies must not count
+    return bool(np.max(kurtosis * np.sqrt(counts / 24)) > _SIGNIFICANT)
+
+
+def steadied(problem: Problem, rng: np.random.Generator, hints: list[Parameters]) -> Outcome:
+    """States found with as many imagined stays as there are rows; then their transitions, fitted without those."""
+    sticky = replace(problem.rules, prior=Prior(sticky=float(problem.batch.rows)))
+    outcome = solve(replace(problem, rules=sticky), rng, hints)
+    frozen = frozenset(problem.neutral.emission.parameters)
+    outcome.run, outcome.facts["steadied"] = Run(outcome.run.parameters), True
+    return conclude(replace(problem, rules=replace(problem.rules, frozen=frozen)), outcome)
