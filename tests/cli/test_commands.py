@@ -163,12 +163,13 @@ def test_forecast_matches_the_chain_by_hand(run, two_levels):
     assert table["1_low"][0] == pytest.approx(norm.ppf(0.25 / 0.9), abs=1e-4)
 
 
-def test_forecast_of_symbols(run):
+def test_forecast_and_show_of_symbols(run):
     emission = sw.Categorical(["dry", "wet"], probabilities=[[0.9, 0.1], [0.2, 0.8]])
     sw.HMM(emission=emission, start=[1, 0], transitions=[[0, 1], [1, 0]]).save("m.json")
     table = run("forecast m.json - --steps 2 --format csv", stdin="weed\ndry\nwet\ndry\n").table()
     assert table["symbol"].to_list() == ["wet", "dry"]
     assert table["symbol_probability"].to_list() == pytest.approx([0.8, 0.9])
+    assert run("show m.json --format json").json()["profiles"][2] == {"state": 1, "symbol": "wet", "probability": 0.8}
 
 
 def test_gibbs_gives_intervals_and_a_model(run, pump):
@@ -203,3 +204,35 @@ def test_mixed_columns_can_be_fitted_sampled_and_watched(run, pump):
     assert simulated.table().schema["flow_l_min"] == pl.Float64
     lines = run("watch m.json", stdin=simulated.out).lines()
     assert [line["state"] for line in lines] == simulated.table()["state"].to_list()
+
+
+def test_profiles_are_in_the_files_units_whatever_was_prepared(run, pump):
+    result = run("segment", pump, "--labels regime --lags 1 --prepare scale --prepare pca:2 --format json").json()
+    idle = pl.read_csv(pump).filter(regime="idle")["flow_l_min"]
+    profile = next(row for row in result["profiles"] if (row["state"], row["column"]) == ("idle", "flow_l_min"))
+    assert (profile["mean"], profile["deviation"]) == pytest.approx((idle.mean(), idle.std()))
+    stays = {"state": "idle", "share": 150 / 960, "segments": 3, "typical_rows": 50, "typical_time": 25 * 60}
+    assert stays in result["states"]
+
+
+def test_segment_says_what_to_doubt(run, pump):
+    outcome = run("segment", pump, "--states 3 --lags 0 --max-iter 1")
+    assert "To doubt" in outcome.out and "Raise --max-iter." in outcome.out
+
+
+def test_show_with_and_without_data(run, two_levels):
+    result = run("show", two_levels, "--format json").json()
+    assert [row["mean_stay"] for row in result["states"]] == pytest.approx([10, 5])
+    assert result["transitions"][1] == {"from": "high", "to low": 0.2, "to high": 0.8}
+    assert [row["mean"] for row in result["profiles"]] == [0, 10]
+    checked = run("show", two_levels, "- --format csv", stdin="x\n0.5\n-0.2\n0.1\n")
+    assert checked.table()["share"].to_list() == [1, 0] and "No row belongs to state 'high'" in checked.err
+
+
+def test_the_manuals_commands_run(run, pump):
+    manual = (pump.parents[1] / "docs" / "commands.md").read_text(encoding="utf-8")
+    os.symlink(pump.parent, "examples")
+    for line in manual.partition("```sh\n")[2].partition("\n```")[0].splitlines():
+        command, _, source = line.removeprefix("statewise ").partition(" < ")
+        outcome = run(command, stdin=Path(source).read_bytes() if source else None)
+        assert outcome.status == 0, outcome.err

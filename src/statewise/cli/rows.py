@@ -68,3 +68,8 @@ def modelled_columns(model: Any, count: int) -> list[str]:
     """The names of the `count` columns that a model emits. Unnamed ones count from 1, as in a file without a header."""
     names = model.steps_[-1].columns_out_ if model.steps_ else model.columns_
     return list(names) if names and len(names) == count else [str(number + 1) for number in range(count)]
+
+
+def symbol_names(model: Any) -> pl.Series:
+    """The alphabet of a categorical model."""
+    return name_series([tuple(each) if isinstance(each, list) else each for each in model.emission_.symbols.tolist()])

@@ -13,9 +13,10 @@ from statewise.cli.options.output import Part
 ROWS_AT_ONCE = 100_000
 _MOST_ROWS_ON_A_TERMINAL = 60
 _ROWS_AT_EACH_END = 12  # of a longer table
-_FIGURES = 4  # significant digits of a column's typical number
+_FIGURES = 4  # significant digits of a number with an exponent
 _MOST_DECIMALS, _LARGEST_PLAIN = 8, 1e15  # beyond these, numbers get an exponent
-_TIMES = ("time", "start_time", "end_time", "elapsed")  # rounding would make neighbours look alike
+_TIMES = ("time", "start_time", "end_time", "elapsed", "typical_stay")  # rounding would make neighbours look alike
+_FIGURE = r"^ *(-?[0-9][-0-9.e]*( ± .*|%)?)?$"  # text that lines up as numbers do
 _GUTTER = "  "
 
 
@@ -75,17 +76,21 @@ def as_text(column: pl.Series) -> pl.Series:
         text = column.dt.to_string("%Y-%m-%d %H:%M:%S%.f")
     elif column.dtype.is_float():
         column = column.fill_nan(None)
-        text = column.round_sig_figs(15).round(9).cast(pl.String) if column.name in _TIMES else _rounded(column)
+        text = column.round_sig_figs(15).round(9).cast(pl.String) if column.name in _TIMES else rounded(column)
     else:
         text = printable_cells(column.cast(pl.String))
     return text.fill_null("")
 
 
-def _rounded(numbers: pl.Series) -> pl.Series:
+def rounded(numbers: pl.Series, spread: float | None = None) -> pl.Series:
+    """Numbers as text with one count of decimals: enough for the smaller of them, or for two digits of their `spread`."""
     sizes = numbers.filter(numbers.is_finite() & (numbers != 0)).abs().to_numpy()
     largest = sizes.max(initial=0) or 1
-    smallest = max(sizes.min(initial=largest), largest / 10 if largest <= 1 else largest / 100)
-    decimals = max(_FIGURES - 2 - math.floor(math.log10(smallest)), 2)
+    if spread is None:
+        smallest = max(sizes.min(initial=largest), largest / 10 if largest <= 1 else largest / 100)
+        decimals = max(2 - math.floor(math.log10(smallest)), 2)
+    else:
+        decimals = max(1 - math.floor(math.log10(spread)), 0)
     if decimals > _MOST_DECIMALS or largest > _LARGEST_PLAIN:
         return numbers.round_sig_figs(_FIGURES).cast(pl.String)
     fixed = numbers.round(decimals).cast(pl.Decimal(38, decimals), strict=False).cast(pl.String)
@@ -101,7 +106,7 @@ def _readable(parts: Sequence[Part]) -> Iterator[tuple[str, pl.DataFrame | list[
 
 def _column(column: pl.Series) -> _Column:
     name, text = printable(column.name), as_text(column)
-    to_the_right = column.dtype.is_numeric() or column.dtype == pl.Duration
+    to_the_right = column.dtype.is_numeric() or column.dtype == pl.Duration or text.str.contains(_FIGURE).all()
     widths = text.str.len_chars().cast(pl.Int64)
     if foreign := text.filter(text.str.len_bytes() != widths).unique().to_list():  # may be two cells wide, or none
         widths = text.replace_strict(foreign, list(map(cell_len, foreign)), default=widths, return_dtype=pl.Int64)

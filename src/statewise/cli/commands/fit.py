@@ -31,6 +31,7 @@ def run(
     model.save(path)
     note(f"Saved the model as {path!r}.")
 
-    from statewise.cli.accounts import account_of
+    from statewise.cli.accounts import account_of, segments_of
 
-    show([*findings, *account_of(model, data)], sys.stdout)
+    segments = segments_of(model, data, reading.label_column)
+    show([*findings, *account_of(model, model.summary(), data, segments)], sys.stdout)

@@ -94,9 +94,9 @@ def _symbols(model: Any, forecasts: list[Any]) -> list[pl.Series]:
     import numpy as np
     import polars as pl
 
-    from statewise.results.segments import name_series
+    from statewise.cli.rows import symbol_names
 
-    symbols = [tuple(each) if isinstance(each, list) else each for each in model.emission_.symbols.tolist()]
+    symbols = symbol_names(model)
     chances = np.concatenate([each.symbol_probabilities for each in forecasts])[:, : len(symbols)]
-    likeliest = name_series(symbols).gather(chances.argmax(axis=1))
+    likeliest = symbols.gather(chances.argmax(axis=1))
     return [likeliest.alias("symbol"), pl.Series("symbol_probability", chances.max(axis=1))]

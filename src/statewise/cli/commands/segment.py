@@ -31,7 +31,8 @@ def run(
 
     from statewise.cli.accounts import account_of, segments_of
 
-    parts = [*findings, *account_of(model, data), segments_of(model, data, reading.label_column)]
+    segments = segments_of(model, data, reading.label_column)
+    account = account_of(model, model.summary(), data, segments)
     if model_path is not None:
         model.save(model_path)
-    destination.write(*parts)
+    destination.write(*findings, *account, segments)

@@ -5,9 +5,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from statewise.cli.options import OUTPUT, READING, ModelFile, Output, Reading
+from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
 
 EXAMPLES = ("pump.json", "pump.json today.csv --format json")
+_RESIDUALS = "Pseudo-residuals (a right model gives mean 0, deviation 1, and 0 for the others)"
 
 
 def run(
@@ -21,6 +23,10 @@ def run(
     destination = output.beside(model, *files)
     fitted, data = reading.read_for(model, files) if files else (load_model(model), None)
 
-    from statewise.cli.accounts import account_of, transitions_of
+    from statewise.cli.accounts import account_of, segments_of, transitions_of
 
-    destination.write(*account_of(fitted, data), transitions_of(fitted), main=0)
+    summary = fitted.summary(data)
+    segments = None if data is None else segments_of(fitted, data, reading.label_column)
+    title, states, profiles, doubts = account_of(fitted, summary, data, segments)
+    residuals = [] if summary.residuals is None else [Part("residuals", summary.residuals, _RESIDUALS)]
+    destination.write(title, states, profiles, transitions_of(fitted), *residuals, doubts, main=1)

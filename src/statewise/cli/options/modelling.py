@@ -38,7 +38,7 @@ _SAMPLING = ("draws", "chains", "max_states")
 _NOT_FOR = {
     "em": _SAMPLING,
     "gibbs": ("max_states",),
-    "hdp": ("states", "labels", "topology", "durations", "stays", "max_iter"),
+    "hdp": ("states", "labels", "topology", "durations", "stays", "starts", "max_iter"),
 }
 
 
@@ -54,6 +54,7 @@ class Design:
         durations: Learn how long stays last, in this family of distributions.
         stays: How many rows a stay typically lasts, as a hint.
         prepare: A step before the fit, such as median:5, difference, scale, pca:3 or angles:COLUMN. Repeat for more.
+        starts: How many starting points the search tries.
         max_iter: The most EM steps in the final run.
         seed: Seeds the search.
     """
@@ -64,6 +65,7 @@ class Design:
     durations: Literal["negative-binomial", "poisson"] | None = None
     stays: Annotated[float | None, Parameter(metavar="ROWS")] = None
     prepare: Annotated[Names, Parameter(metavar="STEP")] = ()
+    starts: int | None = None
     max_iter: int | None = None
     seed: int = 0
     threads: Threads = None
@@ -80,6 +82,7 @@ class Design:
             "durations": self.durations,
             "stays": self.stays,
             "prepare": steps or None,
+            "n_init": "auto" if self.starts is None else self.starts,
             "random_state": self.seed,
             "n_jobs": checked_threads(self.threads),
         } | ({} if self.max_iter is None else {"max_iter": self.max_iter})
