@@ -55,9 +55,14 @@ class Chain(Stored):
         transitions = shapes.check("transitions", self.transitions, "states", "states")
         require_distributions("start", start)
         require_distributions("transitions", transitions)
-        if np.shape(self.can_move) != transitions.shape:
-            raise InputError(f"the allowed moves have the shape {np.shape(self.can_move)}, not {transitions.shape}")
-        return replace(self, start=start, transitions=transitions)
+        can_start = checked_mask("starts", self.can_start, start.shape)
+        can_move = checked_mask("moves", self.can_move, transitions.shape)
+        return replace(self, start=start, transitions=transitions, can_start=can_start, can_move=can_move)
+
+    def with_transitions(self, transitions: Any) -> Self:
+        """A checked copy with these transitions, whose moves are all allowed."""
+        chain = replace(self, transitions=transitions).checked()
+        return replace(chain, can_move=chain.can_move | (chain.transitions > 0))
 
     def split(self, data: Sequences) -> tuple[Sequences, Any]:
         """The columns that the emission sees, and whatever `graph` needs from the others."""
@@ -88,8 +93,10 @@ class Chain(Stored):
 
     def log_prior(self, rules: Rules) -> float:
         """The log prior of the parameters, up to a constant."""
-        moves = dirichlet_log_density(imagined_moves(self, rules), self.transitions)
-        return moves + (0.0 if self.stationary else dirichlet_log_density(imagined_starts(self, rules), self.start))
+        return dirichlet_log_density(imagined_moves(self, rules), self.transitions) + self._start_prior(rules)
+
+    def _start_prior(self, rules: Rules) -> float:
+        return 0.0 if self.stationary else dirichlet_log_density(imagined_starts(self, rules), self.start)
 
     def parameter_counts(self) -> dict[str, int]:
         """The number of free values in each parameter."""
@@ -116,3 +123,16 @@ class Chain(Stored):
 
     def _check_restored(self) -> None:
         self.checked()
+
+
+def checked_mask(what: str, mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """The allowed `what` as a boolean array of this shape."""
+    if np.shape(mask) != shape:
+        raise InputError(f"the allowed {what} have the shape {np.shape(mask)}, not {shape}")
+    return np.asarray(mask, dtype=bool)
+
+
+def refuse_bounded_moves(rules: Rules, argument: str) -> None:
+    """Bounds hold one matrix, and a chain with this `argument` has many."""
+    if rules.bounds is not None and rules.bounds.transitions:
+        raise InputError(f"bounds on transitions cannot be combined with {argument}")

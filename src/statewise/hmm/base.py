@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from statewise.chain import Chain, ChainArguments, build_chain
+from statewise.chain import Chain, ChainArguments, SemiMarkov, build_chain
 from statewise.data import Sequences, as_sequences
 from statewise.emissions import Emission
 from statewise.errors import InputError
@@ -44,7 +44,9 @@ class ModelBase(Stored, BaseEstimator):
             return {"chain_": chain, "emission_": emission, "states_": states}[name]
         if name in ("columns_", "steps_") and self.__sklearn_is_fitted__():
             return None if name == "columns_" else self._given_steps()
-        if name in ("start_", "transitions_", "n_parameters_"):  # the property has failed: say why
+        if name in ("start_", "transitions_", "n_parameters_") or (
+            name == "durations_" and "chain_" not in vars(self)
+        ):  # the property has failed: say why
             self._given()
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -64,7 +66,14 @@ class ModelBase(Stored, BaseEstimator):
 
     @transitions_.setter
     def transitions_(self, value: Any) -> None:
-        self.chain_ = replace(self.chain_, transitions=value).checked()
+        self.chain_ = self.chain_.with_transitions(value)
+
+    @property
+    def durations_(self) -> np.ndarray:
+        """For a model with durations, the probability that a stay in each state (rows) lasts 1, 2, ... rows."""
+        if not isinstance(chain := self.chain_, SemiMarkov):
+            raise AttributeError("durations_")
+        return chain.duration_table()
 
     @property
     def n_parameters_(self) -> int:
@@ -80,7 +89,13 @@ class ModelBase(Stored, BaseEstimator):
         return tags
 
     def _chain_arguments(self) -> ChainArguments:
-        return ChainArguments(*(getattr(self, name) for name in _CHAIN_ARGUMENTS))
+        arguments = ChainArguments(*(getattr(self, name) for name in _CHAIN_ARGUMENTS))
+        if not isinstance(by_name := arguments.substates, dict):
+            return arguments
+        names = [] if self.states is None else state_names(self.states)
+        if unknown := [name for name in by_name if name not in names]:
+            raise InputError(f"substates names {unknown[0]!r}, so states must be a list of names that holds it")
+        return replace(arguments, substates=[by_name.get(name, 1) for name in names] or 1)
 
     def _frozen(self) -> frozenset[str]:
         return frozenset([self.frozen] if isinstance(self.frozen, str) else self.frozen or ())
@@ -101,6 +116,8 @@ class ModelBase(Stored, BaseEstimator):
     def _given(self) -> tuple[Parameters, list[Any]]:
         arguments = self._chain_arguments()
         if not (arguments.is_complete and self._emission_is_given()):
+            if arguments.lacking and arguments.transitions is not None:
+                raise UnfittedError(f"this model is not fitted: call fit, or give {arguments.lacking}")
             raise UnfittedError(
                 "this model is not fitted: call fit, or give start, transitions and the emission's parameters"
             )

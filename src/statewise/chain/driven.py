@@ -1,0 +1,182 @@
+"""Transitions that depend on input columns. The inputs of a row set the move out of that row."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from statewise.chain import softmax
+from statewise.chain.markov import Chain, refuse_bounded_moves
+from statewise.chain.transitions import best_start, imagined_moves
+from statewise.data import Sequences, as_sequences
+from statewise.engine import Graph, Statistics, add_statistics
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+from statewise.knowledge.given import Shapes, require_positive
+from statewise.limits import check_memory
+
+_SLOPE_SPREAD = 2.5  # of the weak normal prior, in log-odds per standard deviation: usual for logistic regression
+_SAMPLED_CELLS = 1_000_000  # probabilities held at once while sampling
+
+
+def checked_columns(inputs: Any) -> list[Any]:
+    """The names, or the positions, of the input columns."""
+    items = list(inputs) if np.iterable(inputs) and not isinstance(inputs, str) else [inputs]
+    if items and len(set(map(repr, items))) == len(items):
+        if all(isinstance(item, str) for item in items):
+            return [str(item) for item in items]
+        if all(isinstance(item, Integral) and not isinstance(item, bool) for item in items):
+            return [int(item) for item in items]
+    raise InputError(f"inputs must be distinct columns, all by name or all by position, not {inputs!r:.200}")
+
+
+@dataclass(eq=False, kw_only=True)
+class Driven(Chain):
+    """A move's probability is proportional to transitions × exp(slopes · (inputs - centre)).
+
+    A missing input counts as its centre.
+    """
+
+    columns: list[Any]
+    places: list[int] | None = None  # of named columns in the training data, for data that has no names
+    slopes: np.ndarray  # (states, states, inputs)
+    centre: np.ndarray
+    scale: np.ndarray
+    reach: np.ndarray  # how far each input lay from its centre in training, in units of its scale
+
+    parameters: ClassVar[tuple[str, ...]] = ("start", "transitions", "inputs")
+
+    @classmethod
+    def on(cls, chain: Chain, inputs: Any, data: Sequences | None) -> Self:
+        """`chain` driven by these columns. A dict also gives each column's slopes, about a centre of zero."""
+        columns, states = checked_columns(inputs), len(chain.start)
+        check_memory(8 * 40 * states**3 * (len(columns) + 1) ** 2, f"{states:,} states with {len(columns):,} inputs")
+        slopes, ones = np.zeros((states, states, len(columns))), np.ones(len(columns))
+        for place, (name, given) in enumerate(inputs.items() if isinstance(inputs, dict) else ()):
+            slopes[..., place] = Shapes(states=states).check(f"inputs[{name!r}]", given, "states", "states")
+        driven = cls(**vars(chain), columns=columns, slopes=slopes, centre=0 * ones, scale=ones, reach=ones).checked()
+        if data is None:
+            return driven
+        values = np.ma.masked_invalid(driven._separated(data)[1].values)
+        centre = 0 * ones if isinstance(inputs, dict) else values.mean(axis=0).filled(0.0)
+        scale = np.where(np.ma.ptp(values, axis=0).filled(0.0) > 0, values.std(axis=0).filled(1.0), 1.0)
+        reach = np.abs(values - centre).max(axis=0).filled(0.0) / scale
+        names = data.columns or ()
+        places = [names.index(name) for name in columns] if set(columns) <= set(names) else None
+        return replace(driven, places=places, centre=centre, scale=scale, reach=reach)
+
+    def checked(self) -> Self:
+        chain, columns = super().checked(), checked_columns(self.columns)
+        shapes = Shapes(states=len(chain.start), inputs=len(columns))
+        slopes = shapes.check("slopes", self.slopes, "states", "states", "inputs")
+        own = {name: shapes.check(name, getattr(self, name), "inputs") for name in ("centre", "scale", "reach")}
+        require_positive("scale", own["scale"])
+        if self.places is not None:
+            own["places"] = shapes.check("places", self.places, "inputs").astype(int).tolist()
+        return replace(chain, columns=columns, slopes=slopes, **own)
+
+    def _separated(self, data: Sequences) -> tuple[Sequences, Sequences]:
+        width, named = data.values.shape[1], isinstance(self.columns[0], str)
+        if named and data.columns is not None:
+            inputs = data.select(self.columns)
+            places = [place for place, name in enumerate(data.columns) if name in (inputs.columns or ())]
+        else:
+            if (wanted := self.places if named else self.columns) is None:
+                raise InputError(f"inputs names the columns {self.columns}, but X has no column names")
+            if not all(-width <= place < width for place in wanted):
+                raise InputError(f"the inputs are the columns {wanted}, but X has only {width}, counted from 0")
+            places = [place % width for place in wanted]
+            inputs = _columns(data, places)
+        if len(set(places)) == width:
+            raise InputError("every column of X is an input, so the states have nothing to emit")
+        return _columns(data, [place for place in range(width) if place not in places]), _numeric(inputs)
+
+    def split(self, data: Sequences) -> tuple[Sequences, Any]:
+        shown, inputs = self._separated(data)
+        return shown, self._design(inputs.values)
+
+    def design_for(self, inputs: Any, rows: int) -> np.ndarray:
+        """What `graph` takes, from a table of the input columns alone, which must have so many rows."""
+        if inputs is None:
+            raise InputError(f"the transitions depend on the columns {self.columns}: give their values as inputs")
+        values = _numeric(
+            as_sequences(inputs, columns=self.columns if isinstance(self.columns[0], str) else None)
+        ).values
+        if values.shape != (rows, len(self.columns)):
+            raise InputError(f"inputs has the shape {values.shape}, but must be {(rows, len(self.columns))}")
+        return self._design(values)
+
+    def _design(self, values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.ones(len(values)), np.nan_to_num((values - self.centre) / self.scale)])
+
+    def _weights(self) -> np.ndarray:
+        intercepts = np.log(np.maximum(self.transitions, np.finfo(float).tiny)) * self.can_move
+        return np.concatenate([intercepts[..., None], self.slopes * self.scale], axis=2)
+
+    def transitions_at(self, design: np.ndarray) -> np.ndarray:
+        """(rows, states, states) probabilities of the moves out of each row of a design."""
+        return np.exp(softmax.log_moves(self._weights(), self.can_move, design)).transpose(2, 0, 1)
+
+    def graph(self, inputs: Any = None) -> Graph:
+        """With no `inputs`, all are missing."""
+        if inputs is None:
+            return super().graph()
+        moves = softmax.VaryingMoves(self._weights(), self.can_move, inputs)
+        return Graph(
+            self.start, self.transitions[moves.source, moves.target], moves.source, moves.target, varying=moves
+        )
+
+    def maximise(self, counts: Statistics, rules: Rules) -> Self:
+        refuse_bounded_moves(rules, "inputs")
+        weights = self._weights()
+        terms = np.arange(weights.shape[2])
+        at_centre = self.transitions[..., None], imagined_moves(self, rules)[..., None], (terms == 0)[None] * 1.0
+        sums = add_statistics(softmax.quadratic(weights, *at_centre), {n: counts[n] for n in ("curvature", "pull")})
+        sums["curvature"] += np.diag(np.tile(terms > 0, len(weights)) * rules.prior.weak / _SLOPE_SPREAD**2)
+        learned = np.where(terms == 0, "transitions" not in rules.frozen, "inputs" not in rules.frozen)
+        weights = softmax.climb(weights, sums, self.can_move[..., None] & learned, np.append(1.0, self.reach))
+        transitions = np.exp(softmax.log_moves(weights, self.can_move, at_centre[2]))[..., 0]
+        return replace(
+            self,
+            start=best_start(self, counts["start"], self.transitions, rules),
+            transitions=transitions if learned[0] else self.transitions,
+            slopes=weights[..., 1:] / self.scale if learned[1] else self.slopes,
+        )
+
+    def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
+        counts = {name: count + 1 / len(self.start) for name, count in self.count_path(path, offsets).items()}
+        return Chain.maximise(self, counts, rules)
+
+    def log_prior(self, rules: Rules) -> float:
+        squares = np.square(self.slopes * self.scale / _SLOPE_SPREAD).sum()
+        return super().log_prior(rules) - float(0.5 * rules.prior.weak * squares)
+
+    def parameter_counts(self) -> dict[str, int]:
+        counts = super().parameter_counts()
+        return {**counts, "inputs": counts["transitions"] * len(self.columns)}
+
+    def take_states(self, order: np.ndarray) -> Self:
+        return replace(super().take_states(order), slopes=self.slopes[np.ix_(order, order)])
+
+    def sample(self, steps: int, rng: np.random.Generator, inputs: Any = None) -> np.ndarray:
+        design, path = self.design_for(inputs, steps), np.empty(steps, np.int64)
+        path[0] = super().sample(1, rng)[0]
+        size = _SAMPLED_CELLS // self.can_move.size + 1
+        for begin in range(0, steps - 1, size):
+            running = self.transitions_at(design[begin : begin + size]).cumsum(axis=2)
+            choices = (running <= rng.random((len(running), 1, 1)) * running[..., -1:]).sum(axis=2)
+            softmax.follow(np.ascontiguousarray(choices.T), path[begin : begin + size + 1])
+        return path
+
+
+def _numeric(inputs: Sequences) -> Sequences:
+    inputs.require_numbers()
+    inputs.require_finite()
+    return inputs
+
+
+def _columns(data: Sequences, places: list[int]) -> Sequences:
+    chosen = data.with_values(data.values[:, places], data.columns and [data.columns[place] for place in places])
+    chosen.levels = {new: data.levels[old] for new, old in enumerate(places) if old in data.levels}
+    return chosen

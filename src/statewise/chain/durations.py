@@ -1,0 +1,174 @@
+"""How long stays last: what a user asks for, and the distributions behind it."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from statewise.errors import InputError
+from statewise.knowledge.given import Shapes, numbers, require_choice, require_distributions, require_positive
+from statewise.limits import check_limit
+from statewise.storage import Stored
+
+TABLE, POISSON, NEGATIVE_BINOMIAL = "table", "poisson", "negative-binomial"
+_PARAMETERS = {NEGATIVE_BINOMIAL: ("means", "shapes"), POISSON: ("means",), TABLE: ("table",)}
+_PER_STATE = ("shortest", "longest", "means", "shapes", "table")
+_SMALLEST_TAIL = 1e-290  # below this, SciPy's tail probabilities lose their digits
+
+
+@dataclass(eq=False)
+class Durations(Stored):
+    """The lengths of stays, in rows. Each value is one number for all states, or one for each.
+
+    Args:
+        family: "negative-binomial" or "poisson" for the rows past `shortest`, or "table" for a free probability each.
+        shortest: the least stay.
+        longest: the longest stay, on which the family is then conditioned. By default a stay may have any length.
+        means: the mean stay, before `longest` cuts it.
+        shapes: of the negative binomial: 1 is geometric, as in a plain chain, and a large one is nearly Poisson.
+        table: (states, longest) probabilities that a stay lasts 1, 2, ... rows. A zero stays zero.
+    """
+
+    family: str = NEGATIVE_BINOMIAL
+    _: KW_ONLY
+    shortest: Any = 1
+    longest: Any = None
+    means: Any = None
+    shapes: Any = None
+    table: Any = None
+
+    @property
+    def given(self) -> list[str]:
+        """The family's parameters that have a value."""
+        return [name for name in _PARAMETERS[self.family] if getattr(self, name) is not None]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it can be used without a fit."""
+        return len(self.given) == len(_PARAMETERS[self.family])
+
+    @property
+    def n_states(self) -> int | None:
+        """The number of states, if some value shows it."""
+        return next((len(value) for name in _PER_STATE if np.ndim(value := getattr(self, name))), None)
+
+    def checked(self, states: int | None = None) -> Self:
+        """A copy whose values are valid arrays, with an axis of states if their number is known."""
+        family = str(self.family).lower().replace("_", "-").replace(" ", "-")
+        require_choice("the family of durations", family, _PARAMETERS)
+        shapes, values = Shapes(states=states), {}
+        for name in _PER_STATE:
+            if (value := getattr(self, name)) is None and name != "shortest":
+                continue
+            if name not in ("shortest", "longest", *_PARAMETERS[family]):
+                raise InputError(f"{family} durations have no {name}")
+            title = "durations" if name == "table" else f"the durations' {name}"
+            value = numbers(title, value)
+            if name == "table":
+                require_distributions(title, shapes.check(title, value, "states", "rows"))
+            else:
+                require_positive(title, shapes.check(title, value, "states") if value.ndim else value)
+            if name in ("shortest", "longest"):
+                check_limit("rows in a stay", value.max())
+                if (value % 1).any():
+                    raise InputError(f"{title} must be a whole number of rows")
+                value = value.astype(int)
+            values[name] = value if value.ndim or states is None else np.full(states, value)
+        checked = replace(self, family=family, **values)
+        checked._require_agreement()
+        return checked
+
+    def _require_agreement(self) -> None:
+        if self.longest is not None and np.any(self.longest < self.shortest):
+            raise InputError("the durations' longest is less than their shortest")
+        if self.means is not None and np.any(self.means <= self.shortest):
+            raise InputError("the durations' means must be more than their shortest")
+        if self.table is not None:
+            check_limit("rows in a stay", self.table.shape[1])
+            if self.table[~self.allowed(*self.table.shape)].any():
+                raise InputError("the table of durations allows a stay outside their shortest and longest")
+        elif self.family == TABLE and self.longest is None:
+            raise InputError("a table of durations needs its size: use statewise.Durations('table', longest=...)")
+
+    def allowed(self, states: int, rows: int) -> np.ndarray:
+        """Whether `shortest` and `longest` let each state last 1, 2, ... `rows` rows."""
+        lengths = np.broadcast_to(np.arange(1, rows + 1), (states, rows))
+        longest = rows if self.longest is None else self.longest
+        return np.asarray((lengths >= np.reshape(self.shortest, (-1, 1))) & (lengths <= np.reshape(longest, (-1, 1))))
+
+    def take_states(self, order: np.ndarray) -> Self:
+        """A copy with these states in this order."""
+        values = {name: value[order] for name in _PER_STATE if (value := getattr(self, name)) is not None}
+        return replace(self, **values)
+
+    def point(self, state: int) -> np.ndarray:
+        """A state's parameters in a family, free of bounds: the log of its mean past `shortest`, and of any shape."""
+        return np.log(
+            [self.means[state] - self.shortest[state], *([] if self.shapes is None else [self.shapes[state]])]
+        )
+
+    def at(self, points: np.ndarray) -> Self:
+        """A copy with each state's `point`."""
+        shapes = np.exp(points[:, 1]) if self.family == NEGATIVE_BINOMIAL else None
+        return replace(self, means=self.shortest + np.exp(points[:, 0]), shapes=shapes)
+
+    def log_hazards(self, state: int, ages: int, point: np.ndarray | None = None) -> np.ndarray:
+        """(2, ages) log-probabilities that a stay of 1, 2, ... rows goes on, and that it ends."""
+        masses = np.full(ages + 1, -np.inf)  # the last is for all longer stays
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.family == TABLE:
+                masses[:-1] = np.log(self.table[state, :ages])
+            else:
+                first = self.shortest[state] - 1
+                masses[first:] = _log_masses(self.point(state) if point is None else point, ages - first)
+                if self.longest is not None:
+                    masses[self.longest[state] :] = -np.inf
+            surviving = np.logaddexp.accumulate(masses[::-1])[::-1]
+            return np.array([surviving[1:], masses[:-1]]) - surviving[:-1]
+
+    def span(self, state: int, share: float, most: int, point: np.ndarray | None = None) -> int:
+        """The age, at most `most`, that only this share of a state's stays outlast; or the longest stay, if it has one."""
+        if self.family == TABLE:
+            return int(np.flatnonzero(self.table[state])[-1]) + 1
+        if self.longest is not None:
+            return int(self.longest[state])
+        point, shortest = self.point(state) if point is None else point, int(self.shortest[state])
+        counts = np.unique(np.geomspace(1, max(most - shortest + 1, 1), 100).round().astype(int))
+        enough = _tail(point, counts) <= share
+        return shortest - 1 + int(counts[enough.argmax() if enough.any() else -1])
+
+
+def as_durations(durations: Any) -> Durations:
+    """The `Durations` that a model's argument stands for."""
+    if isinstance(durations, str):
+        durations = Durations(durations)
+    elif not isinstance(durations, Durations):
+        durations = Durations(TABLE, table=durations)
+    elif durations.table is not None and durations.family == NEGATIVE_BINOMIAL:
+        durations = replace(durations, family=TABLE)
+    return durations.checked()  # type: ignore[no-any-return]
+
+
+def _tail(point: np.ndarray, counts: Any) -> Any:
+    """The probability of at least so many."""
+    from scipy.special import betainc, gammainc
+
+    mean, *shape = np.exp(point)
+    return betainc(counts, shape[0], mean / (mean + shape[0])) if shape else gammainc(counts, mean)
+
+
+def _log_masses(point: np.ndarray, count: int) -> np.ndarray:
+    """The log-probabilities of 0 to `count` - 1, and of all the rest."""
+    mean, *shape = np.exp(point)
+    counts = np.arange(1, count + 2)
+    if shape:
+        zero, ratios = (
+            -shape[0] * np.log1p(mean / shape[0]),
+            (counts - 1 + shape[0]) * mean / (mean + shape[0]) / counts,
+        )
+    else:
+        zero, ratios = -mean, mean / counts
+    masses = zero + np.concatenate([[0.0], np.cumsum(np.log(ratios[:-1]))])
+    rest = _tail(point, count)
+    masses[-1] = np.log(rest) if rest > _SMALLEST_TAIL else masses[-1] - np.log1p(-ratios[-1])
+    return np.asarray(masses)

@@ -1,0 +1,225 @@
+"""Explicit durations: an engine state for each age of a stay, and a junction through which a state's stays end."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from statewise.chain.durations import NEGATIVE_BINOMIAL, TABLE, Durations
+from statewise.chain.lengths import FamilyFit, best_table, held_hazards, imagined_stays
+from statewise.chain.markov import Chain
+from statewise.engine import Graph, Statistics
+from statewise.errors import InputError
+from statewise.knowledge import Rules
+from statewise.knowledge.given import Shapes
+from statewise.knowledge.rules import dirichlet_log_density
+from statewise.limits import LIMITS, check_limit
+
+# Shares of stays that outlast the ages that are followed one by one. The hazard of those stays is constant.
+_GIVEN_TAIL = 1e-14  # exact to rounding
+_FITTED_TAIL, _WIDEST_TAIL = (
+    1e-4,
+    1e-3,
+)  # what a fit aims for, and where it adds ages; every age costs time in every row
+_UNLISTED_TAIL = 1e-12  # left out of the table that users read
+_LEAST_LOG_HAZARD = -690.0  # so that no length that the family allows underflows to impossible
+_FIRST_EXCESS, _FIRST_SHAPE = 10.0, 1.0  # before any data is seen
+
+
+@dataclass(eq=False, kw_only=True)
+class SemiMarkov(Chain):
+    """`transitions` gives the next state when a stay ends. A state that leads only to itself never ends."""
+
+    durations: Durations
+    ages: np.ndarray  # each state's engine states; the last stands for all later ages too
+    reach: np.ndarray  # the age from which each state's hazard is constant
+    most_ages: int = 0  # how far `maximise` may take `ages`; 0 keeps the graph's shape, as streams need
+    alike: bool = False  # whether the same was asked of every state
+
+    parameters: ClassVar[tuple[str, ...]] = ("start", "transitions", "durations")
+
+    @classmethod
+    def on(cls, chain: Chain, asked: Durations, longest_sequence: int | None) -> Self:
+        """`chain` with these durations, and neutral ones where they are left to a fit."""
+        states = len(chain.start)
+        durations = asked.checked(states)
+        if durations.family == TABLE and durations.table is None:
+            check_limit("engine states", durations.longest.sum())
+            allowed = durations.allowed(states, durations.longest.max())
+            durations.table = allowed / allowed.sum(axis=1, keepdims=True)
+        if durations.family != TABLE and durations.means is None:
+            durations.means = durations.shortest + _FIRST_EXCESS
+        if durations.family == NEGATIVE_BINOMIAL and durations.shapes is None:
+            durations.shapes = np.full(states, _FIRST_SHAPE)
+        most = LIMITS["rows in a stay"]
+        if asked.given and durations.family != TABLE:
+            check_limit("rows in a stay", durations.means.max())
+        ages = np.array([durations.span(k, _GIVEN_TAIL if asked.given else _FITTED_TAIL, most) for k in range(states)])
+        check_limit("engine states", ages.sum())
+        growth = min(most, LIMITS["engine states"] // states, 4 * (longest_sequence or 0))
+        alike = asked.n_states is None
+        return cls(**vars(chain), durations=durations, ages=ages, reach=ages, most_ages=growth, alike=alike)
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.alike and super().is_symmetric
+
+    @property
+    def _endless(self) -> np.ndarray:
+        return np.asarray((self.can_move == np.eye(len(self.can_move), dtype=bool)).all(axis=1))
+
+    @property
+    def _edges(self) -> np.ndarray:
+        """Where each state's engine states begin, then their number."""
+        return np.append(0, np.cumsum(np.where(self._endless, 1, self.ages)))
+
+    def _hazards(self, state: int) -> np.ndarray:
+        if self._endless[state]:
+            return np.array([[1.0], [0.0]])
+        logs = held_hazards(self.durations, state, self.reach[state], self.ages[state])
+        return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG_HAZARD)) * (logs > -np.inf))
+
+    def mean_stays(self) -> np.ndarray:
+        means = []
+        for going, ending in map(self._hazards, range(len(self.ages))):
+            reached = np.append(1.0, np.cumprod(going[:-1]))
+            with np.errstate(divide="ignore"):
+                means.append(reached[:-1].sum() + reached[-1] / ending[-1])
+        return np.asarray(np.array(means) * super().mean_stays())
+
+    def duration_table(self) -> np.ndarray:
+        """The probability that a stay lasts 1, 2, ... rows, as far as it matters; zeros for a state that never ends."""
+        if self.durations.family == TABLE:
+            return np.asarray(self.durations.table)
+        rows = []
+        for hazards in map(self._hazards, range(len(self.ages))):
+            going, ending = hazards[:, np.minimum(np.arange(LIMITS["rows in a stay"]), hazards.shape[1] - 1)]
+            reached = np.append(1.0, np.cumprod(going[:-1]))
+            rows.append((ending * reached)[reached > _UNLISTED_TAIL] if ending.any() else ending[:1])
+        return np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows])
+
+    def checked(self) -> Self:
+        chain = super().checked()
+        if not isinstance(self.durations, Durations):
+            raise InputError("the chain's durations must be a statewise.Durations")
+        durations, shapes = self.durations.checked(len(chain.start)), Shapes(states=len(chain.start))
+        if not durations.is_complete:
+            raise InputError("the chain's durations lack a parameter")
+        ages, reach = (shapes.check(name, getattr(self, name), "states").astype(int) for name in ("ages", "reach"))
+        check_limit("rows in a stay", ages.max())
+        check_limit("engine states", ages.sum())
+        if durations.family == TABLE or durations.longest is not None:
+            ages = reach = np.array([durations.span(state, 0.0, 0) for state in range(len(ages))])
+        if (reach < durations.shortest).any() or (ages < reach).any():
+            raise InputError("the chain's ages do not cover its durations")
+        return replace(chain, durations=durations, ages=ages, reach=reach, most_ages=0)
+
+    def graph(self, inputs: Any = None) -> Graph:
+        edges, states = self._edges, len(self.ages)
+        nodes, emits = np.arange(edges[-1]), np.repeat(np.arange(states), np.diff(edges))
+        hazards = np.concatenate([self._hazards(state) for state in range(states)], axis=1)
+        left, entered = np.nonzero(self.can_move)
+        start = np.zeros(edges[-1])
+        start[edges[:-1]] = self.start
+        return Graph(
+            start,
+            np.concatenate([*hazards, self.transitions[left, entered]]),
+            source=np.concatenate([nodes, nodes, edges[-1] + left]),
+            target=np.concatenate([np.minimum(nodes + 1, edges[emits + 1] - 1), edges[-1] + emits, edges[entered]]),
+            emits=emits,
+            junctions=states,
+            memory=int(np.diff(edges).max()),
+        )
+
+    def maximise(self, counts: Statistics, rules: Rules) -> Self:
+        edges, moves = self._edges, np.zeros(self.can_move.shape)
+        by_age, moves[self.can_move] = np.split(counts["moves"], [2 * edges[-1]])
+        chain = super().maximise({"start": counts["start"][edges[:-1]], "moves": moves}, _unhinted(rules))
+        if "durations" in rules.frozen:
+            return chain
+        return chain._with_durations(np.split(by_age.reshape(2, -1), edges[1:-1], axis=1), rules)
+
+    def _with_durations(self, tallies: list[np.ndarray], rules: Rules) -> Self:
+        ending = np.flatnonzero(~self._endless)
+        if self.durations.family == TABLE:
+            table = self.durations.table.copy()
+            for state in ending:
+                table[state] = best_table(table[state], tallies[state], rules)
+            return replace(self, durations=replace(self.durations, table=table))
+        fits, ages, reach = self._fits(rules), self.ages.copy(), self.reach.copy()
+        points = np.array([self.durations.point(state) for state in range(len(ages))])
+        for state in ending:
+            points[state], reach[state], ages[state] = self._best_family(fits[state], tallies[state])
+        return replace(self, durations=self.durations.at(points), ages=ages, reach=reach)
+
+    def _best_family(self, fit: FamilyFit, tallies: np.ndarray) -> tuple[np.ndarray, int, int]:
+        """A state's point, reach and ages. New ages keep the last hazard until they have tallies, so no step loses."""
+        old, ages, reach = self.durations.point(fit.state), int(self.ages[fit.state]), int(self.reach[fit.state])
+        point = fit.improved(old, tallies, ages)
+        before = fit.objective(old, tallies, reach)
+        if self.most_ages:
+            wanted = self.durations.span(fit.state, _FITTED_TAIL, self.most_ages, point)
+            if 3 * wanted < 2 * ages and fit.objective(point, tallies, wanted) >= before:
+                return point, wanted, wanted
+        if fit.objective(point, tallies, ages) < before:
+            return fit.improved(old, tallies, reach), reach, ages
+        if self.most_ages and self.durations.span(fit.state, _WIDEST_TAIL, self.most_ages, point) > ages:
+            return point, ages, min(wanted, 4 * ages)
+        return point, ages, ages
+
+    def _fits(self, rules: Rules) -> list[FamilyFit]:
+        hints = _typical_stays(rules)
+        return [FamilyFit(self.durations, state, rules.prior.weak, hint) for state, hint in enumerate(hints)]
+
+    def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
+        counts = {name: count + 1 / len(self.ages) for name, count in self.count_path(path, offsets).items()}
+        np.fill_diagonal(counts["moves"], 1 / len(self.ages))
+        chain = Chain.maximise(self, counts, _unhinted(rules))
+        if "durations" in rules.frozen:
+            return chain
+        begins = np.union1d(np.flatnonzero(np.diff(path)) + 1, offsets[:-1])
+        lengths, owners = np.diff(begins, append=len(path)), path[begins]
+        own = [lengths[owners == state] for state in range(len(self.ages))]
+        if self.durations.family == TABLE:
+            return replace(chain, durations=_seeded_table(self.durations, own))
+        # A guess flickers, so go by the stay that a typical row lies in, and keep the spread wide.
+        hints = _typical_stays(rules)
+        means = np.where(np.isnan(hints), [(each @ each + 1) / (each.sum() + 1) for each in own], hints)
+        excess = np.maximum(means - self.durations.shortest, 1.0)
+        durations = self.durations.at(np.log(np.column_stack([excess, np.full(len(own), _FIRST_SHAPE)])))
+        most = self.most_ages or int(self.ages.max())
+        ages = np.array([durations.span(state, _WIDEST_TAIL, most) for state in range(len(own))])
+        return replace(chain, durations=durations, ages=ages, reach=ages)
+
+    def log_prior(self, rules: Rules) -> float:
+        if self.durations.family == TABLE:
+            own = dirichlet_log_density(imagined_stays(self.durations.table, rules), self.durations.table)
+        else:
+            own = sum(fit.log_prior(self.durations.point(fit.state)) for fit in self._fits(rules))
+        return super().log_prior(_unhinted(rules)) + own
+
+    def parameter_counts(self) -> dict[str, int]:
+        table = self.durations.table
+        each = len(self.durations.given) if table is None else (table > 0).sum(axis=1) - 1
+        return {**super().parameter_counts(), "durations": int((each * ~self._endless).sum())}
+
+    def take_states(self, order: np.ndarray) -> Self:
+        own = {"durations": self.durations.take_states(order), "ages": self.ages[order], "reach": self.reach[order]}
+        return replace(super().take_states(order), **own)  # type: ignore[arg-type]
+
+
+def _unhinted(rules: Rules) -> Rules:
+    """Rules for the moves between stays, which `stays` says nothing about."""
+    return rules if rules.stays is None else rules.once("between stays", lambda: replace(rules, stays=None))
+
+
+def _typical_stays(rules: Rules) -> np.ndarray:
+    return np.broadcast_to(np.array(rules.stays, dtype=float), len(rules.states))
+
+
+def _seeded_table(durations: Durations, lengths: list[np.ndarray]) -> Durations:
+    """Half like the guessed stays, and half as it was, so that no length starts out nearly impossible."""
+    rows = durations.table.shape[1]
+    found = np.array([np.bincount(np.minimum(each, rows) - 1, minlength=rows) for each in lengths])
+    found = found * (durations.table > 0) + durations.table
+    return replace(durations, table=(found / found.sum(axis=1, keepdims=True) + durations.table) / 2)
