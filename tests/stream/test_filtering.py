@@ -124,6 +124,24 @@ def test_a_refused_row_changes_nothing(named, row, message):
     assert dumps(stream) == before
 
 
+def test_a_first_row_of_the_wrong_width_leaves_no_trace(case):
+    model, x = case
+    stream = model.stream()
+    with pytest.raises(sw.InputError):
+        stream.update(np.zeros(x.shape[1] + 1))
+    close([stream.update(row) for row in x[2:42]], model.filter(x[2:42]))
+
+
+@pytest.mark.parametrize("options", [{}, {"delay": 5}, {"refit_rows": 50}])
+def test_what_a_stream_holds_does_not_grow(named, options):
+    model, frame = named
+    stream, sizes = model.stream(**options), []
+    for _ in range(6):
+        stream.update_many(frame)
+        sizes.append(len(pickle.dumps(stream)))
+    assert sizes[-1] <= sizes[1] + 64
+
+
 def test_a_refusal_undoes_preparing_and_adds_no_machine():
     x = np.random.default_rng(3).normal(size=(100, 2))
     model = sw.HMM(2, prepare=prepare.Difference(), n_init=1, max_iter=3).fit(x)

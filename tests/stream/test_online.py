@@ -84,6 +84,18 @@ def test_one_pass_comes_close_to_the_batch_fit(step_power):
     assert (batch.score(x) - model.score(x)) / len(x) < 0.01
 
 
+@pytest.mark.parametrize("given", [False, True])
+def test_a_few_first_rows_do_not_spoil_what_follows(given):
+    rng = np.random.default_rng(0)
+    emission = reference.random_emission(rng, "gaussian", "full", 3, 2)
+    truth = sw.HMM(emission=emission, start=[1 / 3] * 3, transitions=0.94 * np.eye(3) + 0.02)
+    x, model = truth.sample(2600, 0)[0], copy.deepcopy(truth) if given else sw.HMM(3, n_init=3)
+    for part in np.split(x, [8, 9, 10, *range(20, 2600, 50)]):
+        model.partial_fit(part, continues=True)
+    assert model.score(x) > truth.score(x)
+    assert model.online_["early"] is None and model.online_["rows"] == len(x)
+
+
 def test_forgetting_weighs_rows_by_their_age():
     model = sw.HMM(1, prior=None)
     parts = [np.random.default_rng(level).normal(level, size=2000) for level in range(3)]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions import Emission
+from statewise.emissions import Categorical, Emission
+from statewise.emissions.linear.emission import LinearEmission
 from statewise.engine import Statistics, add_statistics
 from statewise.errors import InputError
 from statewise.knowledge import Prior, Rules
@@ -45,7 +46,7 @@ class DriftingStream(Live):
         self.refit_seconds = None if refit_seconds is None else positive("refit_seconds", refit_seconds)
         self.inertia, self.score_ = positive("inertia", inertia), float("nan")
         emission = self.tracker_.parameters.emission
-        if not hasattr(emission, "linear") and "probabilities" not in emission.parameters:
+        if not isinstance(emission, LinearEmission | Categorical):
             raise InputError(f"{type(emission).__name__} states cannot follow drift; partial_fit with a half_life can")
         self.block_: list[dict[str, Any]] = []  # its prepared rows, as they came
         self.block_rows_, self.began_, self.latest_ = 0, -np.inf, -np.inf  # and its first and last time

@@ -91,6 +91,8 @@ class Chunk:
     ) -> None:
         self.memory, self.parameters, self.rows = memory, parameters, rows
         self.machines, self.counts, order = _grouped(slots, rows.n_rows)
+        if rows.values.shape[1] != memory.recent.shape[2]:
+            Batch(rows, parameters)  # refuses a wrong width before the memory takes it on
         memory.make_room(int(self.machines.max()) + 1, rows.values.shape[1])
         self.entries = memory.messages.take(self.machines, axis=0)
         self.context = np.minimum(memory.seen[self.machines], memory.history)

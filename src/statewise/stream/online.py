@@ -17,6 +17,7 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels
 from statewise.learn.problem import pose
 from statewise.prepare import Continuation
+from statewise.stream import early
 from statewise.stream.drift import positive
 from statewise.stream.memory import Chunk, Memory, require_possible
 from statewise.stream.rows import cut, joined, packed, unpacked
@@ -51,37 +52,46 @@ def partial_fit(
     draft = copy.copy(model)
     with single_threaded_blas():
         sums = _sums_so_far(draft, X, y, lengths)
-        parameters, states = draft._parameters()
-        raw = as_sequences(X, lengths, symbols=parameters.emission.takes_symbols, columns=draft.columns_)
-        ending = sums.ending if continues else None
+        raw = as_sequences(X, lengths, symbols=draft.emission_.takes_symbols, columns=draft.columns_)
         if continues and len(raw) > 1:
             raise InputError(f"continues=True takes one sequence, but X has {len(raw):,}")
-        data, inputs = _prepared(raw, draft.steps_, ending)
-        labels = _labels(data, y, X, states)
-        batch = _batch(data, parameters, labels, draft.n_jobs)
+        if isinstance(y, str) and not isinstance(X, Sequences) and y in getattr(X, "columns", ()):
+            y = X[y]
+        kept = math.exp(-fading * raw.n_rows) * _kept_by_step_size(sums.rows, sums.rows + raw.n_rows, step_power)
+        first, ending = sums.rows == 0, sums.ending if continues else None
+        labels = _step(draft, sums, raw, y, ending, kept)
 
-        prior, rows = as_prior(draft.prior), sums.rows + data.n_rows
-        rules = Rules(states, prior, draft._frozen(), draft.bounds, draft.stays, rows, batch.shown.columns, sums.anchor)
-        rules.survey = sums.survey = _plus(sums.survey, parameters.emission.survey(batch.encoded, rules, draft.n_jobs))
-        if ending is None:
-            sums.settled = _plus(sums.settled, sums.provisional)
-        _forget(sums, math.exp(-fading * data.n_rows) * _kept_by_step_size(sums.rows, rows, step_power))
-        _take_in(sums, batch, parameters, rules, ending)
-        sums.rows, sums.weight = rows, sums.weight + data.n_rows
-        assert sums.ending is not None
-        sums.ending["inputs"] = inputs
+        if (first and raw.n_rows >= early.ENOUGH_ROWS) or fading or not all(step.keeps_rows for step in draft.steps_):
+            sums.early = None
+        if sums.early is not None:
+            sums.early = early.extended(sums.early, raw, labels, draft.states_, continues)
+        if sums.early is not None and early.is_due(sums.early):
+            sums = _start_afresh(draft, sums.early)
+    model.__dict__ = vars(draft) | {"online_": dict(vars(sums))}
 
-        # A trace of what was forgotten stays, so that a state that is long away keeps its place.
-        trace = min(1.0, len(states) / max(sums.rows - sums.weight, 1.0))
-        total = _plus(_plus(sums.settled, sums.provisional), sums.faded, trace)
-        chain, emission = parameters.updated(as_expectation(total), rules)
-    learned = {
-        "chain_": chain.checked(),
-        "emission_": emission.checked(),
-        "states_": states,
-        "online_": dict(vars(sums)),
-    }
-    vars(model).update(vars(draft) | learned)
+
+def _step(model: Any, sums: Sums, raw: Sequences, y: Any, ending: dict[str, Any] | None, kept: float) -> Labels | None:
+    """Update `sums` and the model's parameters from new rows, and return the labels of those."""
+    parameters, states = model._parameters()
+    data, inputs = _prepared(raw, model.steps_, ending)
+    labels = None if y is None else RowLabels(data, y).evidence(states)
+    batch = _batch(data, parameters, labels, model.n_jobs)
+
+    prior, rows = as_prior(model.prior), sums.rows + data.n_rows
+    rules = Rules(states, prior, model._frozen(), model.bounds, model.stays, rows, batch.shown.columns, sums.anchor)
+    rules.survey = sums.survey = _plus(sums.survey, parameters.emission.survey(batch.encoded, rules, model.n_jobs))
+    if ending is None:
+        sums.settled = _plus(sums.settled, sums.provisional)
+    _forget(sums, kept)
+    sums.ending = _take_in(sums, batch, parameters, rules, ending) | {"inputs": inputs}
+    sums.rows, sums.weight = rows, sums.weight + data.n_rows
+
+    # A trace of what was forgotten stays, so that a state that is long away keeps its place.
+    trace = min(1.0, len(states) / max(sums.rows - sums.weight, 1.0))
+    total = _plus(_plus(sums.settled, sums.provisional), sums.faded, trace)
+    chain, emission = parameters.updated(as_expectation(total), rules)
+    model.chain_, model.emission_, model.states_ = chain.checked(), emission.checked(), states
+    return labels
 
 
 def _sums_so_far(model: Any, X: Any, y: Any, lengths: Any) -> Sums:
@@ -90,15 +100,25 @@ def _sums_so_far(model: Any, X: Any, y: Any, lengths: Any) -> Sums:
         return Sums(**model.online_)
     if "rows" in vars(model).get("facts_", ()):
         return sums_of_fit(model, model._parameters()[0])
+    is_new = "emission_" not in vars(model) and "chain_" not in vars(model)
     if not model.__sklearn_is_fitted__():
         model.fit(X, y, lengths=lengths)
-    elif "emission_" not in vars(model):
+    elif is_new:
         training = training_for(model, X, y, lengths)
-        problem = pose(training.request, training.data, training.labels)
-        chain, emission = problem.neutral
+        chain, emission = pose(training.request, training.data, training.labels).neutral
         vars(model).update(training.source, chain_=chain, emission_=emission, states_=training.request.states)
-        return Sums(problem.rules.anchor)
-    return Sums(rules_on(model, model._sequences(X, lengths, model.emission_)).anchor)
+    anchor = rules_on(model, model._sequences(X, lengths, model.emission_)).anchor
+    return Sums(anchor, early={} if is_new else None)
+
+
+def _start_afresh(model: Any, kept: dict[str, Any]) -> Sums:
+    """Fit the model to all of its rows so far, and return their sums."""
+    raw, y = early.as_training(kept)
+    model.fit(raw, y)
+    sums = Sums(rules_on(model, model._sequences(raw, None, model.emission_)).anchor)
+    _step(model, sums, raw, y, None, 1.0)
+    sums.early = kept | {"fitted": raw.n_rows} if raw.n_rows < early.ENOUGH_ROWS else None
+    return sums
 
 
 def _prepared(raw: Sequences, steps: list[Any], ending: dict[str, Any] | None) -> tuple[Sequences, np.ndarray]:
@@ -116,12 +136,6 @@ def _prepared(raw: Sequences, steps: list[Any], ending: dict[str, Any] | None) -
     return data, inputs[max(len(inputs) - sum(step.memory for step in steps), 0) :].copy()
 
 
-def _labels(data: Sequences, y: Any, X: Any, states: list[Any]) -> Labels | None:
-    if isinstance(y, str) and not isinstance(X, Sequences) and hasattr(X, "columns") and y in X.columns:
-        y = X[y]
-    return None if y is None else RowLabels(data, y).evidence(states)
-
-
 def _batch(data: Sequences, parameters: Parameters, labels: Labels | None, n_jobs: int | None) -> Batch:
     try:
         return Batch(data, parameters, labels, n_jobs)
@@ -132,8 +146,10 @@ def _batch(data: Sequences, parameters: Parameters, labels: Labels | None, n_job
         raise
 
 
-def _take_in(sums: Sums, batch: Batch, parameters: Parameters, rules: Rules, ending: dict[str, Any] | None) -> None:
-    """Add the batch's statistics, keeping those of its last rows apart so that the next call can replace them."""
+def _take_in(
+    sums: Sums, batch: Batch, parameters: Parameters, rules: Rules, ending: dict[str, Any] | None
+) -> dict[str, Any]:
+    """Add the batch's statistics and return its ending, whose own are kept apart so that the next call can replace them."""
     rows, labels = cut(batch.data, int(batch.data.offsets[-2])), batch.labels
     if labels is None:
         labels = Labels(np.zeros(batch.rows, np.int32), np.ones((1, len(rules.states)), bool))
@@ -176,7 +192,7 @@ def _take_in(sums: Sums, batch: Batch, parameters: Parameters, rules: Rules, end
         settled[name] = np.where(np.abs(settled[name]) > _ROUNDING * np.abs(value), settled[name], 0.0)
     sums.settled = _plus(sums.settled, settled)
     allowed = labels.allowed[labels.codes[closed:]]
-    sums.ending = packed(cut(rows, closed)) | {"allowed": allowed, "memory": dict(vars(memory))}
+    return packed(cut(rows, closed)) | {"allowed": allowed, "memory": dict(vars(memory))}
 
 
 def _kept_by_step_size(before: int, after: int, power: float) -> float:

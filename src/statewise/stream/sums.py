@@ -31,6 +31,7 @@ class Sums:
     faded: Statistics = field(default_factory=dict)  # what forgetting has taken from `settled`
     provisional: Statistics = field(default_factory=dict)  # of the `ending`, which later rows may revise
     ending: dict[str, Any] | None = None  # what is needed to continue the last sequence
+    early: dict[str, Any] | None = None  # all rows so far, while they are few
 
 
 def flattened(expected: Expectation) -> Statistics:
