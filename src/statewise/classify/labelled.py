@@ -1,0 +1,48 @@
+"""One label, or one group, for each sequence; and the labels' prior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from statewise.data import Sequences
+from statewise.errors import InputError
+from statewise.knowledge.given import Shapes, require_choice, require_distributions
+from statewise.learn.labels import RowLabels
+
+
+def per_sequence(data: Sequences, labels: Any, what: str) -> tuple[list[Any], np.ndarray]:
+    """The distinct labels, sorted, and each sequence's place among them. Its rows may all carry the label."""
+    if labels is None:
+        raise InputError(f"a classifier needs a {what} for each sequence")
+    rows = RowLabels(data, labels)
+    names = rows.names()
+    places = {name: place for place, name in enumerate(names)}
+    codes = np.array([places[min(kind)] if len(kind) == 1 else -1 for kind in rows.kinds])[rows.codes]
+    own = np.maximum.reduceat(codes, data.offsets[:-1])
+    if own.min() < 0:
+        raise InputError(f"sequence {own.argmin()} has no single {what}")
+    if (changes := (codes >= 0) & (codes != np.repeat(own, data.lengths))).any():
+        raise InputError(
+            f"the {what} changes within a sequence, at {data.locate(int(changes.argmax()))}. A classifier takes a "
+            "list of sequences or a 3-D array, with one label each; to label rows, use statewise.HMM"
+        )
+    return names, own
+
+
+def prior_of(class_prior: Any, labels: list[Any], counts: np.ndarray) -> np.ndarray:
+    """Each label's probability before a sequence is seen."""
+    if isinstance(class_prior, str):
+        require_choice("class_prior, as a name,", class_prior, ["uniform"])
+    if isinstance(class_prior, str) or (class_prior is None and not counts.all()):
+        return np.full(len(labels), 1 / len(labels))
+    if class_prior is None:
+        return np.asarray(counts / counts.sum())
+    if isinstance(class_prior, Mapping):
+        if absent := [label for label in labels if label not in class_prior]:
+            raise InputError(f"class_prior has no probability for the label {absent[0]!r}")
+        weights = Shapes().check("class_prior", [class_prior[label] for label in labels], "labels")
+        class_prior = weights / max(np.abs(weights).sum(), np.finfo(float).tiny)  # it may name labels still to come
+    prior = Shapes(labels=len(labels)).check("class_prior", class_prior, "labels")
+    require_distributions("class_prior", prior)
+    return np.asarray(prior)

@@ -1,0 +1,82 @@
+"""Fitting one label's model so that its likelihoods compare with the others'."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from statewise.data import Sequences
+from statewise.emissions import Categorical, Gaussian
+from statewise.errors import InputError
+from statewise.hmm import HMM
+from statewise.knowledge import Prior
+
+_STATES = 5
+_ROWS_PER_COLUMN = 2  # that each default state needs
+_STEPS = 10  # further steps fit the training sequences better, and tell labels apart no better
+_MOST_WHOLE_SYMBOLS = 2  # a column of numbers with no more values than this is no Gaussian
+_FOLDS = 3
+
+
+def holds_symbols(data: Sequences) -> bool:
+    """Whether the default model should take the data as symbols: one column of words, or of zeros and ones."""
+    if data.values.shape[1] != 1:
+        return False
+    if data.levels:
+        return not any(str(word).strip().lstrip("+-.")[:1].isdigit() for word in data.levels[0])
+    return bool(np.isin(data.values[~np.isnan(data.values)], range(_MOST_WHOLE_SYMBOLS)).all())
+
+
+def shared_emission(emission: Any, data: Sequences, others: Sequence[HMM]) -> Any:
+    """The emission that a label starts from. Open symbols get the alphabet of all labels, and a share for new ones."""
+    if emission is None:
+        emission = (
+            Categorical() if (others[0].emission_.takes_symbols if others else holds_symbols(data)) else Gaussian()
+        )
+    if not isinstance(emission, Categorical) or emission.symbols is not None or emission.given():
+        return emission
+    emission = emission.replace(unseen="share") if emission.unseen == "error" else emission
+    own = emission.checked().adapted(data).symbols
+    known = [other.emission_.symbols for other in others if isinstance(other.emission_, Categorical)]
+    alike = [each for each in known if (each.ndim, each.dtype.kind) == (1, own.dtype.kind)]
+    return emission.replace(symbols=np.unique(np.concatenate([own, *alike])) if alike and own.ndim == 1 else own)
+
+
+def spread_of(parts: Sequence[Sequences]) -> np.ndarray | None:
+    """Each column's variance within a label; 1 where it never varies, and None for text."""
+    if parts[0].levels:
+        return None
+    variances = np.ma.array([np.ma.masked_invalid(part.values).var(axis=0) for part in parts]).mean(axis=0).filled(0.0)
+    return np.where(variances > 0, variances, 1.0)
+
+
+def default_model(data: Sequences, emission: Any, spread: np.ndarray | None) -> HMM:
+    """A few states started from equal slices of time. Imagined rows keep full covariances sound on little data."""
+    width = data.values.shape[1]
+    states = int(np.clip(min(data.n_rows // (_ROWS_PER_COLUMN * (width + 1)), np.median(data.lengths)), 1, _STATES))
+    prior: Any = "weak"
+    if isinstance(emission, Gaussian) and spread is not None:
+        prior = Prior(covariances=np.diag(spread / _STATES), covariance_rows=width + 1)
+    return HMM(states, emission, prior=prior, init="slices", n_init=1, max_iter=_STEPS)
+
+
+def fitted(template: HMM, label: Any, data: Sequences) -> HMM:
+    """A copy of `template` fitted to data that is already prepared."""
+    try:
+        return clone(template).set_params(prepare=None).fit(data)  # type: ignore[no-any-return]
+    except InputError as error:
+        raise InputError(f"among the sequences labelled {label!r}: {error}") from None
+
+
+def updated(model: HMM, data: Sequences) -> HMM:
+    """A copy that has also learned from `data`."""
+    return copy.deepcopy(model).partial_fit(data)
+
+
+def folds_of(groups: np.ndarray) -> np.ndarray:
+    """The fold of each of a label's sequences, or -1 if none can be spared. Neighbours, which may overlap, share one."""
+    places = np.unique(groups, return_inverse=True)[1]
+    count = places.max() + 1
+    return np.asarray(places * min(_FOLDS, count) // count if count > 1 else places - 1)
