@@ -31,7 +31,9 @@ def imagined_moves(chain: "Chain", rules: Rules) -> np.ndarray:
     """The prior's counts: by default one move out of each state, spread over those allowed."""
     even = chain.can_move / chain.can_move.sum(axis=-1, keepdims=True)
     counts = rules.prior.counts("transitions", even)
-    if np.any(rules.prior.sticky):
+    if rules.prior.sticky is not None:
+        if not np.diag(chain.can_move).any():
+            raise InputError("a sticky prior needs states that can follow themselves; with durations, use stays")
         counts = counts + np.diag(rules.prior.spread("sticky", (len(even),)))
     if rules.stays is not None:
         stays, exits = _typical_stays(chain.can_move, rules), chain.can_move & ~np.eye(len(even), dtype=bool)

@@ -53,7 +53,7 @@ class Informed(ModelBase):
         }
         model = type(self)(**copy.deepcopy(self.get_params(deep=False) | changes))
         reading = {key: value for key, value in vars(self).items() if key in ("columns_", "n_features_in_", "steps_")}
-        vars(model).update(copy.deepcopy(reading))
+        model.__dict__.update(copy.deepcopy(reading))
         return model
 
     def _checked_emission(self) -> Emission:

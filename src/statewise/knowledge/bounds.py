@@ -70,8 +70,8 @@ class Bounds(Stored):
             is_pair = isinstance(key, tuple) and len(key) == 2
             if name == "transitions" and not is_pair:
                 raise InputError("bounds on transitions must look like {(from state, to state): (low, high)}")
-            state, other = key if is_pair else (key, None)
-            found.append((state, other, *_ends(name, key, pair)))
+            place: Any = key if is_pair else (key, None)
+            found.append((*place, *_ends(name, key, pair)))
         return found
 
 

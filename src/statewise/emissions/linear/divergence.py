@@ -17,13 +17,16 @@ _UNIT_ROOT = 1 + 1e-7  # a repeated root of exactly 1 is only found to about thi
 def check_sample(model: Linear, states: np.ndarray, values: np.ndarray) -> None:
     """Warn of `values` that diverge along the path `states`, and refuse them if they overflow."""
     radii = spectral_radius(model.slopes)
-    if not (finite := np.isfinite(values).all(axis=1)).all():
-        raise InputError(f"the sample diverges, and overflows at row {finite.argmin() - model.lags}: {_why(radii)}")
-    firsts = np.flatnonzero(np.diff(states, prepend=-1))
-    growth = np.diff(firsts, append=len(states)) * np.log(np.maximum(radii, 1))[states[firsts]]
+    if not np.isfinite(peak := max(values.max(), -values.min())):
+        row = np.isfinite(values).all(axis=1).argmin() - model.lags
+        raise InputError(f"the sample diverges, and overflows at row {row}: {_why(radii)}")
+    growth = 0.0
+    if radii.max() > 1:
+        firsts = np.flatnonzero(np.diff(states, prepend=-1))
+        growth = (np.diff(firsts, append=len(states)) * np.log(np.maximum(radii, 1))[states[firsts]]).max()
     levels = np.array([resting_level(*state) for state in zip(model.slopes, model.intercepts, strict=True)])
-    reach = (np.abs(levels) + np.abs(model.intercepts) + np.sqrt(len(states) * model.variances)).max(axis=0)
-    if growth.max() > np.log(_RUNAWAY) or (np.abs(values).max(axis=0) > _FAR * reach).any():
+    far = _FAR * (np.abs(levels) + np.abs(model.intercepts) + np.sqrt(len(states) * model.variances)).max(axis=0)
+    if growth > np.log(_RUNAWAY) or (peak > far.min() and (np.abs(values) > far).any()):
         warnings.warn(f"the sample diverges: {_why(radii)}", RuntimeWarning, stacklevel=2)
 
 

@@ -74,8 +74,6 @@ class LinearEmission(Emission):
         if joint:
             states, size = self.linear_states(len(rules.states)), width * (self.history + 1)
             check_memory(8 * 24 * states * size**2, f"fitting {states:,} covariances of {size:,} columns and lags")
-        if rules.bounds is not None:
-            stated.require_given_within(self, np.zeros(width * (self.history + 1) - predictors), rules)
         return scale.survey(encoded, predictors, self.history, joint, rules, n_jobs)
 
     def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
@@ -101,6 +99,8 @@ class LinearEmission(Emission):
                 noise = fit.neutral(found, floor, 1, "diag", model.lags).variances.reshape(targets, 1)
                 costs = stated.each_gaussian(self, rules.prior, "lasso", states)
                 lasso = costs[:, None, None] * np.sqrt(found.unit[:predictors] / noise)
+            if (limits := stated.limits(self, states // self.linear_states(1), floor, rules)) is not None:
+                stated.require_start_within(model, limits, self.linear_states(1), rules)
             return fit.Freedom(
                 found,
                 imagined,
@@ -109,7 +109,7 @@ class LinearEmission(Emission):
                 intercepts=not rules.frozen & {"means", "intercepts"},
                 covariances="covariances" not in rules.frozen,
                 tie=self.linear_states(1) if not self.shared else 0,
-                limits=stated.limits(self, states // self.linear_states(1), floor, rules),
+                limits=limits,
                 lasso=lasso,
             )
 

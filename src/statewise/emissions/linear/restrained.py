@@ -22,7 +22,7 @@ def restrain(
     With `pivot` the intercepts are free, and follow the slopes.
     """
     split, slopes, intercepts = best.slopes.shape[2], best.slopes.copy(), best.intercepts.copy()
-    sparse = ((costs > 0) & (costs < np.inf)).any(axis=(1, 2))
+    sparse = np.asarray(((costs > 0) & (costs < np.inf)).any(axis=(1, 2)))
     unstable = spectral_radius(slopes) > STABLE_ROOT if stable else False
     for state in np.flatnonzero((sparse | unstable) & (moments[:, -1, -1] > 0)):
         rows, aim = moments[state, -1, -1], best.slopes[state]

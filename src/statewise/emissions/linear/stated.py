@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statewise.emissions.linear.model import COVARIANCE_AXES, Linear, expand_covariances
+from statewise.emissions.linear.model import COVARIANCE_AXES, Linear
 from statewise.emissions.linear.prior import Belief, Beliefs
 from statewise.emissions.linear.scale import Scale
 from statewise.errors import InputError
@@ -121,20 +121,13 @@ def limits(emission: Any, states: int, floor: np.ndarray, rules: Rules) -> Limit
     return Limits(Range(*np.repeat(ends[0], components, axis=1)), Range(*np.repeat([low, high], components, axis=1)))
 
 
-def require_given_within(emission: Any, floor: np.ndarray, rules: Rules) -> None:
-    """Refuse impossible bounds, and given means and covariances that break them."""
-    states = emission.n_states or len(rules.states)
-    if (found := limits(emission, states, floor, rules)) is None:
-        return
-    shape, columns = found.means.low.shape, _columns(rules, len(floor))
-    owners = rules.states if states == len(rules.states) else range(states)
-    names = [name for name in owners for _ in range(emission.linear_states(1))]
-    if getattr(emission, "means", None) is not None:
-        require_within("mean", emission.means.reshape(shape), found.means, names, columns)
-    if emission.covariances is not None:
-        noise = expand_covariances(emission.covariances, emission.covariance, *shape)
-        variances = noise if noise.ndim == 2 else np.einsum("kdd->kd", noise)
-        require_within("deviation", np.sqrt(variances), Range(*np.sqrt(found.variances)), names, columns)
+def require_start_within(model: Linear, found: Limits, components: int, rules: Rules) -> None:
+    """Refuse a start that breaks the bounds. Only given values can: the others are put within them."""
+    (gaussians, targets), named = model.intercepts.shape, len(rules.states) * components == len(model.intercepts)
+    names = [rules.states[index // components] if named else index // components for index in range(gaussians)]
+    require_within("mean", model.intercepts, found.means, names, _columns(rules, targets))
+    deviations = Range(*np.sqrt(found.variances))
+    require_within("deviation", np.sqrt(model.variances), deviations, names, _columns(rules, targets))
 
 
 def _columns(rules: Rules, targets: int) -> list[Any]:

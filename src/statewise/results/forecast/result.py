@@ -85,7 +85,7 @@ def _forecasts(batch: Batch, parameters: Parameters, ahead: Ahead, inputs: Any) 
     if isinstance(emission, Categorical):
         rows = Symbols(emission, batch.shown, ahead, states)
     elif _has_predictors(emission, batch):
-        rows = Lagged(emission, batch.encoded, ahead, states.any(axis=(0, 1)), inputs)
+        rows = Lagged(emission, batch.encoded, ahead, states.max(axis=(0, 1)) > 0, inputs)
     elif emission.history:
         raise InputError(f"{type(emission).__name__} states that look back at earlier rows cannot be forecast")
     else:

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+import statewise as sw
+from statewise.metrics import accuracy
+
+
+def simulated(kind, seed, rows=4000):
+    """Three states over six columns with two lags, which differ in their dynamics and not in their level."""
+    rng = np.random.default_rng(seed)
+    contrast = 0.4 if kind == "faint" else 1.0
+    if kind == "smooth":
+        radius, angles = 0.96, rng.uniform(0.1, 0.5, (3, 6))
+    else:
+        radius, angles = 0.6, 1.6 + contrast * rng.uniform(-0.8, 0.8, (3, 6))
+    roots = np.stack([2 * radius * np.cos(angles), np.full((3, 6), -(radius**2))], axis=1)
+    turn = np.linalg.qr(rng.normal(size=(6, 6)))[0]
+    factors = np.eye(6) + 0.1 * contrast * rng.normal(size=(3, 6, 6))
+    emission = sw.Autoregressive(
+        intercepts=np.zeros((3, 6)),
+        coefficients=turn * roots[:, :, None] @ turn.T,
+        covariances=factors @ factors.swapaxes(1, 2),
+    )
+    model = sw.HMM(emission=emission, start=np.full(3, 1 / 3), transitions=0.97 * np.eye(3) + 0.01)
+    x, states = model.sample(rows, rng)
+    return model, x, np.where(rng.random(x.shape) < 0.1, np.nan, x), states
+
+
+@pytest.mark.parametrize("kind", ["smooth", "rough"])
+def test_a_tenth_of_cells_missing_costs_under_three_points(kind):
+    model, x, gapped, states = simulated(kind, 0)
+    decoded = [(model.predict(each) == states).mean() for each in (x, gapped)]
+    fitted = [
+        accuracy(states, sw.HMM(3, sw.Autoregressive(2)).fit(each).predict(each), match=True) for each in (x, gapped)
+    ]
+    for whole, holed in (decoded, fitted):
+        assert whole > 0.9
+        assert whole - holed < 0.03
+
+
+@pytest.mark.parametrize("kind", ["smooth", "rough"])
+def test_long_gaps_first_rows_and_offsets(kind):
+    model, x, _, states = simulated(kind, 1)
+    gapped = x.copy()
+    gapped[:3], gapped[3, :4], gapped[1000:1600], gapped[2000:3000, 2] = np.nan, np.nan, np.nan, np.nan
+    seen = ~np.isnan(gapped).all(axis=1)
+    whole, found = (model.predict(x) == states)[seen].mean(), model.predict_proba(gapped)
+    assert (found.argmax(axis=1) == states)[seen].mean() > whole - 0.03
+    emission = model.emission_
+    shifted = emission.replace(intercepts=1e7 * (1 - emission.coefficients.sum(axis=(1, 3))))
+    assert_allclose(model.set_params(emission=shifted).predict_proba(gapped + 1e7), found, atol=1e-4)
+    assert accuracy(states[seen], model.fit(gapped + 1e7).predict(gapped + 1e7)[seen]) > whole - 0.03
+
+
+def test_states_that_disagree_by_far_more_than_the_noise_still_fill_gaps():
+    """At an amplitude of a million, only the state in force predicts a cell; the row's other cell shows which that is."""
+    turns = [[[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]] for angle in (0.1, 0.5)]
+    emission = sw.Autoregressive(
+        intercepts=np.zeros((2, 2)), coefficients=0.9999 * np.array(turns)[:, None], covariances=[np.eye(2)] * 2
+    )
+    model = sw.HMM(emission=emission, start=[0.5, 0.5], transitions=[[0.95, 0.05], [0.05, 0.95]])
+    rng, states, x = np.random.default_rng(0), np.arange(400) // 20 % 2, np.full((400, 2), 1e6)
+    for row in range(1, 400):
+        x[row] = emission.coefficients[states[row], 0] @ x[row - 1] + rng.normal(size=2)
+    x[5::7, 0] = np.nan
+    assert (model.predict(x) == states)[1:].all()
+    assert model.score(x) / 400 > -4  # unit noise in two columns costs 2.84 nats a row
+
+
+def test_an_explosive_state_stays_finite_through_a_long_gap():
+    emission = sw.Autoregressive(intercepts=[[0]], coefficients=[[[[1.5]]]], covariances=[[[1]]])
+    x = np.r_[1, 2, np.full(5000, np.nan), 2, 3]
+    scores = sw.HMM(emission=emission, start=[1], transitions=[[1]]).score_samples(x)
+    assert np.isfinite(scores).all()
+    assert scores[-1] == pytest.approx(norm.logpdf(0))
+
+
+def test_one_gap_in_one_state_is_exact():
+    emission = sw.Autoregressive(intercepts=[[1]], coefficients=[[[[0.8]]]], covariances=[[[0.25]]])
+    score = sw.HMM(emission=emission, start=[1], transitions=[[1]]).score([0.5, np.nan, 1.9])
+    assert score == pytest.approx(norm.logpdf(1.9, 1 + 0.8 * 1.4, np.sqrt(0.25 * 1.64)))
