@@ -115,7 +115,7 @@ def fit_life(data: Sequences, failed: np.ndarray, horizon: float, rng: np.random
         correction, added = fit_correction(inputs, factor, capped_mean(left, horizon) - mean, unit, fold[unit], rng)
         mean += added
     calibration = fit_calibration(signs, mean, drawn, unit, LOG_OFFSET * chains.typical_life, horizon, failures)
-    if failed.mean() >= _FAILED_SHARE:
+    if not is_small and failed.mean() >= _FAILED_SHARE:
         units = rng.permutation(np.flatnonzero(failed))[:_MOST_REPLAYS]
         moments = np.minimum(firsts[units, None] + np.arange(_MOMENTS), firsts[units + 1, None] - 1)
         quantiles = calibration.reshaped(signs.quantiles, mean, horizon)[moments, KEPT].round(1)

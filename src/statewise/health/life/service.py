@@ -13,7 +13,7 @@ from statewise.storage import Stored
 
 KEPT = slice(0, MIDDLE + 1, 5)  # the quantiles that a replay needs
 _MARGIN = 0.025  # of the typical life: the rule rests on a tail too thin to calibrate, and this is cheap cover
-_AGES = np.linspace(0, 1, 51)  # quantiles of the lives, just before which a service at a fixed age is tried
+_AGES = np.linspace(0, 1, 51)  # fixed ages are tried at these quantiles of the lives, and shares of the shortest
 
 
 class ServiceRule(NamedTuple):
@@ -60,14 +60,34 @@ def service_rule(
     usual = usual._replace(level=min(usual.level, 0.5))  # a failure that is more likely than not is always acted on
     if held_out is None:
         return usual
-    rules = [usual, *(usual._replace(level=level) for level in special.ndtr(SCORES[KEPT]))]
-    # With a window that nothing can reach, age alone decides.
-    rules += [ServiceRule(0.5, -1, age - lead_time - 1) for age in np.quantile(held_out.lives, _AGES, method="lower")]
-    rules += [ServiceRule(0.5, -1, age - lead_time) for age in np.floor(held_out.lives.min() * _AGES[25:-1])]
+    by_risk = [usual, *(usual._replace(level=level) for level in special.ndtr(SCORES[KEPT]))]
+    ages = np.append(np.quantile(held_out.lives, _AGES, method="lower") - 1, np.floor(held_out.lives.min() * _AGES))
+    by_age = [ServiceRule(0.5, -1, age - lead_time) for age in ages]  # no quantile reaches such a window
+    plain, tuned, fixed = (
+        _trial(rules, held_out, planned, unplanned, lead_time) for rules in ([usual], by_risk, by_age)
+    )
+    gains = plain.rate * (tuned.rows - plain.rows) - (tuned.costs - plain.costs)
+    best = tuned if gains.mean() > GAIN_NEEDED * stats.sem(gains) else plain
+    return best.rule if best.rate < fixed.rate else fixed.rule
+
+
+class _Trial(NamedTuple):
+    """The cheapest of some rules, and each unit's cost and rows run under the rule that the other units would choose."""
+
+    rule: ServiceRule
+    costs: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def rate(self) -> float:
+        return float(self.costs.sum() / self.rows.sum())
+
+
+def _trial(
+    rules: list[ServiceRule], held_out: HeldOutLives, planned: float, unplanned: float, lead_time: int
+) -> _Trial:
     fails, rows = map(np.array, zip(*(held_out.replay(rule, lead_time) for rule in rules), strict=True))
     costs = np.where(fails, unplanned, planned)  # (rules, units)
-    # Each unit is judged under the rule that the others would choose, so that choosing among many is not a gain.
-    choice = ((costs.sum(axis=1, keepdims=True) - costs) / (rows.sum(axis=1, keepdims=True) - rows)).argmin(axis=0)
-    rates, units = costs.sum(axis=1) / rows.sum(axis=1), np.arange(len(choice))
-    gains = rates[0] * (rows[choice, units] - rows[0]) - (costs[choice, units] - costs[0])
-    return rules[rates.argmin()] if gains.mean() > GAIN_NEEDED * stats.sem(gains) else usual
+    all_costs, all_rows = costs.sum(axis=1, keepdims=True), rows.sum(axis=1, keepdims=True)
+    chosen = ((all_costs - costs) / (all_rows - rows)).argmin(axis=0), np.arange(costs.shape[1])
+    return _Trial(rules[(all_costs / all_rows).argmin()], costs[chosen], rows[chosen])

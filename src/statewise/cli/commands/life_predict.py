@@ -1,0 +1,71 @@
+"""`statewise life predict`."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from statewise.cli.messages import note
+from statewise.cli.options import Files, ModelFile, Output, Reading
+from statewise.cli.options.lists import Names, items
+from statewise.cli.options.output import Part
+from statewise.cli.options.reading import load_model
+from statewise.errors import InputError
+
+EXAMPLES = (
+    "life.json fleet.csv --by unit --within 30",
+    "life.json fleet.csv --by unit --service-cost 1 --failure-cost 10 --lead-time 5",
+)
+_FLAGS = {
+    "unfamiliar": "unlike any in training",
+    "missing_sensors": "short of readings",
+    "late_start": "not new at the first row",
+}
+
+
+def run(
+    model: ModelFile,
+    files: Files,
+    /,
+    *,
+    per: Literal["unit", "row"] = "unit",
+    level: float = 0.9,
+    quantiles: Annotated[Names, Parameter(metavar="LEVEL")] = (),
+    within: Annotated[Names, Parameter(metavar="ROWS")] = (),
+    service_cost: float | None = None,
+    failure_cost: float | None = None,
+    lead_time: Annotated[int, Parameter(metavar="ROWS")] = 0,
+    reading: Reading = Reading(),
+    output: Output = Output(),
+) -> None:
+    """Say how many rows each unit has left and, given costs, when to service it.
+
+    Args:
+        per: An answer after each unit's last row, or after every row.
+        level: The chance that the truth lies between low and high.
+        quantiles: Add these quantiles of the rows left.
+        within: Add the chance of failing within so many rows.
+        service_cost: The cost of a planned service.
+        failure_cost: The cost of a failure.
+        lead_time: The rows from booking a service to having it.
+    """
+    destination = output.beside(model, *files)
+    if (service_cost is None) != (failure_cost is None):
+        raise InputError("service advice needs both --service-cost and --failure-cost")
+    fitted = load_model(model, "Prognoser")
+    if not hasattr(fitted, "model_"):
+        raise InputError(f"{model!r} holds a model that was saved before it was fitted")
+    table = fitted.assess(
+        reading.read(files, fitted.columns_),
+        every_row=per == "row",
+        level=level,
+        quantiles=items(quantiles),
+        within=items(within),
+        costs=None if service_cost is None else (service_cost, failure_cost),
+        lead_time=lead_time,
+    )
+    for flag, meaning in _FLAGS.items():
+        if units := table.filter(flag)["sequence"].n_unique():
+            note(f"{units:,} unit(s) are {meaning} (see {flag}), and their answers allow for that.")
+    if fitted.horizon is not None:
+        note(f"Lives beyond the horizon are given as {fitted.horizon:g} rows.")
+    destination.write(Part("life", table.sort("rank") if "rank" in table.columns else table))

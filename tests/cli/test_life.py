@@ -1,0 +1,73 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import statewise as sw
+from statewise.cli import app
+
+UNITS = "--by unit --time cycle"
+
+
+@pytest.fixture(autouse=True)
+def registered(monkeypatch):
+    monkeypatch.setattr(app, "COMMANDS", ("life fit", "life predict"))
+    monkeypatch.setitem(app.FAMILIES, "life", "Remaining life.")
+
+
+@pytest.fixture
+def histories(run):
+    rng, frames = np.random.default_rng(0), []
+    for unit, rows in enumerate([40, 52, 47, 61, 44, 55], 1):
+        sensors = np.outer(np.linspace(0, 1, rows), [9, -6]) + rng.normal(size=(rows, 2))
+        frames.append(pl.DataFrame(sensors, ["heat", "flow"]).with_columns(unit=unit, cycle=pl.int_range(1, rows + 1)))
+    frame = pl.concat(frames)
+    frame.write_csv("histories.csv")
+    frame.filter(pl.col("cycle") <= 38).write_csv("fleet.csv")
+    return frame
+
+
+def test_the_commands_give_what_the_library_does(run, histories):
+    assert "6 failures" in run("life fit histories.csv --horizon 30 -o life.json", UNITS).err
+    model = sw.Prognoser(30).fit(sw.Sequences(histories, by="unit", time="cycle"))
+    expected = model.predict(sw.read("fleet.csv", by="unit", time="cycle"))
+    table = run("life predict life.json fleet.csv --within 5,20 --quantiles 0.5 --format csv", UNITS).table()
+    np.testing.assert_allclose(table["remaining"], expected, atol=1e-3)
+    assert (table["fails_within_5"] < table["fails_within_20"]).all() and "quantile_0.5" in table.columns
+    assert run("life predict life.json fleet.csv --per row --format csv", UNITS).table().height == 6 * 38
+    advice = "life predict life.json fleet.csv --service-cost 1 --failure-cost 10 --lead-time 2"
+    table = run(advice, "--format csv", UNITS).table()
+    assert table["rank"].to_list() == [1, 2, 3, 4, 5, 6] and table.row(0, named=True)["sequence"] == 1
+    assert table["book_now"][0] and "service_in" in run(advice, UNITS).out
+
+
+def test_running_units_are_named_or_marked(run, histories):
+    histories.with_columns(going=pl.col("unit").is_in([2, 4]).cast(int)).write_csv("marked.csv")
+    assert "4 failures and 2 running" in run("life fit histories.csv --running 2,4 -o named.json", UNITS).err
+    run("life fit marked.csv --censored going -o marked.json", UNITS)
+    assert Path("marked.json").read_bytes() == Path("named.json").read_bytes()
+
+
+def test_an_outage_is_not_taken_for_a_failure(run, histories):
+    late = pl.col("cycle") + 5000 * ((pl.col("unit") == 3) & (pl.col("cycle") > 20))
+    histories.with_columns(late).write_csv("outage.csv")
+    assert "cuts '3' in two" in run("life fit outage.csv -o life.json", UNITS).refusal()
+
+
+def test_bad_input_gets_one_message(run, histories, two_levels):
+    run("life fit histories.csv -o life.json", UNITS)
+    histories.drop("flow").write_csv("narrow.csv")
+    sw.Prognoser().save("unfitted.json")
+    for command, cause in [
+        ("life fit histories.csv --running 9 -o other.json", "no unit '9'"),
+        ("life fit histories.csv --running 1,2,3,4 -o other.json", "needs 3 units"),
+        ("life fit histories.csv -o histories.csv", "write somewhere else"),
+        ("life predict life.json narrow.csv", "'flow'"),
+        ("life predict life.json fleet.csv --service-cost 1", "both"),
+        ("life predict life.json fleet.csv --within soon", "within"),
+        ("life predict unfitted.json fleet.csv", "before it was fitted"),
+    ]:
+        assert cause in run(command, UNITS).refusal()
+    assert "needs Prognoser" in run("life predict", two_levels, "fleet.csv").refusal()
+    assert not Path("other.json").exists()
