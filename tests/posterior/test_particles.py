@@ -80,3 +80,12 @@ def test_named_rows_and_refused_rows():
                 named.update(wrong)
     with pytest.raises(sw.InputError, match="must give its states"):
         sw.ParticleFilter(sw.HMM())
+
+
+def test_a_long_first_regime_leaves_states_for_later_ones():
+    truth, accuracies = np.repeat([0, 1, 0, 2, 1], 50), []
+    for seed in range(20, 24):
+        x = 5 * truth + np.random.default_rng(seed).normal(size=250)
+        found = run(sw.ParticleFilter(sw.HMM(3), 300), x).argmax(axis=1)
+        accuracies.append(sw.metrics.accuracy(truth[30:], found[30:], match=True))
+    assert np.mean(accuracies) > 0.85

@@ -15,7 +15,9 @@ from statewise.posterior.sticky import StickyPrior
 
 _TRIAL_SWEEPS = 8
 _JUMPING_SHARE = 0.85  # of the warm-up; plain sweeps end it
-_SHORTEST_BLOCK = 10  # rows, beyond those that a state's regression needs
+_REMOVING_SHARE = 0.6  # of the jumps, since a chain starts with too many states
+_OPENING = 1e-3  # a probability that lets the states that remain take over from each other
+_SHORTEST_STRETCH = 10  # rows; fewer cannot outweigh the prior
 
 
 def warm_up(target: Target, schedule: Schedule, rng: np.random.Generator) -> Gibbs:
@@ -60,25 +62,35 @@ def _first_path(gibbs: Gibbs) -> np.ndarray:
 
 
 def _jump(gibbs: Gibbs) -> None:
-    """Hand one state's rows to the others, or part of them to an empty state."""
-    rng, path, states = gibbs.rng, gibbs.path.copy(), gibbs.target.conjugate.states
-    sizes = np.bincount(path, minlength=states)
-    used, empty = np.flatnonzero(sizes), np.flatnonzero(sizes == 0)
-    if len(used) > 1 and (not len(empty) or rng.random() < 0.6):
-        chain = gibbs.parameters.chain
-        others = (sizes > 0) & (np.arange(states) != rng.choice(used, p=(w := sizes[used] ** -0.5) / w.sum()))
-        even = others / others.sum()
-        transitions = chain.transitions * others + (chain.transitions @ ~others + 1e-3)[:, None] * even
-        chain = replace(chain, start=even, transitions=transitions / transitions.sum(axis=1, keepdims=True))
-        gibbs.parameters = gibbs.parameters._replace(chain=chain)
-        return
+    sizes = np.bincount(gibbs.path, minlength=gibbs.target.conjugate.states)
+    used = np.flatnonzero(sizes)
+    if sizes.all() or (len(used) > 1 and gibbs.rng.random() < _REMOVING_SHARE):
+        odds = sizes[used] ** -0.5  # small states are the likelier to be spare
+        sizes[gibbs.rng.choice(used, p=odds / odds.sum())] = 0
+        _keep_only(gibbs, sizes > 0)
+    else:
+        _split(gibbs, int(sizes.argmin()))
+
+
+def _keep_only(gibbs: Gibbs, kept: np.ndarray) -> None:
+    """Share the moves into other states among these, so that the next path does without the others."""
+    chain, even = gibbs.parameters.chain, kept / kept.sum()
+    moves = chain.transitions * kept + (chain.transitions @ ~kept + _OPENING)[:, None] * even
+    chain = replace(chain, start=even, transitions=moves / moves.sum(axis=1, keepdims=True))
+    gibbs.parameters = gibbs.parameters._replace(chain=chain)
+
+
+def _split(gibbs: Gibbs, empty: int) -> None:
+    """Give an empty state some rows of another: those high in one column, or a stretch of them."""
+    rng, path, values = gibbs.rng, gibbs.path.copy(), gibbs.completed.values
     rows = np.flatnonzero(path == path[rng.integers(len(path))])
     if rng.random() < 0.5:
-        values = np.nan_to_num(gibbs.completed.values[rows, rng.integers(gibbs.completed.values.shape[1])])
-        path[rows[values > values.mean()]] = empty[0]
+        column = np.nan_to_num(values[rows, rng.integers(values.shape[1])])
+        path[rows[column > column.mean()]] = empty
     else:
-        length = int(np.exp(rng.uniform(*np.log([_SHORTEST_BLOCK, max(len(rows) / 2, _SHORTEST_BLOCK)]))))
-        path[rows[(begin := rng.integers(max(len(rows) - length, 1))) : begin + length]] = empty[0]
+        length = int(np.exp(rng.uniform(*np.log([_SHORTEST_STRETCH, max(len(rows) / 2, _SHORTEST_STRETCH)]))))
+        begin = rng.integers(max(len(rows) - length, 1))
+        path[rows[begin : begin + length]] = empty
     _restart(gibbs, path)
 
 

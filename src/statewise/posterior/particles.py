@@ -16,6 +16,7 @@ from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
+from statewise.knowledge import Prior
 from statewise.knowledge.given import generator, whole_number
 from statewise.learn.batch import ImpossibleError, Parameters
 from statewise.limits import check_memory
@@ -28,6 +29,7 @@ from statewise.storage import Stored
 
 _ESTIMATING_DRAWS = 400
 _STATE_AXES = {"moves": (1, 2), "sums": (2,)}  # where they are not just the second
+_IMAGINED_STAYS = 10.0  # with none, a first long regime uses up the spare states; with 30, quick switches are missed
 _LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
 
 
@@ -38,7 +40,8 @@ class ParticleFilter(Stored):
     not tell apart are named in the order in which they first appear.
 
     Args:
-        model: an `HMM` that says how many states there are. Whatever it does not freeze is learned from its prior.
+        model: an `HMM` that says how many states there are. Whatever it does not freeze is learned from its prior,
+            which is `Prior(sticky=10)` unless it has a `Prior` or `stays`.
         particles: how many. They are resampled when their effective number falls under the share `resample_below`.
         warmup: the first rows, which set the prior's scale. Until they have come, `update` gives the prior's view of
             the states; then it learns from them too. Symbols and frozen emissions need none.
@@ -51,7 +54,14 @@ class ParticleFilter(Stored):
     _chain: Chain
     _emission: Emission
     _states: list[Any]
+    _is_fixed: bool
+    model: Any
+    particles: int
+    resample_below: Any
+    warmup: int
     rows_: int
+    seed_: int
+    effective_size_: float
 
     def __init__(
         self,
@@ -123,6 +133,8 @@ class ParticleFilter(Stored):
         except (TypeError, ValueError):
             raise InputError(f"row {self.rows_} must hold numbers, not {row!r}") from None
         width = len(values) if self.first_rows_ is None else self.first_rows_.shape[1]
+        if row is None and self.first_rows_ is None:
+            raise InputError("the first row must show how many columns there are: give NaN for each, not None")
         if row is None:
             values = np.full(width, np.nan)
         if values.shape != (width,) or not width:
@@ -156,7 +168,9 @@ class ParticleFilter(Stored):
 
     def _prepare(self, first_rows: np.ndarray) -> None:
         """Work out the priors, which the model and the first rows decide."""
-        model, emission = self.model, self._emission
+        model, emission = copy.copy(self.model), self._emission
+        if not isinstance(model.prior, Prior) and model.stays is None:
+            model.prior = Prior(sticky=_IMAGINED_STAYS)
         if isinstance(emission, Categorical):
             data = Sequences.stacked(np.full(first_rows.shape, np.nan))
         elif self._is_fixed:  # no scale is used, so any will do
