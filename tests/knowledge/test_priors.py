@@ -6,6 +6,9 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, Ridge
 
 import statewise as sw
+from statewise.emissions.linear.placing import suited_states
+from statewise.hmm.fitting import training_for
+from statewise.learn.problem import pose
 
 
 def series(rows=300, seed=0, family="autoregressive", kind="full"):
@@ -157,3 +160,19 @@ def test_stable_holds_on_an_explosive_series():
     assert_never_falls(model)
     with pytest.raises(sw.InputError, match="stable"):
         sw.Autoregressive(coefficients=[[[[1.1]]]], stable=True).checked()
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("told_by", ["prior", "bounds", "neither"])
+def test_groups_are_matched_to_the_states_described(kind, told_by):
+    means, groups = np.array([12.0, 0, 16, 4, 8]), np.repeat(np.arange(5), 30)
+    x = 4 * groups + np.random.default_rng(0).normal(size=150)
+    knowledge = {
+        "prior": {"prior": sw.Prior(means=means[:, None])},
+        "bounds": {"bounds": sw.Bounds(means={state: (mean - 2, mean + 2) for state, mean in enumerate(means)})},
+        "neither": {"bounds": sw.Bounds(deviations=(0.1, 9))},
+    }
+    training = training_for(sw.HMM(5, sw.Gaussian(kind), **knowledge[told_by]), x, None, None)
+    problem = pose(training.request, training.data, None)
+    found = suited_states(problem.neutral.emission, problem.batch.encoded, training.data.offsets, groups, problem.rules)
+    assert found is None if told_by == "neither" else found.tolist() == np.argsort(means).tolist()

@@ -65,7 +65,7 @@ class Bounds(Stored):
         given = getattr(self, name)
         if given is None:
             return []
-        found = []
+        found: list[Any] = []
         for key, pair in given.items() if isinstance(given, Mapping) else [(None, given)]:
             is_pair = isinstance(key, tuple) and len(key) == 2
             if name == "transitions" and not is_pair:
