@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -29,20 +30,34 @@ def hmmlearn_tags(sentences):
     return np.array(counted.states_)[peer.predict(codes, list(map(len, sentences)))]
 
 
+def word_states():
+    """The commonest words get states of their own, such as "PART to", so that the chain knows what follows each."""
+    pairs = [
+        list(zip(map(str.lower, words), tags, strict=True)) for words, tags in zip(train_words, train_tags, strict=True)
+    ]
+    common = dict(Counter(word for sentence in pairs for word, _ in sentence).most_common(100))
+    uses = Counter(pair for sentence in pairs for pair in sentence if pair[0] in common)
+    return [[f"{tag} {word}" if uses[word, tag] >= 10 else tag for word, tag in sentence] for sentence in pairs]
+
+
+def report(name, states):
+    right = np.char.partition(states, " ")[:, 0] == truth
+    return f"{name}: {right.mean():.4f} (new words {right[new].mean():.3f})"
+
+
 (train_words, train_tags), (words, tags) = read("train"), read(sys.argv[1] if sys.argv[1:] else "test")
 truth = np.concatenate(tags)
 known = {word for sentence in train_words for word in sentence}
 new = np.array([word not in known for sentence in words for word in sentence])
 
-for order in (1, 2):
-    tagger = sw.HMM(emission=sw.Categorical(unseen="spelling"), order=order).fit(train_words, train_tags)
-    right = np.concatenate(tagger.predict(words)) == truth
+for name, labels, options in (
+    ("first order", train_tags, {}),
+    ("second order", train_tags, {"order": 2}),
+    ("first order with word states", word_states(), {"prior": sw.Prior(transitions=0.1), "max_iter": 0}),  # just count
+):
+    tagger = sw.HMM(emission=sw.Categorical(unseen="spelling"), **options).fit(train_words, labels)
+    line = report(f"statewise, {name}", np.concatenate(tagger.predict(words)))
     began = time.perf_counter()
     tagger.predict(words)
-    speed = len(truth) / (time.perf_counter() - began)
-    print(
-        f"statewise, order {order}: {right.mean():.4f} (new words {right[new].mean():.3f}), {speed:,.0f} words a second"
-    )
-
-right = hmmlearn_tags(words) == truth
-print(f"hmmlearn, order 1: {right.mean():.4f} (new words {right[new].mean():.3f})")
+    print(f"{line}, {len(truth) / (time.perf_counter() - began):,.0f} words a second")
+print(report("hmmlearn, first order", hmmlearn_tags(words)))

@@ -1,6 +1,8 @@
 """Every built-in emission and a user's own keep the contract, and the suite notices those that do not."""
 
+import runpy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -124,3 +126,18 @@ def test_a_broken_emission_is_caught(monkeypatch, method, broken, complaint):
     monkeypatch.setattr(Waiting, method, broken)
     with pytest.raises(AssertionError, match=complaint):
         check_emission(Waiting([1.0, 4.0]))
+
+
+@each_emission
+def test_a_stream_with_gaps_filters_as_a_batch_does(emission):
+    even = np.full(emission.checked().n_states, 1 / emission.checked().n_states)
+    model = sw.HMM(emission=emission, start=even, transitions=(even + np.eye(len(even))) / 2)
+    x = model.sample(30, 0, inputs=INPUTS[:30])[0].astype(object)
+    x[np.random.default_rng(0).random(x.shape) < 0.15] = None
+    stream = model.stream()
+    assert_allclose([stream.update(row) for row in x], model.filter(x), atol=1e-10)
+
+
+def test_the_embedded_model_of_the_faces_example_conforms():
+    strips = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "faces.py"))["Strips"]
+    check_emission(strips(6, 2, [[[0.0], [6.0]], [[2.0], [7.0]]], np.full((2, 2, 1), 4.0)), rows=200)

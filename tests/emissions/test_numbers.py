@@ -209,3 +209,13 @@ def test_a_lasso_drops_an_idle_input():
     x[:, 0] += 2 * x[:, 1]
     slopes = sw.HMM(1, sw.Regression([1, 2]), prior=sw.Prior(lasso=60)).fit(x).emission_.coefficients.ravel()
     assert slopes[0] > 1.5 and slopes[1] == 0
+
+
+@pytest.mark.parametrize(("kind", "given"), [("diag", [[1, 1, 1]]), ("spherical", [1]), ("full", [np.eye(3)])])
+def test_student_states_keep_bounds_and_priors(kind, given):
+    x = stats.multivariate_t(np.full(3, 3.0), SCALE, df=4).rvs(300, random_state=0)
+    knowledge = {"bounds": sw.Bounds(means=(0, 2), deviations=(0.5, 1.1)), "prior": sw.Prior(means=1.0)}
+    model = sw.HMM(1, sw.StudentT(covariance=kind, covariances=given), **knowledge).fit(x)
+    assert_allclose(model.emission_.means, 2)
+    assert model.emission_.profile()["scale"].max() == pytest.approx(1.1)
+    assert np.diff(model.history_).min() > -1e-8

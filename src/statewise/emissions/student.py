@@ -1,6 +1,6 @@
 """States with heavy-tailed noise: a Gaussian whose precision is scaled, row by row, by a gamma variable."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -104,7 +104,9 @@ class StudentT(LinearEmission):
         return StudentEvidence(gaussian, self._each_degrees(gaussian.states))
 
     def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
-        return LinearEmission.survey(self.replace(covariance="full"), encoded, rules, n_jobs)
+        """Joint moments, even for diagonal noise."""
+        sums = super().survey(encoded, rules, n_jobs)
+        return sums if "moments" in sums else Gaussian().survey(encoded, replace(rules, bounds=None), n_jobs)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         pooled = super().initial(data, states, rules)
