@@ -28,10 +28,12 @@ class HMM(Answers):
         bounds: `Bounds` on transitions, means and deviations.
         frozen: the parameters that a fit leaves alone.
         prepare: steps from `statewise.prepare`, which are fitted and saved with the model.
-        init: the kinds of starting point to try.
-        n_init: how many starting points to try.
+        init: the kinds of starting point to try in turn: one or several of "rows", "windows", "blocks", "slices",
+            "flat", "plain", "labels" and "given".
+        n_init: how many starting points to try; split and merge moves grow with it, and 1 means none.
         max_iter: the most EM steps in the final run.
         tol, patience: it stops when so many steps in a row each gain under `tol` nats a row; never if `tol` is 0.
+            "auto" is 1e-6 up to 10,000 rows, and grows with the rows to 1e-4 at a million.
         random_state: seeds the search.
         n_jobs: threads; by default one per core. Results do not depend on it.
 
@@ -61,7 +63,7 @@ class HMM(Answers):
         init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 500,
-        tol: float = 1e-6,
+        tol: float | str = "auto",
         patience: int = 2,
         random_state: Any = 0,
         n_jobs: int | None = None,

@@ -20,6 +20,8 @@ from statewise.learn.search import Outcome
 from statewise.results.residuals import has_residuals
 from statewise.results.summary_checks import check_against, trending_columns
 
+_USUAL_TOL = 1e-6  # nats a row
+
 
 @dataclass(frozen=True)
 class Training:
@@ -78,11 +80,12 @@ def _default_emission(data: Sequences) -> Emission:
 
 
 def _stopping(model: Any) -> Stopping:
+    steps, patience = whole_number("max_iter", model.max_iter, 0), whole_number("patience", model.patience, 1)
+    if isinstance(model.tol, str) and model.tol == "auto":
+        return Stopping(steps, _USUAL_TOL, patience, loosens=True)
     if not isinstance(model.tol, Real) or not float(model.tol) >= 0:
-        raise InputError(f"tol must be a number of at least 0, not {model.tol!r}")
-    return Stopping(
-        whole_number("max_iter", model.max_iter, 0), float(model.tol), whole_number("patience", model.patience, 1)
-    )
+        raise InputError(f"tol must be 'auto' or a number of at least 0, not {model.tol!r}")
+    return Stopping(steps, float(model.tol), patience)
 
 
 def _checks(problem: Problem, outcome: Outcome) -> dict[str, Any]:

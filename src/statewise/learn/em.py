@@ -10,6 +10,7 @@ from statewise.knowledge import Rules
 from statewise.learn.batch import Parameters
 
 CONVERGED, CAPPED, LABELLED = "converged", "max_iter reached", "every row is labelled"
+_LOOSENS_FROM, _LOOSEST = 10_000, 100  # rows, and the most that the tolerance is multiplied by
 
 
 class Source(Protocol):
@@ -28,11 +29,13 @@ class Stopping:
     max_iter: int
     tol: float = 0.0
     patience: int = 1
+    loosens: bool = False  # whether `tol` grows with large data, where the last slow steps cost most and change least
 
     def is_met(self, history: list[float], rows: int) -> bool:
         """Whether the run has converged."""
         gains = [later - earlier for earlier, later in pairwise(history[-self.patience - 1 :])]
-        return self.tol > 0 and len(gains) == self.patience and max(gains) < self.tol * rows
+        tol = self.tol * (min(max(rows / _LOOSENS_FROM, 1), _LOOSEST) if self.loosens else 1)
+        return tol > 0 and len(gains) == self.patience and max(gains) < tol * rows
 
 
 @dataclass

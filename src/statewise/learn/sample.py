@@ -14,6 +14,8 @@ SAMPLE_ROWS = 20_000  # enough to rank optima, and a step on them takes millisec
 _ROWS_PER_STATE = 500
 _ROWS_PER_PARAMETER = 5
 _BLOCK_ROWS = 200  # many short blocks meet more of the states than a few long ones
+_SURPRISE = 1.0  # nats a row below the worst block of the sample
+_MOST_SURPRISES = 8
 _BLOCKS_PER_LABEL = 4
 _MOST_KINDS_OF_LABEL = 200
 
@@ -84,3 +86,21 @@ def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
         rules = replace(rules, prior=replace(rules.prior, start=None, transitions=None))
     batch = Batch(data, neutral, labels, request.n_jobs, skip=request.skip)
     return Problem(replace(request, chain=arguments), batch, rules, neutral)
+
+
+def with_surprises(small: Problem, whole: Batch, found: Parameters) -> Problem | None:
+    """The sample joined by the blocks of all the data that `found` explains far worse than any of it, if there are any."""
+    sample = small.batch
+    worst = (sample.inference.score(*sample.bind(found)) / sample.data.lengths).min()
+    begins, lengths = cut_blocks(whole.data, max(_BLOCK_ROWS, 20 * found.emission.history))
+    row_scores = whole.inference.filter(*whole.bind(found), probabilities=False)[1]
+    means = np.add.reduceat(row_scores, begins) / lengths
+    blocks = np.argsort(means, kind="stable")[:_MOST_SURPRISES]
+    if not len(blocks := blocks[means[blocks] < worst - _SURPRISE]):
+        return None
+    more, labels = take_blocks(whole.data, whole.labels, begins[blocks], lengths[blocks])
+    values, lengths = np.vstack([sample.data.values, more.values]), np.append(sample.data.lengths, more.lengths)
+    if labels is not None and sample.labels is not None:
+        labels = Labels(np.append(sample.labels.codes, labels.codes), labels.allowed)
+    data = Sequences.stacked(values, lengths, more.columns, more.levels)
+    return replace(small, batch=Batch(data, found, labels, sample.n_jobs, skip=small.request.skip))

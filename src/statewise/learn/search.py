@@ -14,7 +14,7 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import LABELLED, Run, Stopping, run_em
 from statewise.learn.moves import Mover
 from statewise.learn.problem import Problem
-from statewise.learn.sample import sampled
+from statewise.learn.sample import sampled, with_surprises
 from statewise.learn.starts import Guesser, kinds_for, sure_states
 from statewise.learn.states import EMPTY_ROWS, are_interchangeable, collapsed, expected_rows, standard_order
 
@@ -187,6 +187,8 @@ def _searched(
     small = sampled(problem, rng)
     search = _Search(small, rng, quick)
     found = search.run(hints)
+    if small.batch.rows < problem.batch.rows and small.neutral.chain.graph().may_forget and len(request.states) > 1:
+        small, found = _with_rare_states(problem, small, found, rng)
     if small is not problem:
         graph, evidence = small.batch.bind(found)
         path = small.batch.inference.trace(graph, evidence, graph.shown)[1]
@@ -196,6 +198,19 @@ def _searched(
             emission = emission.updated(small.batch.expect(found, small.rules).statistics, problem.seeding_rules)
         found = Parameters(chain, emission)
     return Outcome(Run(found), search.facts, small.batch)
+
+
+def _with_rare_states(
+    problem: Problem, small: Problem, found: Parameters, rng: np.random.Generator
+) -> tuple[Problem, Parameters]:
+    """Search again if the sample missed something. That overweights it, so all the rows judge between the two results."""
+    whole = Batch(problem.batch.shown, found, problem.batch.labels, problem.request.n_jobs, skip=problem.request.skip)
+    if not found.emission.takes_symbols and (wider := with_surprises(small, whole, found)) is not None:
+        rival = _Search(wider, rng, quick=True).run([found])
+        before, after = (whole.inference.score(*whole.bind(each)).sum() for each in (found, rival))
+        if after > before:
+            return wider, rival
+    return small, found
 
 
 def find_start(problem: Problem, rng: np.random.Generator) -> Parameters:

@@ -59,7 +59,7 @@ class Contest:
     def request_of(self, candidate: Candidate) -> Request:
         """The user's request with the candidate's choices filled in."""
         request = self.training.request
-        states = request.states or list(range(candidate.states))
+        states = request.states if len(request.states) == candidate.states else list(range(candidate.states))
         return replace(request, states=states, emission=self.emission_of(candidate))
 
     def enter(self, candidate: Candidate) -> Entry:

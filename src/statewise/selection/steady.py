@@ -17,9 +17,9 @@ from statewise.learn.search import Outcome, conclude, solve
 from statewise.results.residuals import errors_by_state
 from statewise.selection.contest import Candidate, Contest
 
-_SHORTEST_STAY = 4.0  # rows, on average; below it the states are taken to be brief by nature
+_MOST_SWITCHING = 2 / 3  # of the rate that chance gives; above it the states are taken to be brief by nature
 _MOST_LOSS = 1 / 3  # of the log-likelihood that having several states gains over having one
-_SIGNIFICANT = 5.0  # standard errors
+_SIGNIFICANT = 3.5  # standard errors
 
 
 def earns_stickiness(contest: Contest, winner: Candidate) -> bool:
@@ -32,7 +32,7 @@ def earns_stickiness(contest: Contest, winner: Candidate) -> bool:
     switches = np.delete(np.diff(path) != 0, contest.data.offsets[1:-1] - 1)
     shares = np.bincount(path) / len(path)
     by_chance = 1 - shares @ shares  # the rate of switching if rows were shuffled; rare spikes switch no less than that
-    if not len(switches) or switches.mean() > min(1 / _SHORTEST_STAY, by_chance / 2):
+    if not len(switches) or switches.mean() > _MOST_SWITCHING * by_chance:
         return False
     request = replace(contest.request_of(winner), prior=Prior(sticky=float(batch.rows)))
     problem, outcome = contest.fit(request, contest.data, None, [parameters])
