@@ -170,7 +170,7 @@ def plain_recursion(kind, graph, x):
 def test_a_long_sequence_in_pieces_matches_a_plain_recursion(kind):
     model, x = model_of(kind), rows_of(kind, 25_000)
     batch, parameters, _ = model._batch(x, None, None)
-    graph, evidence = batch.bind(parameters)
+    graph = batch.bind(parameters)[0]
     row_scores, filtered, smoothed, top, moves = plain_recursion(kind, graph, x)
     named = np.eye(len(model.states_))[model.chain_.owners[graph.shown]]
     np.testing.assert_allclose(model.score_samples(x), row_scores, atol=1e-9)

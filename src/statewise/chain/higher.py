@@ -109,7 +109,9 @@ class HigherOrder(Chain):
         return np.asarray(rules.prior.weak * fallback * np.exp(-(fallback * logs).sum(axis=1, keepdims=True)))
 
     def _spread_prior(self, rules: Rules) -> np.ndarray:
-        return self._by_history(imagined_moves(self, rules)) * (len(self.can_start) / len(self.table))
+        """The counts that the user stated, shared among histories. The weak ones reach them through the fallback."""
+        stated = rules.once("stated", lambda: replace(rules, prior=replace(rules.prior, weak=False)))
+        return self._by_history(imagined_moves(self, stated)) * (len(self.can_start) / len(self.table))
 
     def _smoothed(self, moves: np.ndarray, rules: Rules) -> Self:
         counts = (moves + self._smoothing(self.fallback, rules) + self._spread_prior(rules)) * (self.table > 0)

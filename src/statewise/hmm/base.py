@@ -47,7 +47,7 @@ class ModelBase(Stored, BaseEstimator):
         if name in ("start_", "transitions_", "n_parameters_") or (
             name == "durations_" and "chain_" not in vars(self)
         ):  # the property has failed: say why
-            self._given()
+            self._given()  # the property has failed: say why
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @property
