@@ -43,4 +43,4 @@ def a_table_each(right):
 )
 def test_a_wrong_draw_is_caught(monkeypatch, case, owner, name, spoil):
     monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
-    assert np.abs(z_scores(case, SWEEPS)).max() > LIMIT
+    assert np.abs(z_scores(case, 1500 if case == "lags" else SWEEPS)).max() > LIMIT
