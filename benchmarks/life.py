@@ -1,10 +1,11 @@
 """Remaining life on NASA's simulated turbofans (cmapss), with default settings, beside hmmlearn and gradient boosting.
 
-Run: STATEWISE_DATA=folder python benchmarks/life.py
+Run: STATEWISE_DATA=folder python benchmarks/life.py [statewise] [hmmlearn] [boosting]
 """
 
 import logging
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -175,7 +176,8 @@ def measure(method, folder, name):
 def main():
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     folder = Path(os.environ["STATEWISE_DATA"]) / "cmapss"
-    for method in (Statewise, Hmmlearn, Boosting):
+    methods = {"statewise": Statewise, "hmmlearn": Hmmlearn, "boosting": Boosting}
+    for method in map(methods.__getitem__, sys.argv[1:] or methods):
         table = pd.DataFrame({name: measure(method, folder, name) for name in CONDITIONS})
         print(f"{method.__name__}\n{table.assign(mean=table.mean(axis=1)).round(2)}\n", flush=True)
 

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import statewise
 from statewise.cli.messages import note, progress_bar
-from statewise.cli.options import Files, Reading
+from statewise.cli.options import READING, Files, Reading
 from statewise.cli.options.lists import Names, items
 from statewise.cli.options.output import model_destination
 from statewise.errors import InputError
@@ -31,7 +31,7 @@ def run(
     horizon: Annotated[float | None, Parameter(metavar="ROWS")] = None,
     running: Names = (),
     censored: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
-    reading: Reading = Reading(),
+    reading: Reading = READING,
 ) -> None:
     """Learn remaining life from units that ran from new to failure.
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from statewise.cli.messages import note
-from statewise.cli.options import Files, ModelFile, Output, Reading
+from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.lists import Names, items
 from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
@@ -34,8 +34,8 @@ def run(
     service_cost: float | None = None,
     failure_cost: float | None = None,
     lead_time: Annotated[int, Parameter(metavar="ROWS")] = 0,
-    reading: Reading = Reading(),
-    output: Output = Output(),
+    reading: Reading = READING,
+    output: Output = OUTPUT,
 ) -> None:
     """Say how many rows each unit has left and, given costs, when to service it.
 

@@ -1,4 +1,7 @@
-"""One left-right chain for each fault mode and speed of wear. Leaving a chain's last stage is failure."""
+"""One left-right chain for each fault mode and speed of wear, and a few more for histories that begin in mid-life.
+
+Leaving a chain's last stage is failure.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +30,10 @@ _KNOTS = np.array([0, 0.02, 0.05, 0.1, 0.16, 0.24, 0.34, 0.46, 0.6, 0.8, 1])  # 
 _SMOOTHING = 3.0  # rows' worth of penalty on a wear curve's bends
 _GRID = np.linspace(0, 1, 64) ** 2.5 * 1.5  # where survival is held, in the slowest lives; crowded towards failure
 _VARIANCE_PRIOR = 50.0  # rows of all modes' misfit added to each mode's
+_ENTRIES = (0.25, 0.5, 0.7, 0.85)  # shares of life at which a history that starts late may begin
+_LATE_SPEEDS = np.array([-1.5, 0, 1.5])  # in standard deviations of log life
+_LATE_STAGES = 50  # in a whole life; fewer stages are looser in time, which spans the wider steps of speed
+_LATE_SHARE = 0.002  # of histories: small, so that only clear evidence counts as a late start
 
 
 class Stages(NamedTuple):
@@ -38,7 +45,10 @@ class Stages(NamedTuple):
     means: np.ndarray  # (states, directions) of the innovations
     precisions: np.ndarray  # (states, directions) halved
     constants: np.ndarray  # (states,) half the log of the product of variances
-    survival: np.ndarray  # (states, grid) the chance that more rows than that are left
+    skipped: np.ndarray  # (states,) the rows run before the history began, if this is its chain
+    survival: (
+        np.ndarray
+    )  # (states, grid + 1) the chance that more rows than that are left, then whether any were skipped
 
 
 @dataclass(eq=False)
@@ -52,6 +62,7 @@ class WearChains(Stored):
     variances: np.ndarray  # (modes, knots, directions)
     modes: np.ndarray  # (chains,)
     lives: np.ndarray  # (chains,)
+    entries: np.ndarray  # (chains,) the share of life that lies before the first row
     shares: np.ndarray  # (chains,)
 
     @cached_property
@@ -62,13 +73,13 @@ class WearChains(Stored):
     @cached_property
     def stages(self) -> Stages:
         """What the filter runs on. It is a thousand times the size of the rest, so it is not saved."""
-        chains = map(self._chain, self.modes, self.lives, self.shares)
+        chains = map(self._chain, self.modes, self.lives, self.entries, self.shares)
         return Stages(*(np.ascontiguousarray(np.concatenate(parts)) for parts in zip(*chains, strict=True)))
 
-    def _chain(self, mode: int, life: float, share: float) -> Stages:
-        count = int(np.clip(life / _SHORTEST_STAGE, 1, _STAGES))
-        stay = np.full(count, max(life / count, _SHORTEST_STAGE))
-        basis = _basis(1 - (np.arange(count) + 0.5) / count)
+    def _chain(self, mode: int, life: float, entry: float, share: float) -> Stages:
+        count = max(int((1 - entry) * min(life / _SHORTEST_STAGE, _LATE_STAGES if entry else _STAGES)), 1)
+        stay = np.full(count, max((1 - entry) * life / count, _SHORTEST_STAGE))
+        basis = _basis((1 - entry) * (1 - (np.arange(count) + 0.5) / count))
         level, age = basis @ self.curves[mode], np.cumsum(stay) - (stay + 1) / 2
         past = np.cumsum(stay[:, None] * level, axis=0) - (stay[:, None] + 1) / 2 * level
         wait, variance = np.cumsum(stay)[::-1], np.cumsum(stay * (stay - 1))[::-1]
@@ -76,7 +87,8 @@ class WearChains(Stored):
         survival = special.gammaincc((wait**2 / variance)[:, None], np.outer(wait / variance, self.grid + 1))
         means, variances = innovation(level, past, age, self.directions.baseline_rows), basis @ self.variances[mode]
         start, onward = share * np.eye(1, count)[0], np.append(1 / stay[:-1], 0)
-        return Stages(start, 1 / stay, onward, means, 0.5 / variances, np.log(variances).sum(axis=1) / 2, survival)
+        constants, skipped = np.log(variances).sum(axis=1) / 2, np.full(count, entry * life)
+        return Stages(start, 1 / stay, onward, means, 0.5 / variances, constants, skipped, np.c_[survival, skipped > 0])
 
     def check(self, shapes: Shapes) -> None:
         """Refuse arrays that do not fit together."""
@@ -87,11 +99,14 @@ class WearChains(Stored):
         self.variances = shapes.check("variances", self.variances, "modes", "knots", "directions")
         self.modes = shapes.check("modes", self.modes, "chains").astype(int)
         self.lives = shapes.check("lives", self.lives, "chains")
+        self.entries = shapes.check("entries", self.entries, "chains")
         self.shares = shapes.check("shares", self.shares, "chains")
         check_limit("engine states", _STAGES * len(self.lives))
         require_distributions("shares", self.shares)
         for name in ("typical_life", "life_spread", "variances", "lives"):
             require_positive(name, np.asarray(getattr(self, name)))
+        if not 0 <= self.entries.min() <= self.entries.max() < 1:
+            raise InputError("its chains begin outside a life")
         if shapes.sizes["knots"] != len(_KNOTS) or not 0 <= self.modes.min() <= self.modes.max() < len(self.curves):
             raise InputError("its chains do not match its wear curves")
 
@@ -124,11 +139,13 @@ def fit_chains(histories: list[np.ndarray], failed: np.ndarray) -> WearChains:
         trust *= (len(own) - 1) / (len(own) + _MODE_PRIOR)
         mode_spread = np.sqrt(trust * own.var() + (1 - trust) * spread**2)
         speeds = int(np.clip(np.ceil(2 * _SPEED_RANGE * mode_spread / _SPEED_STEP), 3, _MOST_SPEEDS))
-        scores = np.linspace(-_SPEED_RANGE, _SPEED_RANGE, speeds)
-        shares = special.softmax(-(scores**2) / 2) * len(own) / len(logs)
-        chains.append((np.full(speeds, mode), np.exp(mode_centre + mode_spread * scores), shares))
-    modes, lives, shares = map(np.concatenate, zip(*chains, strict=True))
-    return WearChains(directions, float(np.exp(centre)), spread, curves, variances, modes, lives, shares)
+        kinds = [(0.0, np.linspace(-_SPEED_RANGE, _SPEED_RANGE, speeds), 1 - _LATE_SHARE)]
+        for entry, scores, share in kinds + [(entry, _LATE_SPEEDS, _LATE_SHARE / len(_ENTRIES)) for entry in _ENTRIES]:
+            shares = special.softmax(-(scores**2) / 2) * share * len(own) / len(logs)
+            lives = np.exp(mode_centre + mode_spread * scores)
+            chains.append((np.full(len(lives), mode), lives, np.full(len(lives), entry), shares))
+    modes, lives, entries, shares = map(np.concatenate, zip(*chains, strict=True))
+    return WearChains(directions, float(np.exp(centre)), spread, curves, variances, modes, lives, entries, shares)
 
 
 def _log_life(lengths: np.ndarray, failed: np.ndarray) -> tuple[float, float]:

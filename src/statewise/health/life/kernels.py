@@ -1,6 +1,6 @@
 """The loops over rows. Unit u owns the rows from offsets[u] to offsets[u + 1], and its state is in slot slots[u].
 
-The filter is not the engine's, whose results are per row and emission: every one of some 9,000 stages has an emission
+The filter is not the engine's, whose results are per row and emission: every one of some 10,000 stages has an emission
 of its own, and what is wanted is only the filtered probabilities times the stages' survival curves, at a few rows.
 """
 

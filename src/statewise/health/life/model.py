@@ -25,7 +25,7 @@ _SMALL_FLEET = 20  # failures; up to here a gain in cross-validation is mostly l
 _MOMENTS = 50  # of each held-out life, which the correction and the calibration learn from
 _MOST_REPLAYS = 300  # lives kept for choosing a service rule, which bounds the size of a saved model
 _FAILED_SHARE = 0.8  # with fewer failures than this, the finished lives are too short a sample to replay
-_DOUBT = 0.5  # the share of a flagged unit's answer that ignores its readings
+_UNFAMILIAR_DOUBT, _LATE_DOUBT = 0.5, 0.2  # the share of such a unit's answer that ignores its readings
 _LOST_POWER = 4  # the share of the answer that rests on age alone is the information lost to this power
 _WIDEST_LOSS = 3.0  # the most that missing readings stretch the rest
 _NOTABLE_LOSS = 0.25  # of the recent information; more than a skipped spike costs for long
@@ -68,7 +68,9 @@ class LifeModel(Stored):
             quantiles = mixed(quantiles, aged, signs.lost**_LOST_POWER)
             # It may fail at any time from now: an unfamiliar unit until a new one would, a used one until its age says.
             longest = np.where(unfamiliar[:, None], np.maximum(aged, by_age(life, spread, np.ones(1))), aged)
-            quantiles = mixed(quantiles, LEVELS * longest, _DOUBT * doubtful)
+            quantiles = mixed(
+                quantiles, LEVELS * longest, np.where(unfamiliar, _UNFAMILIAR_DOUBT, _LATE_DOUBT * signs.late)
+            )
         return Outlook(signs.age, quantiles, unfamiliar, signs.gappy | (signs.lost > _NOTABLE_LOSS), signs.late)
 
     def require_columns(self, names: tuple[str, ...] | None) -> None:

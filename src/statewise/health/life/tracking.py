@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 SPANS = np.array([0.04, 0.12, 0.35])  # of the typical life, for the moving averages
 OPENING = 0.05  # of the typical life: the rows that show whether a unit began worn, and that it may miss unflagged
+_AGE_ERROR = 0.25  # in log rows, about the step between the ages at which late chains begin
+_BLIND_SHARE = 0.02  # the weight, beside late chains that fit its age, of a known late start on the chains from new
 _BLOCK_ROWS = 4096  # taken at once, which bounds the memory
 _GROUP_UNITS = 16  # followed by one thread at once
 
@@ -51,7 +53,7 @@ class LifeTracks(Stored):
     given: np.ndarray  # (slots,) rows given
     previous: np.ndarray  # (slots, directions) the last row
     totals: np.ndarray  # (slots, 1, columns + 1) of the rows seen, and their number
-    opening: np.ndarray  # the same for the first rows alone
+    opening: np.ndarray  # (slots, 1, columns + 2) the same for the first rows seen, then the rows before those
     recent: np.ndarray  # (slots, spans, columns + 3) decayed sums of readings, surprise, information lost and rows seen
     predicted: np.ndarray  # (slots, states)
 
@@ -67,7 +69,19 @@ class LifeTracks(Stored):
             nothing = np.full((blind.sum(), directions), np.nan)
             rows = Rows(nothing, np.append(0, np.cumsum(blind)), np.zeros(len(nothing), bool))
             _filter(chains, predicted, np.arange(count), rows)
-        return cls(missed.astype(float), np.zeros(count), previous, totals, totals.copy(), recent, predicted)
+            late, is_late = start * (chains.stages.skipped > 0), missed > np.ceil(OPENING * chains.typical_life)
+            misfit = np.log(np.maximum(chains.stages.skipped, 1) / missed[is_late, None]) / _AGE_ERROR
+            weights = _BLIND_SHARE * predicted[is_late] + late / late.sum() * np.exp(-(misfit**2) / 2)
+            predicted[is_late] = weights / weights.sum(axis=1, keepdims=True)
+        return cls(
+            missed.astype(float),
+            np.zeros(count),
+            previous,
+            totals,
+            np.zeros((count, 1, columns + 2)),
+            recent,
+            predicted,
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The fields by name."""
@@ -115,7 +129,7 @@ def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, ro
     tracks.given[slots] += lengths
     counted, opening_rows = np.column_stack([readings, seen]), np.ceil(OPENING * chains.typical_life)
     totals = _sums(tracks.totals, slots, Rows(counted, offsets, np.ones_like(wanted)), np.ones(1))[:, 0]
-    early = Rows(counted * (totals[:, -1:] <= opening_rows), offsets, wanted)
+    early = Rows(np.c_[counted * (totals[:, -1:] <= opening_rows), totals[:, -1] == 0], offsets, wanted)
     opening = _sums(tracks.opening, slots, early, np.ones(1))[:, 0]
     news = innovation(
         level, totals[:, :-1] @ directions.weights - level, totals[:, -1] - seen, directions.baseline_rows
@@ -130,16 +144,18 @@ def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, ro
     trends = recent[..., :-3] / np.maximum(recent[..., -1:], TINY) - baseline[:, None]
     lately = recent[:, 1, :-3] + recent[:, 1, -1:] * directions.origin
     distance = (lately @ directions.precision * lately).sum(axis=1)
-    blind_start = age - given[wanted] > opening_rows
+    blind_start = age - given[wanted] + opening[:, -1] * (opening[:, -2] > 0) > opening_rows
     return Signs(
         age,
-        interpolated(LEVELS, 1 - curves, chains.grid),
+        interpolated(LEVELS, 1 - curves[:, :-1], chains.grid),
         trends,
         baseline,
         np.column_stack([recent[:, 1, -3], distance, age]),
         np.minimum(recent[:, 0, -2] / (1 - (1 - rates[0]) ** given[wanted]), 1),
         np.isnan(rows.values[wanted]).any(axis=1),
-        blind_start | directions.starts_worn(opening[:, :-1] @ directions.weights, opening[:, -1]),
+        blind_start
+        | (curves[:, -1] > 0.5)
+        | directions.starts_worn(opening[:, :-2] @ directions.weights, opening[:, -2]),
     )
 
 
@@ -150,7 +166,7 @@ def _sums(state: np.ndarray, slots: np.ndarray, rows: Rows, decays: np.ndarray) 
 
 
 def _filter(chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid))), np.empty(len(rows.values))
+    curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid) + 1)), np.empty(len(rows.values))
     scratch = np.empty(predicted.shape[1], np.uint32), np.empty(predicted.shape[1])
     values = np.ascontiguousarray(rows.values)
     filter_stages(chains.stages, predicted, slots, rows.offsets, values, rows.wanted, scratch, curves, surprise)
