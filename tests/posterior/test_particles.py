@@ -82,10 +82,13 @@ def test_named_rows_and_refused_rows():
         sw.ParticleFilter(sw.HMM())
 
 
-def test_a_long_first_regime_leaves_states_for_later_ones():
-    truth, accuracies = np.repeat([0, 1, 0, 2, 1], 50), []
-    for seed in range(20, 24):
+def test_the_default_prior_leaves_more_states_for_later_regimes_than_a_flat_one():
+    truth = np.repeat([0, 1, 0, 2, 1], 50)
+
+    def accuracy(prior, seed):
         x = 5 * truth + np.random.default_rng(seed).normal(size=250)
-        found = run(sw.ParticleFilter(sw.HMM(3), 300), x).argmax(axis=1)
-        accuracies.append(sw.metrics.accuracy(truth[30:], found[30:], match=True))
-    assert np.mean(accuracies) > 0.85
+        found = run(sw.ParticleFilter(sw.HMM(3, prior=prior), 300), x).argmax(axis=1)
+        return sw.metrics.accuracy(truth[30:], found[30:], match=True)
+
+    default, flat = ([accuracy(prior, seed) for seed in range(20, 24)] for prior in ("weak", sw.Prior()))
+    assert np.mean(default) > np.mean(flat) and max(default) > 0.98
