@@ -104,7 +104,9 @@ def build_chain(arguments: ChainArguments, states: int, data: Sequences | None =
     match arguments.kind:
         case "durations":
             between = _without_loops(chain) if matrix is None else chain
-            return SemiMarkov.on(between, as_durations(arguments.durations), data and int(data.lengths.max()))
+            return SemiMarkov.on(
+                between, as_durations(arguments.durations), 0 if data is None else int(data.lengths.max())
+            )
         case "order":
             return HigherOrder.on(chain, int(arguments.order), full)
         case "substates":

@@ -56,7 +56,7 @@ class Durations(Stored):
         """A copy whose values are valid arrays, with an axis of states if their number is known."""
         family = str(self.family).lower().replace("_", "-").replace(" ", "-")
         require_choice("the family of durations", family, _PARAMETERS)
-        shapes, values = Shapes(states=states), {}
+        shapes, values = Shapes(states=states), dict[str, Any]()
         for name in _PER_STATE:
             if (value := getattr(self, name)) is None and name != "shortest":
                 continue

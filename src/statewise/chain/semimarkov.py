@@ -21,6 +21,7 @@ _FITTED_TAIL, _WIDEST_TAIL = (
     1e-4,
     1e-3,
 )  # what a fit aims for, and where it adds ages; every age costs time in every row
+_BEYOND_DATA = 4  # times the longest sequence: as far as a fit follows ages, so that censored stays keep their family
 _UNLISTED_TAIL = 1e-12  # left out of the table that users read
 _LEAST_LOG_HAZARD = -690.0  # so that no length that the family allows underflows to impossible
 _FIRST_EXCESS, _FIRST_SHAPE = 10.0, 1.0  # before any data is seen
@@ -39,7 +40,7 @@ class SemiMarkov(Chain):
     parameters: ClassVar[tuple[str, ...]] = ("start", "transitions", "durations")
 
     @classmethod
-    def on(cls, chain: Chain, asked: Durations, longest_sequence: int | None) -> Self:
+    def on(cls, chain: Chain, asked: Durations, longest_sequence: int) -> Self:
         """`chain` with these durations, and neutral ones where they are left to a fit."""
         states = len(chain.start)
         durations = asked.checked(states)
@@ -56,7 +57,7 @@ class SemiMarkov(Chain):
             check_limit("rows in a stay", durations.means.max())
         ages = np.array([durations.span(k, _GIVEN_TAIL if asked.given else _FITTED_TAIL, most) for k in range(states)])
         check_limit("engine states", ages.sum())
-        growth = min(most, LIMITS["engine states"] // states, 4 * (longest_sequence or 0))
+        growth = min(most, LIMITS["engine states"] // states, _BEYOND_DATA * longest_sequence)
         alike = asked.n_states is None
         return cls(**vars(chain), durations=durations, ages=ages, reach=ages, most_ages=growth, alike=alike)
 

@@ -54,7 +54,15 @@ class Library(Stored, ClassifierMixin, BaseEstimator):
             raise InputError(
                 "likelihoods compare only on the same data: prepare it first, and give models without steps"
             )
-        given = dict(self.model), np.zeros(len(self.model), int), first.columns_, [], None, (1.0, 0.0), {}
+        given: tuple[Any, ...] = (
+            dict(self.model),
+            np.zeros(len(self.model), int),
+            first.columns_,
+            [],
+            None,
+            (1.0, 0.0),
+            {},
+        )
         return dict(zip(FITTED, given, strict=True))[name]
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -66,14 +66,14 @@ class Classifier(Library):
             raw = self._first_reading(X, lengths)
             return self._start(raw, [label], np.zeros(len(raw), int), groups)
         draft, data = copy.copy(self), self._prepared(X, lengths)
-        vars(draft).update({name: getattr(self, name) for name in FITTED})
+        draft.__dict__.update({name: getattr(self, name) for name in FITTED})
         if label in self.models_:
             draft.models_ = {**self.models_, label: training.updated(self.models_[label], data)}
             draft.counts_ = self.counts_ + len(data) * np.array([each == label for each in self.models_])
             draft._calibrate()
         else:
             draft._learn(data, [label], np.zeros(len(data), int), groups)
-        vars(self).update(vars(draft))
+        self.__dict__.update(vars(draft))
         return self
 
     def _templates(self) -> list[HMM]:
@@ -89,7 +89,7 @@ class Classifier(Library):
 
     def _start(self, raw: Sequences, labels: list[Any], truth: np.ndarray, groups: Any) -> Self:
         draft, data, templates = copy.copy(self), raw, self._templates()
-        vars(draft).update(models_={}, counts_=np.zeros(0, int), columns_=raw.columns, steps_=[], held_out_={})
+        draft.__dict__.update(models_={}, counts_=np.zeros(0, int), columns_=raw.columns, steps_=[], held_out_={})
         if len({repr(each.prepare) for each in templates}) > 1:
             raise InputError("likelihoods compare only on the same data, so every label's model needs the same prepare")
         if templates and templates[0].prepare is not None:
@@ -100,7 +100,7 @@ class Classifier(Library):
                 raise InputError("prepare changes the number of sequences: cut the windows first, and label each")
         draft.spread_ = training.spread_of([data.take(truth == place) for place in range(len(labels))])
         draft._learn(data, labels, truth, groups)
-        vars(self).update(vars(draft), n_features_in_=raw.values.shape[1])
+        self.__dict__.update(vars(draft), n_features_in_=raw.values.shape[1])
         return self
 
     def _template(self, label: Any) -> HMM | None:
