@@ -40,22 +40,25 @@ class Mover:
         grown, path, batch = self.grown, path.copy(), self.grown.batch.fork()
         for new in range(self.states, self.states + self.splits):
             sizes = np.sqrt(np.bincount(path))
-            rows = np.flatnonzero(path == rng.choice(len(sizes), p=sizes / sizes.sum()))
+            rows = np.flatnonzero(path == (old := rng.choice(len(sizes), p=sizes / sizes.sum())))
             parts = self.guesser.parts(rows, 2, str(rng.choice(_SPLIT_KINDS)), rng)
             path[rows[parts == 1]] = new
         run = run_em(batch, Run(grown.seeded(path, rng, batch)), grown.rules, Stopping(_GROWN_STEPS))
         path = batch.path(run.parameters)[1]
         parameters, alive = run.parameters, np.ones(self.states + self.splits, bool)
+        may_merge = ~np.eye(len(alive), dtype=bool)
+        may_merge[old, new] = may_merge[new, old] = False  # else most proposals would only undo their own splits
         for _ in range(self.splits):
-            kept, dropped, parameters = self._merge(parameters, path, alive, batch)
+            kept, dropped, parameters = self._merge(parameters, path, may_merge & np.outer(alive, alive), batch)
+            may_merge[kept] = may_merge[:, kept] = may_merge[kept] & may_merge[dropped]
             path[path == dropped], alive[dropped] = kept, False
         return np.asarray((np.cumsum(alive) - 1)[path])
 
     def _merge(
-        self, parameters: Parameters, path: np.ndarray, alive: np.ndarray, batch: Batch
+        self, parameters: Parameters, path: np.ndarray, may_merge: np.ndarray, batch: Batch
     ) -> tuple[int, int, Parameters]:
         """The pair that loses least by becoming one state, and the parameters with the first fitted to both."""
-        count, offsets, rules, (chain, emission) = len(alive), batch.data.offsets, self.grown.rules, parameters
+        count, offsets, rules, (chain, emission) = len(may_merge), batch.data.offsets, self.grown.rules, parameters
         members = (path == np.arange(count)[:, None]).astype(float)
 
         def totals(emission: Emission) -> np.ndarray:
@@ -72,13 +75,13 @@ class Mover:
         losses = np.maximum(own[:, None] - crossed, 1e-9)
         both = np.maximum(sizes[:, None] + sizes, 1)
         rough = both * np.log1p(2 / (1 / losses + 1 / losses.T) / both)  # exact for Gaussians that differ in mean alone
-        first, second = np.nonzero(np.triu(np.outer(alive, alive), 1))
+        first, second = np.nonzero(np.triu(may_merge, 1))
         shortlist = np.resize(np.argsort(rough[first, second], kind="stable"), count)
         first, second = first[shortlist], second[shortlist]
         pairs = np.eye(count)[:, first] + np.eye(count)[:, second]
         costs = own[first] + own[second] - (totals(fitted(first, pairs)) * pairs).sum(axis=0)
         moves = chain.count_path(path, offsets)["moves"]
-        costs -= [_move_score(_joined(moves, *pair)) for pair in zip(first, second, strict=True)]
+        costs -= [_move_score(_joined(moves, *pair)) for pair in zip(first.tolist(), second.tolist(), strict=True)]
         kept, dropped = int(first[costs.argmin()]), int(second[costs.argmin()])
         weights = np.eye(count)
         weights[dropped, kept] = 1.0

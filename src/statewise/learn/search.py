@@ -8,6 +8,7 @@ import numpy as np
 
 from statewise.chain import Chain
 from statewise.emissions import Autoregressive, Categorical, Gaussian
+from statewise.engine import Inference
 from statewise.engine.threads import map_in_threads
 from statewise.knowledge.given import whole_number
 from statewise.learn.batch import Batch, Parameters
@@ -24,6 +25,7 @@ _LONG = Stopping(60, 3e-5)
 _QUICK, _QUICK_EFFORT = Stopping(20, 2e-4), 0.1  # for the candidates of a selection, which are many
 _FLAT_STEPS = 4
 _STARTS, _FEWEST_STARTS, _FINALISTS = 12, 3, 3
+_EASY = 0.75  # of the starts; if so many reach the best optimum, few moves are tried
 _MOST_SPLITS = 8
 _ROUNDS_PER_START = 3
 _WITHIN_REACH = 0.03  # nats a row; a proposal that is further behind after a short run is dropped
@@ -42,12 +44,13 @@ class Outcome:
 
 class _Candidate(NamedTuple):
     run: Run
+    score: float
     faulty: np.ndarray  # the states that are empty or collapsed
 
     @property
     def merit(self) -> tuple[int, float]:
         """A degenerate state can buy any likelihood, so it counts against a run before the likelihood does."""
-        return -int(self.faulty.sum()), float(np.nan_to_num(self.run.history[-1], nan=-np.inf))
+        return -int(self.faulty.sum()), float(np.nan_to_num(self.score, nan=-np.inf))
 
 
 class _Search:
@@ -77,14 +80,16 @@ class _Search:
         found[: self.finalists] = self._each("comparing the best", self._finish, found[: self.finalists])
         best = max(found, key=lambda each: each.merit)
         if starts > 1 and self._can_move():
-            is_easy = sum(each.merit[1] > best.merit[1] - SAME_OPTIMUM * self.rows for each in found) > len(found) / 2
+            is_easy = sum(each.merit[1] > best.merit[1] - SAME_OPTIMUM * self.rows for each in found) > _EASY * len(
+                found
+            )
             best = self._improved(best, _ROUNDS_PER_START * starts, 2 if is_easy else (starts + 2 * self.states) // 3)
         self._note_agreement(best, found)
         return best.run.parameters
 
     def _each(self, stage: str | None, function: Callable[..., _Candidate], items: Sequence[Any]) -> list[_Candidate]:
         """`function` of each item, with a batch and random numbers of its own."""
-        progress, done = self.problem.request.progress, []
+        progress, done = self.problem.request.progress, list[None]()
 
         def call(job: tuple[Any, int]) -> _Candidate:
             result = function(job[0], self.problem.batch.fork(), np.random.default_rng(job[1]))
@@ -100,7 +105,21 @@ class _Search:
         run_em(batch, run, self.problem.rules, stopping)
         assert run.expected is not None
         rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, self.states)
-        return _Candidate(run, collapsed(run.parameters, self.problem.rules) | (rows is not None and rows < EMPTY_ROWS))
+        faulty = collapsed(run.parameters, self.problem.rules) | (rows is not None and rows < EMPTY_ROWS)
+        return _Candidate(run, run.history[-1] + self._label_bonus(run.parameters, batch), faulty)
+
+    def _label_bonus(self, parameters: Parameters, batch: Batch) -> float:
+        """Makes log p(labels given data) count as if every row had a label; else a few are cheap to contradict."""
+        if (
+            batch.labels is None
+            or not 0 < (share := np.mean(~batch.labels.allowed.all(axis=1)[batch.labels.codes])) < 1
+        ):
+            return 0.0
+        bound, free = (
+            batch.bind(parameters),
+            Inference(batch.data.offsets, None, batch.n_jobs, skip=self.problem.request.skip),
+        )
+        return float((1 / share - 1) * (batch.inference.score(*bound).sum() - free.score(*bound).sum()))
 
     def _start(self, kind: str | Parameters, batch: Batch, rng: np.random.Generator) -> _Candidate:
         problem, rules = self.problem, self.problem.rules
@@ -140,7 +159,7 @@ class _Search:
                 proposal = self.guesser.placed(mover.propose(path, rng), rng)
             start = self.problem.seeded(self.guesser.filled(proposal, rng), rng, batch)
             found = self._advance(Run(start), batch, _SHORT)
-            is_close = found.run.history[-1] > best.run.history[-1] - _WITHIN_REACH * self.rows
+            is_close = found.score > best.score - _WITHIN_REACH * self.rows
             return self._advance(found.run, batch, self.long) if is_close or best.faulty.any() else found
 
         for done in range(rounds):
@@ -232,7 +251,7 @@ def conclude(problem: Problem, outcome: Outcome) -> Outcome:
     else:
         run_em(batch, run, problem.rules, request.stopping, watch)
     owners, order = run.parameters.chain.owners, np.arange(len(request.states))
-    notes = {"collapsed": np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0}
+    notes: dict[str, np.ndarray] = {"collapsed": np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0}
     if run.expected is not None:
         rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, len(owners))
         notes |= {} if rows is None else {"state rows": np.bincount(owners, rows)}

@@ -91,7 +91,10 @@ class Guesser:
             return np.asarray(rng.permutation(len(rows) and blocks[-1] + 1)[blocks] % count)
         if kind == "windows":
             return cluster(features.windows(width, rng)[rows], count, rng)
-        parts = cluster(features.points[rows], count, rng)
+        points = features.points[rows]
+        if not features.symbols and rng.random() < 0.5:  # equal weights would give much the same clusters every time
+            points = points * rng.exponential(size=points.shape[1])
+        parts = cluster(points, count, rng)
         if features.symbols:
             parts = np.where(rng.random(len(rows)) < _SCRAMBLED, rng.integers(count, size=len(rows)), parts)
         return parts
