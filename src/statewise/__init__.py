@@ -34,7 +34,7 @@ _HOMES = {
     "DriftingStream": "stream",
     "sample_posterior": "posterior",
     "StickyHDP": "posterior",
-    "ParticleFilter": "particles",
+    "ParticleFilter": "posterior",
     "Classifier": "classify",
     "Monitor": "health.monitor",
     "Wear": "health.wear",
