@@ -236,3 +236,9 @@ def test_the_manuals_commands_run(run, pump):
         command, _, source = line.removeprefix("statewise ").partition(" < ")
         outcome = run(command, stdin=Path(source).read_bytes() if source else None)
         assert outcome.status == 0, outcome.err
+
+
+def test_the_normal_label_may_be_a_truth_value(run):
+    text = "truth,guess\nfalse,false\nfalse,true\nfalse,false\ntrue,true\n"
+    table = run("evaluate - --labels truth --predicted guess --normal false --format csv", stdin=text).table()
+    assert (table["alarms.false_alarms"].item(), table["alarms.detected"].item()) == (1, 1)

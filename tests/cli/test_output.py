@@ -127,3 +127,8 @@ def test_a_failure_while_writing_leaves_the_old_file(run, pump, pump_model, monk
     monkeypatch.setattr(os, "fsync", full)
     assert "No space left" in run("decode", pump_model, pump, "-o out.csv").refusal()
     assert os.listdir() == ["out.csv"] and Path("out.csv").read_text() == "earlier"
+
+
+def test_a_clock_without_dates_reads_as_a_clock():
+    since_midnight = [datetime.timedelta(hours=23, minutes=5), datetime.timedelta(days=1, seconds=1.5)]
+    assert as_text(pl.Series("start_time", since_midnight)).to_list() == ["23:05:00", "1d 00:00:01.500"]

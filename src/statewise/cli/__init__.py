@@ -36,17 +36,14 @@ def _run(arguments: Sequence[str]) -> int:
         return _refuse(str(error))
     except MemoryError:
         return _refuse("there is not enough memory for this job")
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:  # the reader has all that it wants
-        _discard_output()
-    except OSError as error:
-        _discard_output()
-        return _refuse(str(error))
-    except Exception as error:
-        if not _comes_from_interrupt(error):
+    except BaseException as error:
+        if _comes_from(error, KeyboardInterrupt):
+            return INTERRUPTED
+        if not _comes_from(error, BrokenPipeError) and not isinstance(error, OSError):
             raise
-        return INTERRUPTED
+        _discard_output()
+        if not _comes_from(error, BrokenPipeError):  # a reader that has all it wants is no failure
+            return _refuse(str(error))
     return 0
 
 
@@ -61,8 +58,8 @@ def _discard_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
-def _comes_from_interrupt(error: BaseException | None) -> bool:
-    """Compiled modules wrap a Ctrl-C in an error of their own."""
-    while error is not None and not isinstance(error, KeyboardInterrupt):
+def _comes_from(error: BaseException | None, cause: type[BaseException]) -> bool:
+    """Compiled modules wrap a Ctrl-C in an error of their own, and Rich wraps a closed pipe."""
+    while error is not None and not isinstance(error, cause):
         error = error.__context__
     return error is not None

@@ -15,7 +15,7 @@ def protect_inputs(target: str | None, inputs: Sequence[str]) -> None:
     """Refuse to write to `target` (None for standard output) if it is read, or would be when the command is run again."""
     written = _identity(sys.stdout if target is None else target)
     if target is not None:
-        if os.path.isdir(target):
+        if os.path.isdir(target or "."):
             raise InputError(f"cannot write {target!r}: it is a folder")
         if not os.path.isdir(os.path.dirname(os.path.abspath(target))):
             raise InputError(f"cannot write {target!r}: its folder does not exist")

@@ -28,7 +28,7 @@ def note(*lines: str, style: str = "dim") -> None:
             from rich.console import Console
             from rich.text import Text
 
-            Console(file=sys.stderr).print(Text(line, style), soft_wrap=True)
+            Console(file=sys.stderr).print(Text(line, style))
         else:
             print(line, file=sys.stderr, flush=True)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple, TextIO
 
 import polars as pl
@@ -15,7 +16,8 @@ _MOST_ROWS_ON_A_TERMINAL = 60
 _ROWS_AT_EACH_END = 12  # of a longer table
 _FIGURES = 4  # significant digits of a number with an exponent
 _MOST_DECIMALS, _LARGEST_PLAIN = 8, 1e15  # beyond these, numbers get an exponent
-_TIMES = ("time", "start_time", "end_time", "elapsed", "typical_stay")  # rounding would make neighbours look alike
+_MOMENTS, _MIDNIGHT = ("time", "start_time", "end_time"), datetime(2000, 1, 1)
+_TIMES = (*_MOMENTS, "elapsed", "typical_stay")  # rounding would make neighbours look alike
 _FIGURE = r"^ *(-?[0-9][-0-9.e]*( ± .*|%)?)?$"  # text that lines up as numbers do
 _GUTTER = "  "
 
@@ -70,7 +72,11 @@ def printable_cells(text: pl.Series) -> pl.Series:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Cells as a person would write them."""
-    if column.dtype == pl.Duration:
+    if column.dtype == pl.Duration and column.name in _MOMENTS:  # a clock without dates counts from its first midnight
+        days = column.dt.total_days()
+        clock = (column + _MIDNIGHT).dt.to_string("%H:%M:%S%.f")
+        text = clock.zip_with(days == 0, days.cast(pl.String) + "d " + clock)
+    elif column.dtype == pl.Duration:
         text = column.dt.to_string("polars")
     elif column.dtype == pl.Datetime:
         text = column.dt.to_string("%Y-%m-%d %H:%M:%S%.f")

@@ -75,10 +75,16 @@ def run(
         times=data.time.to_numpy() if data.time is not None and timed else None,
         step=1.0 if step is None else step,
         tolerance=tolerance,
-        normal=normal if normal is None or normal in labels else as_typed(normal),
+        normal=None if normal is None else _label(normal, labels),
         weights=shares,
     )
     destination.write(_by_label(result, labels), _figures(pl.DataFrame([result.to_dict()])))
+
+
+def _label(typed: str, labels: list[Any]) -> Any:
+    """The label that was typed, which in the file may be a number or a truth value."""
+    alike = (label for label in labels if str(label).casefold() == typed.casefold())
+    return typed if typed in labels else next(alike, as_typed(typed))
 
 
 def _decoded(paths: list[str], reading: Reading) -> tuple[Sequences, Any, list[Any]]:

@@ -1,5 +1,6 @@
 """`statewise watch`."""
 
+import importlib
 import os
 import sys
 import time
@@ -33,6 +34,7 @@ def run(
         checkpoint_every: The least time between checkpoints. With 0, every row that was answered is in one.
         replay: The input starts again from its first row: skip the rows that the checkpoint holds.
     """
+    _import_without_pandas("sklearn.base")
     from statewise.cli.live.answers import FIELDS, count_columns, text_columns
     from statewise.cli.live.arrivals import arrivals
     from statewise.cli.live.records import Layout
@@ -79,3 +81,13 @@ def run(
             write_all([answers])
     if path is not None and checkpoint_every:
         watcher.save(path)
+
+
+def _import_without_pandas(module: str) -> None:
+    """scikit-learn loads pandas if it is installed. That takes tens of megabytes, and nothing here uses it."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module(module)
+        finally:
+            del sys.modules["pandas"]
