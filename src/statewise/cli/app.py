@@ -8,9 +8,22 @@ from cyclopts import App, CycloptsError, Parameter
 import statewise
 from statewise.errors import InputError
 
-# "life fit" would be commands/life_fit.py, with a line for "life" in FAMILIES.
-COMMANDS = ("segment", "fit", "decode", "score", "show", "forecast", "sample", "select", "evaluate", "watch")
-FAMILIES: dict[str, str] = {}  # the first word of two-word commands, and its help
+# "life fit" is commands/life_fit.py, and FAMILIES has the help for its first word.
+COMMANDS = (
+    "segment",
+    "fit",
+    "decode",
+    "score",
+    "show",
+    "forecast",
+    "sample",
+    "select",
+    "evaluate",
+    "life fit",
+    "life predict",
+    "watch",
+)
+FAMILIES = {"life": "Learn and predict the remaining life of machines."}
 
 
 def build_app() -> App:
