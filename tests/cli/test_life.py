@@ -49,6 +49,13 @@ def test_running_units_are_named_or_marked(run, histories):
     assert Path("marked.json").read_bytes() == Path("named.json").read_bytes()
 
 
+def test_the_time_column_of_the_fit_gives_ages_unasked(run, histories):
+    run("life fit histories.csv -o life.json", UNITS)
+    histories.filter(pl.col("cycle").is_between(15, 30)).write_csv("recent.csv")
+    outcome = run("life predict life.json recent.csv --by unit --format csv")
+    assert outcome.table()["age"].to_list() == [30] * 6 and "6 unit(s) are not new" in outcome.err
+
+
 def test_an_outage_is_not_taken_for_a_failure(run, histories):
     late = pl.col("cycle") + 5000 * ((pl.col("unit") == 3) & (pl.col("cycle") > 20))
     histories.with_columns(late).write_csv("outage.csv")

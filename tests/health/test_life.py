@@ -194,6 +194,7 @@ def test_a_late_start_shows_in_the_time_or_in_the_readings(model):
     assert table["late_start"].all() and covered(table, 5) >= 0.85
     assert table["age"].to_list() == [len(unit) - 5 for unit in TEST]
     assert model.assess([unit[-20:-5] for unit in TEST])["late_start"].mean() > 0.9
+    assert model.assess(frame.filter(unit="u00"))["age"][0] == len(TEST[0]) - 5
     dark = [np.where(np.arange(len(unit))[:, None] < 20, np.nan, unit)[:-5] for unit in TEST[:5]]
     assert model.assess(dark)["late_start"].all()
     partial = as_frame(TRAIN[:8]).filter((pl.col("unit") != "u02") | (pl.col("hours") > 200))

@@ -65,11 +65,18 @@ def age_origin(data: Sequences) -> float | None:
     return float(np.median(firsts[is_new])) if is_new.mean() >= _SHARED_ORIGIN else None
 
 
-def rows_missed(data: Sequences, origin: float | None, step: Any) -> np.ndarray:
-    """The rows that each unit had run before its first, as far as its time shows."""
-    if origin is None or data.time is None or not data.time.dtype.is_numeric():
+def rows_missed(data: Sequences, origin: float | None, step: Any, name: str | None) -> np.ndarray:
+    """The rows that each unit had run before its first, as far as its time, or else the column `name`, shows."""
+    time = data.time
+    if time is None and data.extra is not None and name is not None:
+        time = data.extra.get_column(name, default=None)
+    if origin is None or time is None:
         return np.zeros(len(data))
-    return np.asarray(np.rint((ticks_of(data.time)[data.offsets[:-1]] - origin) / step).clip(0, _OLDEST))
+    firsts = time.gather(data.offsets[:-1])
+    if firsts.dtype.is_temporal():
+        return np.zeros(len(data))
+    elapsed = np.nan_to_num(firsts.cast(pl.Float64, strict=False).to_numpy() - origin)
+    return np.asarray(np.rint(elapsed / step).clip(0, _OLDEST))
 
 
 def checked_ages(ages: Any, units: int) -> np.ndarray:

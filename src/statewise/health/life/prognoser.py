@@ -65,7 +65,7 @@ class Prognoser(Stored, BaseEstimator):
         histories.require_unbroken(data)
         check_memory(_COPIES * data.values.nbytes, f"learning from {data.n_rows:,} rows")
         origin, step = histories.age_origin(data), data.time_step
-        if (late := histories.rows_missed(data, origin, step) > OPENING * np.median(data.lengths)).any():
+        if (late := histories.rows_missed(data, origin, step, None) > OPENING * np.median(data.lengths)).any():
             first = data.locate(data.offsets[late.argmax()])
             warnings.warn(
                 f"{late.sum():,} histories begin in mid-life and were left out, such as {first}", stacklevel=2
@@ -75,6 +75,7 @@ class Prognoser(Stored, BaseEstimator):
             self.model_ = fit_life(data, failed, horizon, rng)
         self.columns_, self.n_features_in_ = data.columns, data.values.shape[1]
         self.time_step_, self.time_origin_ = step, origin
+        self.time_name_ = None if data.time is None else data.time.name
         self.n_failed_, self.n_censored_ = int(failed.sum()), int((~failed).sum())
         self.typical_life_, self.n_conditions_ = self.model_.chains.typical_life, len(self.model_.conditions.centres)
         return self
@@ -161,7 +162,7 @@ class Prognoser(Stored, BaseEstimator):
         model, wanted = self.model_, np.full(data.n_rows, bool(every_row))
         wanted[data.offsets[1:] - 1] = True
         if ages is None:
-            missed = histories.rows_missed(data, self.time_origin_, self.time_step_)
+            missed = histories.rows_missed(data, self.time_origin_, self.time_step_, self.time_name_)
         else:
             missed = histories.checked_ages(ages, len(data))
         with single_threaded_blas():
@@ -190,5 +191,7 @@ class Prognoser(Stored, BaseEstimator):
         step = self.time_step_.total_seconds() if isinstance(self.time_step_, datetime.timedelta) else self.time_step_
         if step is not None and not float(numbers("the time step", step)) > 0:
             raise InputError("its time step is not positive")
+        if not isinstance(self.time_name_, str | None):
+            raise InputError("its time column has no name")
         if self.time_origin_ is not None:
             numbers("the time origin and step", [self.time_origin_, self.time_step_])
