@@ -20,6 +20,7 @@ Levels = dict[int, np.ndarray]
 NUMERIC_KINDS = "biuf"
 _NUMBERS = (Real, Decimal, np.bool_)
 _NULL_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})  # by name, so as not to import pandas
+_FEW_CELLS = 200  # so few, as in a live stream, are not worth waking the threads of Polars
 
 
 def is_missing(cell: Any) -> bool:
@@ -61,6 +62,12 @@ def encode_text(text: pl.Series) -> tuple[np.ndarray, np.ndarray | None]:
     """Text as float codes, and the sorted distinct symbols that they index (None if every cell is missing)."""
     import polars as pl
 
+    if len(text) <= _FEW_CELLS:
+        cells = text.to_list()
+        codes = {symbol: code for code, symbol in enumerate(sorted(set(cells) - {None}))}
+        return np.array([codes.get(cell, np.nan) for cell in cells], float), np.array(
+            list(codes), object
+        ) if codes else None
     symbols = text.drop_nulls().unique().sort()
     check_limit("symbols", len(symbols))
     if symbols.is_empty():

@@ -17,7 +17,7 @@ LONGEST_FILLED_GAP = 20  # rows; after a longer outage the state before it says 
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | list[str],
     by: Names = None,
     time: str | int | None = None,
     columns: Names = None,
@@ -61,7 +61,9 @@ def read(
         roles = find_roles(table, by, time, columns, ignore, labels)
         return Sequences.of(assemble(table, roles, dialect.dayfirst, max_gap if gaps else None))
     except InputError as error:
-        raise InputError(f"{'standard input' if path == '-' else repr(os.fspath(path))}: {error}") from error
+        raise InputError(
+            f"{'standard input' if path == '-' else repr(path if isinstance(path, list | tuple) else os.fspath(path))}: {error}"
+        ) from error
 
 
 def read_table(path: str | os.PathLike[str], **options: Unpack[FileOptions]) -> pl.DataFrame:

@@ -99,12 +99,12 @@ class Reading(Lines):
 
     def read(self, paths: Sequence[str], fitted_columns: Sequence[str] | None = None) -> Sequences:
         """The data, after saying what was made of it. `fitted_columns` are those that a saved model needs."""
-        from statewise.cli.sources import read_all
+        from statewise.data import read
         from statewise.data.names import listed
 
         wanted = self.columns_for(fitted_columns, len(fitted_columns)) if fitted_columns else items(self.columns)
-        data = read_all(
-            paths,
+        data = read(
+            paths[0] if len(paths) == 1 else list(paths),
             by=items(self.by) if self.by else None,
             time=single("--time", self.time),
             columns=wanted or None,

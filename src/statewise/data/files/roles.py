@@ -57,7 +57,7 @@ def find_roles(table: Table, by: Names, time: Names, columns: Names, ignore: Nam
     clock = _with_time_of_day(frame, clock, free) if clock else _find_time(free, frame, keys, bool(sensors))
     free = [column for column in free if column.name not in clock]
     if by is None:
-        keys = _find_keys(free, [frame[name] for name in clock], table)
+        keys = _find_keys(free, [frame[name] for name in clock], table) if sensors or len(free) > 1 else []
         free = [column for column in free if column.name not in keys]
     reasons = dict.fromkeys(ignored, "ignored") | dict.fromkeys(marks, "the labels")
     if columns is None:
@@ -145,8 +145,6 @@ def _find_keys(free: list[pl.Series], clock: list[pl.Series], table: Table) -> l
     height = table.frame.height
     possible = [column for column in free if _is_discrete(column) and not column.has_nulls()]
     possible = [column for column in possible if 1 < column.n_unique() <= height / 2]
-    if len(free) < 2:
-        return []
     repeats = bool(clock) and bool(possible) and 2 * pl.DataFrame(clock).is_duplicated().sum() > height
     for column in possible:
         runs = column.rle().len()

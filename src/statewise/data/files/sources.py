@@ -27,7 +27,7 @@ from statewise.data.stack import running_offsets, stack_array
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
 
-_DATA_FILE = re.compile(r"[^.~_].*\.(csv|tsv|txt|dat|parquet|xls[xmb]?|ods|jsonl?|ndjson|np[yz]|wav)(\.gz)?", re.I)
+DATA_FILE = re.compile(r"[^.~_].*\.(csv|tsv|txt|dat|parquet|xls[xmb]?|ods|jsonl?|ndjson|np[yz]|wav)(\.gz)?", re.I)
 _ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.I)
 _BLOCK = 1 << 25  # bytes unpacked between checks of the memory
 _COPIES = 4  # bytes of memory per byte of file: the file, its text, the table and the values
@@ -35,9 +35,10 @@ _COPIES = 4  # bytes of memory per byte of file: the file, its text, the table a
 
 def load(path: Any, dialect: Dialect) -> Table:
     """The cleaned table in a file or on standard input, or those of a folder or pattern one below the other."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must name a file, a folder or a pattern, not be a {type(path).__name__}")
-    paths = _expand(os.fspath(path))
+    given = path if isinstance(path, list | tuple) and path else [path]
+    if not all(isinstance(each, str | os.PathLike) for each in given):
+        raise InputError(f"path must name a file, a folder or a pattern, or list some, not be a {type(path).__name__}")
+    paths = list(dict.fromkeys(file for each in given for file in expand(os.fspath(each))))
     tables = [_load_file(file, dialect) for file in paths]
     folder = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in paths])
     files = [os.path.relpath(file, folder) for file in paths]
@@ -62,7 +63,8 @@ def _merged_notes(tables: list[Table], files: list[str]) -> list[str]:
     return notes if len(files) == 1 else [f"Read {len(files):,} files: {listed(files)}.", *notes]
 
 
-def _expand(path: str) -> list[str]:
+def expand(path: str) -> list[str]:
+    """The files that a path, a folder or a pattern stands for, in natural order."""
     path = os.path.expanduser(path)
     if path == "-" or (os.path.exists(path) and not os.path.isdir(path)):
         return [path]
@@ -77,7 +79,7 @@ def _expand(path: str) -> list[str]:
 
 
 def _data_files(folder: Path, pattern: str) -> list[str]:
-    files = (file for file in folder.glob(pattern) if _DATA_FILE.fullmatch(file.name) and file.is_file())
+    files = (file for file in folder.glob(pattern) if DATA_FILE.fullmatch(file.name) and file.is_file())
     return [str(file) for file in files if not _ABOUT_THE_DATA.match(file.name)]
 
 
@@ -96,6 +98,8 @@ def _content(path: str) -> bytes:
     try:
         if path != "-":
             check_memory(_COPIES * os.path.getsize(path), "reading the file")
+        elif sys.stdin.isatty():
+            raise InputError("nothing is piped in")
         content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         if not content.startswith(b"\x1f\x8b"):
             return content
