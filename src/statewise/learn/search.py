@@ -83,7 +83,7 @@ class _Search:
             is_easy = sum(each.merit[1] > best.merit[1] - SAME_OPTIMUM * self.rows for each in found) > _EASY * len(
                 found
             )
-            best = self._improved(best, _ROUNDS_PER_START * starts, 2 if is_easy else (starts + 2 * self.states) // 3)
+            best = self._improved(best, _ROUNDS_PER_START * starts, 2 if is_easy else starts // 2 + self.states)
         self._note_agreement(best, found)
         return best.run.parameters
 
