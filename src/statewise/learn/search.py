@@ -112,7 +112,7 @@ class _Search:
         """Makes log p(labels given data) count as if every row had a label; else a few are cheap to contradict."""
         if (
             batch.labels is None
-            or not 0 < (share := np.mean(~batch.labels.allowed.all(axis=1)[batch.labels.codes])) < 1
+            or not 0 < (share := np.mean(~batch.labels.allowed[batch.labels.codes].all(axis=1))) < 1
         ):
             return 0.0
         bound, free = (
