@@ -1,6 +1,7 @@
 """One left-right chain for each fault mode and speed of wear, and a few more for histories that begin in mid-life.
 
-Leaving a chain's last stage is failure.
+Leaving a chain's last stage is failure. The late chains are entered only when a unit's age is known: left open to all,
+they also attract ordinary units that wear in an unusual way.
 """
 
 from dataclasses import dataclass
@@ -33,22 +34,20 @@ _VARIANCE_PRIOR = 50.0  # rows of all modes' misfit added to each mode's
 _ENTRIES = (0.25, 0.5, 0.7, 0.85)  # shares of life at which a history that starts late may begin
 _LATE_SPEEDS = np.array([-1.5, 0, 1.5])  # in standard deviations of log life
 _LATE_STAGES = 50  # in a whole life; fewer stages are looser in time, which spans the wider steps of speed
-_LATE_SHARE = 0.002  # of histories: small, so that only clear evidence counts as a late start
 
 
 class Stages(NamedTuple):
     """The chains laid end to end."""
 
-    start: np.ndarray  # (states,)
+    start: np.ndarray  # (states,) for a new unit
+    late_start: np.ndarray  # (states,) for a used one
     leave: np.ndarray  # (states,) the chance of leaving the stage at each row
     onward: np.ndarray  # (states,) the same, but 0 in a chain's last stage
     means: np.ndarray  # (states, directions) of the innovations
     precisions: np.ndarray  # (states, directions) halved
     constants: np.ndarray  # (states,) half the log of the product of variances
     skipped: np.ndarray  # (states,) the rows run before the history began, if this is its chain
-    survival: (
-        np.ndarray
-    )  # (states, grid + 1) the chance that more rows than that are left, then whether any were skipped
+    survival: np.ndarray  # (states, grid) the chance that more rows than that are left
 
 
 @dataclass(eq=False)
@@ -63,7 +62,7 @@ class WearChains(Stored):
     modes: np.ndarray  # (chains,)
     lives: np.ndarray  # (chains,)
     entries: np.ndarray  # (chains,) the share of life that lies before the first row
-    shares: np.ndarray  # (chains,)
+    shares: np.ndarray  # (chains,) summing to 1 over those from new, and over the others
 
     @cached_property
     def grid(self) -> np.ndarray:
@@ -88,7 +87,8 @@ class WearChains(Stored):
         means, variances = innovation(level, past, age, self.directions.baseline_rows), basis @ self.variances[mode]
         start, onward = share * np.eye(1, count)[0], np.append(1 / stay[:-1], 0)
         constants, skipped = np.log(variances).sum(axis=1) / 2, np.full(count, entry * life)
-        return Stages(start, 1 / stay, onward, means, 0.5 / variances, constants, skipped, np.c_[survival, skipped > 0])
+        new, used = start * (entry == 0), start * (entry > 0)
+        return Stages(new, used, 1 / stay, onward, means, 0.5 / variances, constants, skipped, survival)
 
     def check(self, shapes: Shapes) -> None:
         """Refuse arrays that do not fit together."""
@@ -102,7 +102,8 @@ class WearChains(Stored):
         self.entries = shapes.check("entries", self.entries, "chains")
         self.shares = shapes.check("shares", self.shares, "chains")
         check_limit("engine states", _STAGES * len(self.lives))
-        require_distributions("shares", self.shares)
+        for kind in (self.entries == 0, self.entries > 0):
+            require_distributions("shares", self.shares[kind])
         for name in ("typical_life", "life_spread", "variances", "lives"):
             require_positive(name, np.asarray(getattr(self, name)))
         if not 0 <= self.entries.min() <= self.entries.max() < 1:
@@ -139,8 +140,8 @@ def fit_chains(histories: list[np.ndarray], failed: np.ndarray) -> WearChains:
         trust *= (len(own) - 1) / (len(own) + _MODE_PRIOR)
         mode_spread = np.sqrt(trust * own.var() + (1 - trust) * spread**2)
         speeds = int(np.clip(np.ceil(2 * _SPEED_RANGE * mode_spread / _SPEED_STEP), 3, _MOST_SPEEDS))
-        kinds = [(0.0, np.linspace(-_SPEED_RANGE, _SPEED_RANGE, speeds), 1 - _LATE_SHARE)]
-        for entry, scores, share in kinds + [(entry, _LATE_SPEEDS, _LATE_SHARE / len(_ENTRIES)) for entry in _ENTRIES]:
+        kinds = [(0.0, np.linspace(-_SPEED_RANGE, _SPEED_RANGE, speeds), 1.0)]
+        for entry, scores, share in kinds + [(entry, _LATE_SPEEDS, 1 / len(_ENTRIES)) for entry in _ENTRIES]:
             shares = special.softmax(-(scores**2) / 2) * share * len(own) / len(logs)
             lives = np.exp(mode_centre + mode_spread * scores)
             chains.append((np.full(len(lives), mode), lives, np.full(len(lives), entry), shares))

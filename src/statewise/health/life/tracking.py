@@ -69,9 +69,9 @@ class LifeTracks(Stored):
             nothing = np.full((blind.sum(), directions), np.nan)
             rows = Rows(nothing, np.append(0, np.cumsum(blind)), np.zeros(len(nothing), bool))
             _filter(chains, predicted, np.arange(count), rows)
-            late, is_late = start * (chains.stages.skipped > 0), missed > np.ceil(OPENING * chains.typical_life)
+            is_late = missed > np.ceil(OPENING * chains.typical_life)
             misfit = np.log(np.maximum(chains.stages.skipped, 1) / missed[is_late, None]) / _AGE_ERROR
-            weights = _BLIND_SHARE * predicted[is_late] + late / late.sum() * np.exp(-(misfit**2) / 2)
+            weights = _BLIND_SHARE * predicted[is_late] + chains.stages.late_start * np.exp(-(misfit**2) / 2)
             predicted[is_late] = weights / weights.sum(axis=1, keepdims=True)
         return cls(
             missed.astype(float),
@@ -147,15 +147,13 @@ def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, ro
     blind_start = age - given[wanted] + opening[:, -1] * (opening[:, -2] > 0) > opening_rows
     return Signs(
         age,
-        interpolated(LEVELS, 1 - curves[:, :-1], chains.grid),
+        interpolated(LEVELS, 1 - curves, chains.grid),
         trends,
         baseline,
         np.column_stack([recent[:, 1, -3], distance, age]),
         np.minimum(recent[:, 0, -2] / (1 - (1 - rates[0]) ** given[wanted]), 1),
         np.isnan(rows.values[wanted]).any(axis=1),
-        blind_start
-        | (curves[:, -1] > 0.5)
-        | directions.starts_worn(opening[:, :-2] @ directions.weights, opening[:, -2]),
+        blind_start | directions.starts_worn(opening[:, :-2] @ directions.weights, opening[:, -2]),
     )
 
 
@@ -166,7 +164,7 @@ def _sums(state: np.ndarray, slots: np.ndarray, rows: Rows, decays: np.ndarray) 
 
 
 def _filter(chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid) + 1)), np.empty(len(rows.values))
+    curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid))), np.empty(len(rows.values))
     scratch = np.empty(predicted.shape[1], np.uint32), np.empty(predicted.shape[1])
     values = np.ascontiguousarray(rows.values)
     filter_stages(chains.stages, predicted, slots, rows.offsets, values, rows.wanted, scratch, curves, surprise)
