@@ -1,0 +1,42 @@
+"""`statewise diagnose run`."""
+
+from typing import Literal
+
+from statewise.cli.messages import note
+from statewise.cli.options import Files, Output, Reading
+from statewise.cli.options.output import Part
+from statewise.cli.options.reading import load_model
+from statewise.errors import InputError
+
+EXAMPLES = ("faults.json today.wav", "faults.json today.csv --per window --top 1")
+
+
+def run(
+    library: str,
+    files: Files,
+    /,
+    *,
+    per: Literal["recording", "window"] = "recording",
+    top: int = 3,
+    reading: Reading = Reading(),
+    output: Output = Output(),
+) -> None:
+    """Rank the library's faults for each recording, or say that it fits none.
+
+    Args:
+        library: A file that diagnose add wrote.
+        per: An answer for each recording, or for each window of it.
+        top: How many faults to list for each.
+    """
+    import polars as pl
+
+    destination = output.beside(library, *files)
+    diagnoser = load_model(library, "Diagnoser")
+    if not diagnoser.__sklearn_is_fitted__():
+        raise InputError(f"{library!r} holds no fault yet")
+    table = diagnoser.rank(reading.read(files, diagnoser.columns_), top, per_window=per == "window")
+    if strays := table.filter(rank=1)["unknown"].sum():
+        note(f"{strays:,} {per}(s) fit no known fault: their ranks only show the nearest.")
+    answer = pl.when("unknown").then(pl.lit("unknown")).otherwise(pl.col("fault").cast(pl.String))
+    table = table.with_columns(answer=pl.when(pl.col("rank") == 1).then(answer).forward_fill()).drop("unknown")
+    destination.write(Part("diagnosis", table.select("sequence", "answer", pl.exclude("sequence", "answer"))))

@@ -1,0 +1,45 @@
+"""`statewise monitor check`."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from statewise.cli.messages import note
+from statewise.cli.options import Files, ModelFile, Output, Reading
+from statewise.cli.options.output import Part
+from statewise.cli.options.reading import load_model
+from statewise.errors import InputError
+
+EXAMPLES = ("monitor.json today.csv", "monitor.json today.csv --per row -o health.csv")
+
+
+def run(
+    model: ModelFile,
+    files: Files,
+    /,
+    *,
+    per: Literal["event", "row"] = "event",
+    age: Annotated[int, Parameter(metavar="ROWS")] = 0,
+    reading: Reading = Reading(),
+    output: Output = Output(),
+) -> None:
+    """List the alarms in a log, with the sensors that drive each.
+
+    Args:
+        per: A line for each alarm, or the health of every row.
+        age: The rows that the machine ran between its healthy data and this log.
+    """
+    import polars as pl
+
+    destination = output.beside(model, *files)
+    monitor = load_model(model, "Monitor")
+    if not monitor.__sklearn_is_fitted__():
+        raise InputError(f"{model!r} holds a monitor that was saved before it was fitted")
+    data = reading.read(files, monitor.columns_)
+    if per == "row":
+        destination.write(Part("health", monitor.assess(data, age=age)))
+        return
+    events = monitor.events(data, age=age)
+    rows = (events["end"] - events["start"]).sum()
+    note(f"{len(events):,} alarm(s), over {rows:,} of {data.part_lengths.sum():,} rows.")
+    destination.write(Part("alarms", events.with_columns(pl.col("sensors").list.join(", "))))

@@ -1,0 +1,258 @@
+"""`Diagnoser`: a library of faults, each learned from a few recordings."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from statewise.classify.answers import UNKNOWN
+from statewise.classify.labelled import per_sequence
+from statewise.data import Sequences, as_sequences
+from statewise.data.names import quoted
+from statewise.engine.threads import single_threaded_blas
+from statewise.errors import InputError
+from statewise.health.diagnosis.calibration import FaultCalibration, calibrate
+from statewise.health.diagnosis.models import Recipe, Scores, choose, score
+from statewise.health.diagnosis.recordings import FOLDS, Excerpts, cut, is_vibration
+from statewise.health.life.histories import require_readings
+from statewise.hmm import HMM
+from statewise.hmm.base import UnfittedError
+from statewise.knowledge.given import Shapes, require_choice, require_positive, whole_number
+from statewise.learn.labels import names_array, state_names
+from statewise.results.segments import name_series
+from statewise.storage import Stored
+
+_USUAL_UNKNOWN = 0.001  # small, since new recordings stray further than held-out ones
+_FEWEST_ROWS = 30  # of a fault: ten for each fold
+
+
+class Diagnoser(Stored, ClassifierMixin, BaseEstimator):
+    """Names the fault in a recording of raw vibration or process data, or answers "unknown".
+
+    Args:
+        signal: "vibration", whose gain and offset are ignored, or "process", whose levels count. "auto" looks.
+        window, states, lags: by default chosen by leaving recordings out.
+        unknown: the share of held-out windows of known faults that would be called unknown; 0 never answers so.
+
+    Attributes:
+        classes_, models_: the faults, and each one's `HMM`.
+        signal_, window_, states_, lags_: what was chosen.
+        accuracy_: the share of held-out windows whose own fault ranked first.
+    """
+
+    def __init__(
+        self,
+        *,
+        signal: str = "auto",
+        window: int | None = None,
+        states: int | None = None,
+        lags: int | None = None,
+        unknown: float = _USUAL_UNKNOWN,
+    ) -> None:
+        self.signal = signal
+        self.window = window
+        self.states = states
+        self.lags = lags
+        self.unknown = unknown
+
+    def fit(self, X: Any, y: Any = None, *, healthy: Any = None, groups: Any = None, lengths: Any = None) -> Self:
+        """Learn from recordings with one fault each. Those that share one of the `groups` are held out together.
+
+        Models of process data are shrunk towards the `healthy` recordings, or else towards the mildest faults.
+        """
+        self._check_arguments()
+        data = as_sequences(X, lengths)
+        if isinstance(y, str) and y in (data.columns or ()) and not isinstance(X, Sequences):  # labels are no sensor
+            data = Sequences(X, lengths=lengths, ignore=y)
+        require_readings(data)
+        (names, truth), together = per_sequence(data, y, "fault"), _groups(data, groups)
+        faults = {
+            name: _excerpts(name, data.take(truth == place), together[truth == place])
+            for place, name in enumerate(names)
+        }
+        return self._learn(faults, _healthy(healthy, data.columns, data.values.shape[1]), data.columns)
+
+    def add(self, fault: Any, X: Any, *, healthy: Any = None, groups: Any = None, lengths: Any = None) -> Self:
+        """Learn a new fault, or more of a known one. The other faults' models stay as they are.
+
+        All are learned afresh only if `healthy` is given, or if the second fault shows that levels matter after all.
+        """
+        self._check_arguments()
+        fault = state_names([fault])[0]
+        if not self.__sklearn_is_fitted__():
+            data = as_sequences(X, lengths)
+            return self.fit(data, [fault] * len(data), healthy=healthy, groups=groups)
+        data = self._sequences(X, lengths)
+        own = _excerpts(fault, data, _groups(data, groups), self.excerpts_.get(fault))
+        faults = {**self.excerpts_, fault: own}
+        if healthy is not None:
+            return self._learn(faults, _healthy(healthy, self.columns_, self.n_features_in_), self.columns_)
+        if len(self.excerpts_) == 1 and self._is_vibration(faults) != self.recipe_.vibration:
+            return self._learn(faults, self.healthy_, self.columns_)
+        with single_threaded_blas():
+            models = {**self.models_, fault: self.recipe_.fit(fault, own.data)}
+            self._adopt(self.recipe_, faults, models, {**self.folds_, fault: self.recipe_.fit_folds(fault, own)})
+        return self
+
+    def retune(self) -> Self:
+        """Choose the settings afresh for all the faults added so far, and learn each again from what was kept of it."""
+        self._require_fitted()
+        self._check_arguments()
+        return self._learn(self.excerpts_, self.healthy_, self.columns_)
+
+    def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """Each recording's likeliest fault, or "unknown"."""
+        scores = self._scores(self._sequences(X, lengths))[0]
+        places = np.where(self._strays(scores), -1, scores.likelihoods.argmax(axis=1))
+        return np.asarray(names_array([*self.models_, UNKNOWN])[places] if self.unknown else self.classes_[places])
+
+    def predict_proba(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """(recordings, faults) probabilities, given that the fault is in the library."""
+        scores = self._scores(self._sequences(X, lengths))[0]
+        return np.asarray(np.exp(self.calibration_.log_probabilities(scores)))
+
+    def novelty(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """How unlike every fault each recording is: 0 is typical of its best fault, and above 1 is unknown."""
+        scores = self._scores(self._sequences(X, lengths))[0]
+        return self.calibration_.novelties(scores)
+
+    def rank(self, X: Any, top: int | None = None, *, per_window: bool = False, lengths: Any = None) -> pl.DataFrame:
+        """The `top` faults of each recording or window: sequence, start, end, rank, fault, probability, novelty, unknown.
+
+        Data with a time column also gets start_time and end_time.
+        """
+        data = self._sequences(X, lengths)
+        scores, edges = self._scores(data, per_window)
+        order = np.argsort(-scores.likelihoods, axis=1)[:, : None if top is None else whole_number("top", top, 1)]
+        places, ranks = np.indices(order.shape).reshape(2, -1)
+        owners = np.searchsorted(data.offsets, edges[places], side="right") - 1
+        table = pl.DataFrame(
+            {
+                "sequence": owners if data.names is None else name_series(data.names).gather(owners),
+                "start": edges[places] - data.offsets[owners],
+                "end": edges[places + 1] - data.offsets[owners],
+                "rank": ranks + 1,
+                "fault": name_series(list(self.models_)).gather(order.ravel()),
+                "probability": np.exp(self.calibration_.log_probabilities(scores)[places, order.ravel()]),
+                "novelty": self.calibration_.novelties(scores)[places],
+                "unknown": self._strays(scores)[places],
+            }
+        )
+        return table if data.time is None else table.hstack(data.time_spans(edges[places], edges[places + 1])[:, :2])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
+        """The share of recordings that get their fault."""
+        data = self._sequences(X, lengths)
+        names, truth = per_sequence(data, y, "fault")
+        right = self.predict(data).astype(object) == np.array(names, dtype=object)[truth]
+        return float(np.average(right, weights=sample_weight))
+
+    def _check_arguments(self) -> None:
+        require_choice("signal", self.signal, ("auto", "vibration", "process"))
+        for name, least in (("states", 1), ("lags", 0), ("window", 2)):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name), least)
+        if not isinstance(self.unknown, Real) or not 0 <= float(self.unknown) < 1:
+            raise InputError(f"unknown must be a share from 0 to below 1, not {self.unknown!r}")
+
+    def _is_vibration(self, faults: dict[Any, Excerpts]) -> bool:
+        looks = self.signal == "auto"
+        return is_vibration([each.data for each in faults.values()]) if looks else self.signal == "vibration"
+
+    def _learn(self, faults: dict[Any, Excerpts], healthy: Excerpts | None, columns: tuple[str, ...] | None) -> Self:
+        with single_threaded_blas():
+            recipe, folds = choose(faults, healthy, self._is_vibration(faults), self.states, self.lags, self.window)
+            self._adopt(recipe, faults, {fault: recipe.fit(fault, each.data) for fault, each in faults.items()}, folds)
+        self.healthy_, self.columns_ = healthy, columns
+        return self
+
+    def _adopt(
+        self, recipe: Recipe, faults: dict[Any, Excerpts], models: dict[Any, HMM], folds: dict[Any, list[HMM]]
+    ) -> None:
+        """Nothing changes until the last step that can fail has passed."""
+        classes = names_array(state_names(list(faults)))
+        self.calibration_ = calibrate(recipe, folds, faults, self.window, float(self.unknown or _USUAL_UNKNOWN))
+        self.recipe_, self.excerpts_, self.models_, self.folds_, self.classes_ = recipe, faults, models, folds, classes
+        self.signal_ = "vibration" if recipe.vibration else "process"
+        self.window_, self.accuracy_ = self.calibration_.window, self.calibration_.accuracy
+        self.states_, self.lags_ = recipe.states, recipe.lags
+        self.n_features_in_ = next(iter(faults.values())).values.shape[1]
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise UnfittedError("this library holds no fault: call fit or add")
+
+    def _sequences(self, X: Any, lengths: Any) -> Sequences:
+        self._require_fitted()
+        data = as_sequences(X, lengths, columns=self.columns_)
+        require_readings(data, self.n_features_in_)
+        return data
+
+    def _scores(self, data: Sequences, per_window: bool = False) -> tuple[Scores, np.ndarray]:
+        """The scores of windows or of whole recordings, and the stacked rows at which they begin and end."""
+        windows, owners = cut(data, self.window_)
+        scores = score(self.recipe_, self.models_, windows)
+        totals = Scores(*(np.add.reduceat(each, np.searchsorted(owners, np.arange(len(data)))) for each in scores))
+        if not totals.rows.all():
+            raise InputError(
+                f"the recording at {data.locate(int(data.offsets[totals.rows.argmin()]))} has nothing to go on: "
+                f"it is empty, flat, or no longer than the library's {self.lags_} lags"
+            )
+        return (scores, windows.offsets) if per_window else (totals, data.offsets)
+
+    def _strays(self, scores: Scores) -> np.ndarray:
+        return np.asarray(((self.calibration_.novelties(scores) > 1) | (scores.rows == 0)) & bool(self.unknown))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "models_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags
+
+    def _check_restored(self) -> None:
+        self._check_arguments()
+        if not self.__sklearn_is_fitted__():
+            return
+        faults, calibration = list(self.models_), self.calibration_
+        models = [*self.models_.values(), *(model for folds in self.folds_.values() for model in folds)]
+        if not (
+            isinstance(self.recipe_, Recipe)
+            and isinstance(calibration, FaultCalibration)
+            and faults == list(self.folds_) == list(self.excerpts_) == self.classes_.tolist()
+            and len(models) == len(faults) * (FOLDS + 1)
+            and all(isinstance(model, HMM) and model.n_features_in_ == self.n_features_in_ for model in models)
+            and all(isinstance(each, Excerpts) for each in self.excerpts_.values())
+            and all(each.values.shape[1] == self.n_features_in_ for each in self.excerpts_.values())
+            and (self.columns_ is None or len(self.columns_) == self.n_features_in_)
+        ):
+            raise InputError("the library's faults, models and recordings do not agree")
+        whole_number("the library's window", self.window_, 1)
+        shapes = Shapes(faults=len(faults))
+        shapes.check("typical misfits", calibration.typical, "faults")
+        spreads = shapes.check("spreads", calibration.spreads, "faults")
+        require_positive("spreads", np.append(spreads, [calibration.limit, calibration.rows, calibration.temperature]))
+
+
+def _groups(data: Sequences, groups: Any) -> np.ndarray:
+    return np.arange(len(data)) if groups is None else per_sequence(data, groups, "group")[1]
+
+
+def _excerpts(fault: Any, data: Sequences, groups: np.ndarray, earlier: Excerpts | None = None) -> Excerpts:
+    if fault == UNKNOWN:
+        raise InputError(f"{UNKNOWN!r} is the answer for a recording that fits no fault, so it cannot name one")
+    excerpts = Excerpts.of(data, groups, earlier)
+    if (rows := int((~np.isnan(excerpts.values)).any(axis=1).sum())) < _FEWEST_ROWS:
+        raise InputError(f"{quoted(fault)} has {rows} rows, and at least {_FEWEST_ROWS} are needed to learn from")
+    return excerpts
+
+
+def _healthy(X: Any, columns: tuple[str, ...] | None, width: int) -> Excerpts | None:
+    if X is None:
+        return None
+    data = as_sequences(X, columns=columns)
+    require_readings(data, width)
+    return _excerpts("healthy", data, np.arange(len(data)))

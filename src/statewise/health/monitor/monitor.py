@@ -1,0 +1,185 @@
+"""`Monitor`: its arguments, and what it says of data."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator
+
+from statewise.data import Sequences, as_sequences
+from statewise.data.names import find_columns, listed, quoted
+from statewise.engine.threads import single_threaded_blas
+from statewise.errors import InputError
+from statewise.health.life.histories import checked_ages
+from statewise.health.monitor.answers import event_table, row_table
+from statewise.health.monitor.checks import Checks, Findings, learn_checks, readings_of, sequence_slots
+from statewise.health.monitor.live import HealthFleet, HealthStream, sensor_names
+from statewise.health.monitor.surprises import fit_model
+from statewise.health.monitor.tracks import WINDOW
+from statewise.hmm import HMM
+from statewise.hmm.base import UnfittedError
+from statewise.knowledge.given import require_choice
+from statewise.limits import check_limit
+from statewise.storage import Stored
+from statewise.stream.rows import cut
+
+_FEWEST_ROWS = 5 * WINDOW
+_ROWS_PER_SENSOR = 3  # with fewer, the residuals' covariance is near singular and calibration fails
+_WINDOWS_PER_ALARM = 3  # the rule of three: 3 / rate quiet independent windows confirm a rate at 95%
+_CHUNK_CELLS = 2**16  # keeps the working arrays in the cache
+
+
+class Monitor(Stored, BaseEstimator):
+    """Learns from healthy data alone, then alarms on at most about `false_alarm_rate` of healthy rows.
+
+    Every answer for a row uses only that row and earlier ones. `age` is the number of rows between the end of the
+    healthy data and the start of a sequence; sensors that wander are allowed further as it grows.
+
+    Args:
+        model: an `HMM` to fit to the raw rows for the likelihood check. By default one autoregressive state.
+        likelihood: "forward" scores all of that model's paths, and "viterbi" the best one.
+        limits: plain limits by a sensor's name or place, such as {"heat": (None, 80)}.
+
+    Attributes:
+        rows_needed_: how many more healthy rows would confirm the rate; 0 if none.
+        widening_: how many times wider the likelihood's limit is meanwhile.
+        wandering_: the sensors whose level the healthy data does not pin down.
+    """
+
+    def __init__(
+        self, model: Any = None, false_alarm_rate: float = 0.01, *, likelihood: str = "forward", limits: Any = None
+    ) -> None:
+        self.model = model
+        self.false_alarm_rate = false_alarm_rate
+        self.likelihood = likelihood
+        self.limits = limits
+
+    def fit(self, X: Any, y: None = None, *, lengths: Any = None) -> Self:
+        """Learn from one or more healthy sequences. `y` is ignored. A fit that fails leaves the monitor as it was."""
+        rate = self.false_alarm_rate
+        if not isinstance(rate, Real) or not 0 < rate < 0.5:
+            raise InputError(f"false_alarm_rate must lie between 0 and 0.5, not {rate!r}")
+        require_choice("likelihood", self.likelihood, ("forward", "viterbi"))
+        if not isinstance(self.model, HMM | None):
+            raise InputError(f"model must be a statewise.HMM, not {self.model!r}")
+        data = self._read(X, lengths, None)
+        width, sensors = data.values.shape[1], sensor_names(data.columns, data.values.shape[1])
+        _require_enough(data, sensors)
+        ranges, model = _ranges(self.limits, sensors), None if self.model is None else fit_model(self.model, data)
+        with single_threaded_blas():
+            checks = learn_checks(data, model, self.likelihood == "viterbi", ranges, float(rate))
+        self.checks_, self.columns_, self.n_features_in_ = checks, data.columns, width
+        enough = data.n_rows * _WINDOWS_PER_ALARM / (rate * checks.behaviour.samples)
+        self.rows_needed_, self.widening_ = max(0, int(np.ceil(enough)) - data.n_rows), checks.behaviour.widening
+        self.wandering_ = [sensors[place] for place in np.flatnonzero(checks.readings.wanders)]
+        return self
+
+    def predict(self, X: Any, *, lengths: Any = None, age: Any = 0) -> Any:
+        """Whether each row is in alarm, in the shape in which `X` was given."""
+        data, findings, _ = self._findings(X, lengths, age)
+        return data.restore(findings.checks.max(axis=1) > 1)
+
+    def assess(self, X: Any, *, lengths: Any = None, age: Any = 0) -> pl.DataFrame:
+        """For each row: score (1 at the alarm limit), health (1 down to 0), alarm, grade, and the leading check and sensor."""
+        return row_table(*self._findings(X, lengths, age))
+
+    def events(self, X: Any, *, lengths: Any = None, age: Any = 0) -> pl.DataFrame:
+        """For each alarm: start, end (exclusive), peak score, grade, leading check, driving sensors, and if it is ongoing.
+
+        Data with a time column also gets start_time, end_time and elapsed.
+        """
+        return event_table(*self._findings(X, lengths, age))
+
+    def stream(self, *, fleet: bool = False) -> HealthStream | HealthFleet:
+        """An object whose `update` gives what `assess` would, in constant memory; with `fleet`, for machines by key."""
+        return (HealthFleet if fleet else HealthStream)(self._checks(), self.columns_)
+
+    def summary(self) -> str:
+        """What was learned, and how far to trust it."""
+        rows, rate = self._checks().readings.rows, f"{100 * self.false_alarm_rate:g}%"
+        lines = [f"Learned {self.n_features_in_:,} sensor(s) from {rows:,} healthy rows, for {rate} false alarms."]
+        if self.rows_needed_:
+            lines.append(
+                f"About {self.rows_needed_:,} more healthy rows would confirm that rate. "
+                f"Until then the threshold is widened by {self.widening_ - 1:.0%}."
+            )
+        if self.wandering_:
+            lines.append(
+                f"The data does not pin down the level of {listed(self.wandering_)}: its limits widen with time."
+            )
+        return "\n".join(lines)
+
+    def _checks(self) -> Checks:
+        if not self.__sklearn_is_fitted__():
+            raise UnfittedError("this monitor is not fitted: call fit with healthy data")
+        return self.checks_
+
+    def _read(self, X: Any, lengths: Any, columns: tuple[str, ...] | None) -> Sequences:
+        symbols = getattr(getattr(self.model, "emission", None), "takes_symbols", False)
+        return as_sequences(X, lengths, symbols=symbols, columns=columns)
+
+    def _findings(self, X: Any, lengths: Any, age: Any) -> tuple[Sequences, Findings, list[str]]:
+        checks, data = self._checks(), self._read(X, lengths, self.columns_)
+        readings_of(data, checks.model, self.n_features_in_)  # so that a refusal counts rows as the caller does
+        slots, memory, tracker = sequence_slots(data), checks.blank(len(data)), checks.tracker()
+        memory["age"][:] = memory["began"][:] = checked_ages(age, len(data))
+        step = max(_CHUNK_CELLS // self.n_features_in_, 256)
+        with single_threaded_blas():
+            parts = [
+                checks.advance(cut(data, begin, begin + step), slots[begin : begin + step], memory, tracker)
+                for begin in range(0, data.n_rows, step)
+            ]
+        findings = Findings(*map(np.concatenate, zip(*parts, strict=True)))
+        return data, findings, sensor_names(self.columns_, self.n_features_in_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "checks_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
+        return tags
+
+    def _check_restored(self) -> None:
+        if self.__sklearn_is_fitted__():
+            width = len(sensor_names(self.columns_, self.n_features_in_))
+            if (
+                not isinstance(self.checks_, Checks)
+                or not len(self.checks_.readings.centre) == width == self.n_features_in_
+            ):
+                raise InputError("the monitor's checks do not match its columns")
+
+
+def _require_enough(data: Sequences, sensors: list[str]) -> None:
+    check_limit("columns", len(sensors))
+    fewest, seen = max(_FEWEST_ROWS, _ROWS_PER_SENSOR * len(sensors)), ~np.isnan(data.values)
+    if (rows := int(seen.any(axis=1).sum())) < fewest:
+        raise InputError(
+            f"a monitor of {len(sensors):,} sensor(s) needs at least {fewest:,} healthy rows, "
+            f"which is {fewest - rows:,} more than these {rows:,}"
+        )
+    if np.maximum(data.lengths - WINDOW + 1, 0).sum() < 2 * WINDOW:
+        raise InputError(f"the healthy sequences are too short: a monitor learns from windows of {WINDOW} rows")
+    if not (reports := seen.any(axis=0)).all():
+        raise InputError(f"the sensor {quoted(sensors[reports.argmin()])} has no healthy reading: leave it out")
+
+
+def _ranges(limits: Any, sensors: list[str]) -> np.ndarray:
+    ranges = np.tile([[-np.inf], [np.inf]], len(sensors))
+    if not isinstance(limits, Mapping | None):
+        raise InputError(f"limits must be a dict such as {{'heat': (None, 80)}}, not {limits!r}")
+    for sensor, pair in (limits or {}).items():
+        is_place = isinstance(sensor, int) and 0 <= sensor < len(sensors)
+        place = sensor if is_place else sensors.index(find_columns(sensor, sensors, "limits")[0])
+        is_pair = (
+            isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(end, Real | None) for end in pair)
+        )
+        if is_pair:
+            ranges[:, place] = [own if end is None else end for own, end in zip(ranges[:, place], pair, strict=True)]
+        if not (is_pair and ranges[0, place] <= ranges[1, place]):
+            raise InputError(
+                f"the limits of {quoted(sensor)} must be (low, high), with None for no limit, not {pair!r}"
+            )
+    return ranges

@@ -1,0 +1,47 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import statewise as sw
+from statewise.cli import app
+
+
+@pytest.fixture(autouse=True)
+def logs(run, monkeypatch):
+    monkeypatch.setattr(app, "COMMANDS", ("monitor fit", "monitor check", "watch"))
+    monkeypatch.setitem(app.FAMILIES, "monitor", "Health.")
+    rows = np.random.default_rng(0).normal(size=(800, 2))
+    rows[700:, 1] += 6
+    frame = pl.DataFrame(rows, ["heat", "flow"])
+    frame[:600].write_csv("healthy.csv")
+    frame[600:].select("flow", "heat").write_csv("today.csv")
+
+
+def test_fit_then_check(run):
+    assert "more healthy rows" in run("monitor fit healthy.csv -o m.json").err
+    event = run("monitor check m.json today.csv --format csv").table().row(-1, named=True)
+    assert 100 <= event["start"] < 110 and (event["end"], event["sensors"]) == (200, "flow")
+    rows = run("monitor check m.json today.csv --per row --format csv").table()
+    assert rows["score"].to_numpy() == pytest.approx(sw.load("m.json").assess(sw.read("today.csv"))["score"].to_numpy())
+    assert "flow" in run("monitor check m.json today.csv").out
+
+
+def test_a_log_without_alarms(run):
+    run("monitor fit healthy.csv -o m.json")
+    pl.read_csv("today.csv")[:15].write_csv("quiet.csv")
+    outcome = run("monitor check m.json quiet.csv")
+    assert outcome.status == 0 and "0 alarm(s)" in outcome.err
+
+
+def test_limits_and_a_model_of_states(run):
+    assert run("monitor fit healthy.csv -o m.json --limit heat=:1.5 --states 2 --likelihood viterbi").status == 0
+    rows = run("monitor check m.json today.csv --per row --format csv").table()
+    assert rows.filter(pl.read_csv("today.csv")["heat"] > 1.5)["alarm"].all()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [("--limit heat=80", "heat=10:80"), ("--limit cold=1:2", "'cold'"), ("--false-alarm-rate 5", "between")],
+)
+def test_refusals(run, options, cause):
+    assert cause in run("monitor fit healthy.csv -o m.json", options).refusal()

@@ -1,0 +1,110 @@
+import copy
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import signal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import statewise as sw
+from statewise.health.diagnosis.recordings import Excerpts
+
+PITCHES = {"ball": 0.5, "inner": 1.0, "outer": 1.6}  # radians a sample
+
+
+def ringing(pitch, seed, samples=3072):
+    return signal.lfilter([1], [1, -1.8 * np.cos(pitch), 0.81], np.random.default_rng(seed).normal(size=samples))
+
+
+def process(level, seed, rows=300):
+    return np.random.default_rng(seed).normal(size=(rows, 2)) + np.array([50 + level, 7])
+
+
+@pytest.fixture(scope="module")
+def bearings():
+    recordings = [ringing(pitch, seed) for pitch in PITCHES.values() for seed in range(3)]
+    return sw.Diagnoser().fit(recordings, np.repeat(list(PITCHES), 3))
+
+
+def test_gain_and_offset_do_not_fool_it(bearings):
+    fresh = [ringing(pitch, 9) for pitch in PITCHES.values()]
+    changed = [1000 * each + 40 for each in fresh]
+    assert bearings.signal_ == "vibration" and bearings.predict(changed).tolist() == list(PITCHES)
+    assert bearings.novelty(changed) == pytest.approx(bearings.novelty(fresh), abs=1e-6)
+
+
+def test_a_new_fault_is_unknown_until_it_is_added(bearings):
+    library = copy.deepcopy(bearings)
+    models = dict(library.models_)
+    assert library.predict(ringing(2.5, 9)).tolist() == ["unknown"]
+    library.add("cage", ringing(2.5, 1))
+    assert library.predict([ringing(2.5, 9), ringing(0.5, 9)]).tolist() == ["cage", "ball"]
+    assert all(library.models_[fault] is model for fault, model in models.items())
+
+
+def test_windows_follow_a_change_of_fault(bearings):
+    window = bearings.window_
+    recording = np.r_[ringing(0.5, 7, window), ringing(1.6, 8, 2 * window + 5)]
+    table = bearings.rank(recording, 1, per_window=True)
+    assert table["fault"].to_list() == ["ball", "outer", "outer"]
+    assert table["end"].to_list() == [window, 2 * window, len(recording)]
+    assert bearings.rank(recording)["probability"].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_levels_are_the_signal_in_process_data_added_one_fault_at_a_time(rows):
+    library = sw.Diagnoser()
+    for level in (0, 2, 4):
+        library.add(f"up {level}", pl.DataFrame(process(level, level, rows), ["heat", "flow"]))
+    fresh = [pl.DataFrame(process(level, 9, 40), ["heat", "flow"]).select("flow", "heat") for level in (4, 0, 2, 12)]
+    assert library.signal_ == "process"
+    assert library.predict(fresh).tolist() == ["up 4", "up 0", "up 2", "unknown"]
+
+
+def test_healthy_data_helps_when_recordings_are_short():
+    rng = np.random.default_rng(0)
+    mixing, shifts = rng.normal(size=(12, 12)), 0.9 * np.eye(12)[:4]
+
+    def runs(count, rows):
+        return np.concatenate([(rng.normal(size=(count, rows, 12)) + shift) @ mixing for shift in shifts])
+
+    known, fresh, truth = runs(1, 36), runs(50, 20), np.repeat(range(4), 50)
+    plain = sw.Diagnoser(unknown=0).fit(known, range(4))
+    helped = sw.Diagnoser(unknown=0).fit(known, range(4), healthy=rng.normal(size=(2000, 12)) @ mixing)
+    assert helped.score(fresh, truth) > max(plain.score(fresh, truth), 0.9)
+
+
+def test_held_out_rows_are_whole_recordings_or_contiguous_blocks():
+    rows = np.arange(90.0)
+    learned, held = Excerpts.of(sw.Sequences.stacked(rows), np.zeros(1)).split(1)
+    assert held.values.ravel().tolist() == list(range(30, 60)) and learned.lengths.tolist() == [30, 30]
+    _, held = Excerpts.of(sw.Sequences.stacked(rows, [10, 50, 30]), np.array([4, 7, 4])).split(0)
+    assert held.values.ravel().tolist() == [*range(10), *range(60, 90)]
+
+
+def test_refusals_leave_the_library_as_it_was(bearings):
+    for call, message in [
+        (lambda: bearings.predict(np.ones(3000)), "flat"),
+        (lambda: bearings.predict(np.ones((3000, 2))), "1 columns"),
+        (lambda: bearings.add("unknown", ringing(2, 0)), "cannot name"),
+        (lambda: bearings.add("tiny", ringing(2, 0, 10)), "at least 30"),
+        (lambda: bearings.add("dead", np.ones(3000)), "dead"),
+        (lambda: sw.Diagnoser(signal="sound").add("a", ringing(2, 0)), "signal"),
+    ]:
+        with pytest.raises(sw.InputError, match=message):
+            call()
+    assert bearings.classes_.tolist() == list(bearings.models_) == list(PITCHES)
+
+
+def test_saving_and_cloning(bearings, tmp_path):
+    path, recording = tmp_path / "faults.json", ringing(1.0, 5)
+    bearings.save(path)
+    loaded = sw.load(path)
+    assert loaded.rank(recording).equals(bearings.rank(recording))
+    with pytest.raises(NotFittedError):
+        clone(bearings).predict(recording)
+    del loaded.folds_["ball"]
+    loaded.save(path)
+    with pytest.raises(sw.InputError, match="do not agree"):
+        sw.load(path)
