@@ -97,3 +97,21 @@ def test_constant_and_repeated_columns_are_harmless(emission, prior):
 def test_far_apart_states_keep_their_own_spread():
     x = np.repeat([0, 5e3, 0, 5e3], 250) + np.random.default_rng(4).normal(size=1000)
     assert_allclose(sw.HMM(2).fit(x).emission_.covariances.ravel(), 1, rtol=0.2)
+
+
+def test_a_coarse_sensor_does_not_take_the_states():
+    rng = np.random.default_rng(5)
+    truth = np.repeat([0, 1, 2, 0, 1, 2], 150)
+    x = np.c_[1.5 * truth + rng.normal(size=900), np.round(32 + 0.55 * rng.normal(size=900))]
+    assert sw.metrics.accuracy(truth, sw.HMM(3).fit(x).predict(x), match=True) > 0.95
+
+
+def test_clean_plateaus_are_not_taken_for_a_coarse_sensor():
+    x = np.c_[np.repeat([0.0, 100.0] * 5, 50), np.random.default_rng(6).normal(size=500)]
+    assert sw.HMM(2).fit(x).emission_.covariances[:, 0, 0].max() < 10
+
+
+def test_a_prior_on_each_mean_says_which_state_is_which():
+    levels = np.array([[20.0], [0], [30], [10], [40]])
+    x = np.repeat(np.tile(np.arange(5) * 10.0, 3), 40) + np.random.default_rng(7).normal(size=600)
+    assert_allclose(sw.HMM(5, prior=sw.Prior(means=levels)).fit(x).emission_.means, levels, atol=0.5)

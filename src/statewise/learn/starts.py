@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from statewise.emissions.linear.placing import suited_states
 from statewise.engine import Labels
 from statewise.errors import InputError
 from statewise.knowledge.given import require_choice
@@ -136,7 +137,11 @@ class Guesser:
         return np.where(allowed[codes, path], path, fallback[codes])
 
     def _best_order(self, parts: np.ndarray) -> np.ndarray:
-        chain, order = self.problem.neutral.chain, np.arange(self.states)
+        (chain, emission), batch, order = self.problem.neutral, self.problem.batch, np.arange(self.states)
+        if len(self.owners) == self.states:
+            suited = suited_states(emission, batch.encoded, batch.data.offsets, parts, self.problem.seeding_rules)
+            if suited is not None:
+                return suited
         if len(self.owners) > self.states or (chain.is_symmetric and not self.problem.request.chain.given):
             return order
         sizes = np.maximum(np.bincount(parts, minlength=self.states), 1)

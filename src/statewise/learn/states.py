@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 
 from statewise.emissions.linear.emission import LinearEmission
+from statewise.emissions.linear.scale import RELATIVE_FLOOR
 from statewise.engine import Expectation, Graph
 from statewise.knowledge import Prior, Rules
 from statewise.learn.batch import Parameters
@@ -31,7 +32,8 @@ def collapsed(parameters: Parameters, rules: Rules) -> np.ndarray:
     emission, states = parameters.emission, len(parameters.chain.owners)
     if not isinstance(emission, LinearEmission) or emission.min_variance is not None or "covariances" in rules.frozen:
         return np.zeros(states, bool)
-    floored = emission.linear().variances <= 2 * emission.scale_and_floor(rules)[1]
+    variances = emission.linear().variances
+    floored = variances <= 2 * RELATIVE_FLOOR * emission.scale_and_floor(rules)[0].unit[-variances.shape[1] :]
     return np.asarray((floored & ~floored.all(axis=0)).reshape(states, -1).any(axis=1))
 
 
@@ -47,7 +49,8 @@ def are_interchangeable(problem: Problem) -> bool:
     """Whether nothing that the user said tells one state from another."""
     request = problem.request
     return (
-        not (request.named or request.chain.given or request.bounds is not None or problem.batch.labels is not None)
+        not (request.named or request.bounds is not None or problem.batch.labels is not None)
+        and not request.chain.given - ({"start"} if problem.neutral.chain.stationary else set())
         and not request.emission.given().keys() - set(request.emission.shared)
         and not _tells_states_apart(request.prior)
         and all(value is None or isinstance(value, Real | str) for value in (request.stays, request.chain.substates))

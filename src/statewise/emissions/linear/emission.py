@@ -80,6 +80,9 @@ class LinearEmission(Emission):
         """The data's scale, and each target's least variance."""
         found = rules.once("scale", lambda: scale.scale_of(rules, self.history))
         floor = scale.RELATIVE_FLOOR * found.unit[self.count_predictors(len(rules.anchor["centre"])) :]
+        if self.min_variance is None and rules.prior.weak:
+            # A state on one reading then gives it a probability of 1 and no more, so it gains nothing by collapsing.
+            floor = np.maximum(floor, rules.anchor["grain"][-len(floor) :] ** 2 / (2 * np.pi))
         if self.min_variance is not None:
             given = numbers("min_variance", self.min_variance)
             if given.shape not in ((), floor.shape):

@@ -13,11 +13,13 @@ from statewise.knowledge import Rules
 
 RELATIVE_FLOOR = 1e-8  # of a column's variance: far below real noise, far above rounding in the moments
 _LOWER_QUARTILE_STEP = 0.45  # of |x[t] − x[t−1]| for unit white noise
+_COARSE_LEVELS = 8  # a sensor is coarse if so many readings, evenly spaced, hold nearly all its rows
+_FEWEST_CHANGES = 20  # between two such readings; and a tenth of the rows, so that clean plateaus do not count
 _LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
 
 
 def anchor(head: Sequences) -> Statistics:
-    """A "centre" to take moments about, and each column's "jitter": the variance that its small steps suggest."""
+    """A "centre" to take moments about, each column's "jitter" (the variance that its small steps suggest) and "grain"."""
     columns = np.sort(head.values, axis=0)  # NaN sorts last
     steps = np.abs(np.diff(head.values, axis=0, prepend=np.nan))
     steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)
@@ -26,7 +28,24 @@ def anchor(head: Sequences) -> Statistics:
     centre = columns[present // 2, index]
     with np.errstate(over="ignore"):
         jitter = (steps[moving // 4, index] / _LOWER_QUARTILE_STEP) ** 2
-    return {"centre": np.where(np.isfinite(centre), centre, 0.0), "jitter": jitter}
+    grain = [_grain(head.values[:, d], columns[: present[d], d]) for d in index]
+    return {"centre": np.where(np.isfinite(centre), centre, 0.0), "jitter": jitter, "grain": np.array(grain)}
+
+
+def _grain(values: np.ndarray, ordered: np.ndarray) -> float:
+    """The step of a sensor so coarse that its noise flickers between a few readings; else 0."""
+    if len(ordered) < 2 * _FEWEST_CHANGES or not np.isfinite(ordered[[0, -1]]).all():
+        return 0.0
+    kept = ordered[len(ordered) // 50 : -(len(ordered) // 50) - 1]  # stray readings do not hide the pattern
+    gaps = np.diff(kept)
+    gaps = gaps[gaps > (kept[-1] - kept[0]) / (4 * _COARSE_LEVELS)]
+    if not 0 < len(gaps) < _COARSE_LEVELS or gaps.sum() < 0.9 * (kept[-1] - kept[0]) or gaps.max() > 1.1 * gaps.min():
+        return 0.0
+    step = float(gaps.mean())
+    places = (kept - kept[len(kept) // 2]) / step
+    changes = np.count_nonzero(np.abs(np.diff(values)) > step / 2)
+    on_grid = np.abs(places - np.round(places)).max() < 0.02
+    return step if on_grid and changes >= max(_FEWEST_CHANGES, len(values) / 10) else 0.0
 
 
 def survey(data: Sequences, predictors: int, lags: int, joint: bool, rules: Rules, n_jobs: int | None) -> Statistics:
