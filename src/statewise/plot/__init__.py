@@ -1,0 +1,19 @@
+"""Matplotlib figures. Each function draws on `ax` if it is given one, and returns the axes that it drew on."""
+
+from statewise.plot.fits import convergence, profiles, residuals, selection, stays, transitions
+from statewise.plot.machines import health, remaining_life
+from statewise.plot.timelines import forecast, probabilities, states
+
+__all__ = [
+    "convergence",
+    "forecast",
+    "health",
+    "probabilities",
+    "profiles",
+    "remaining_life",
+    "residuals",
+    "selection",
+    "states",
+    "stays",
+    "transitions",
+]
