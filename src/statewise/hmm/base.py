@@ -85,7 +85,7 @@ class ModelBase(Stored, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
         return tags
 
     def _chain_arguments(self) -> ChainArguments:
