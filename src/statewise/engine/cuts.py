@@ -5,11 +5,13 @@ them agree. After the real pass, each cut is checked against the piece before it
 and run again.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from statewise.engine.evidence import add_statistics
 from statewise.engine.kernels.lanes import WIDTH
-from statewise.engine.layout import SCALAR_SLOWDOWN, Job, Pieces, lay_out
+from statewise.engine.layout import SCALAR_SLOWDOWN, Job, Pieces, Tile, lay_out
 from statewise.engine.sweeps import Sums, Sweep
 from statewise.engine.threads import map_in_threads
 
@@ -21,7 +23,8 @@ _SEAM_TOLERANCE = 1e-11  # in logs, so relative, since later rows may favour the
 _PATIENT_ROUNDS = 3  # after so many, a sequence that still disagrees somewhere runs whole
 
 
-def _close(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray:
+def are_close(first: np.ndarray, second: np.ndarray, tolerance: float = _SEAM_TOLERANCE) -> np.ndarray:
+    """Whether each row of two tables of log messages is the same, to rounding."""
     with np.errstate(invalid="ignore"):
         near = np.abs(first - second) <= tolerance + 1e-14 * np.minimum(np.abs(first), np.abs(second))
     return (near | (first == second)).all(axis=1)
@@ -51,7 +54,15 @@ class Cutter:
         def pieces() -> Pieces:
             return self._pieces(sweep, cuts, owners, alive, tail, entries is not None)
 
-        key = (length, tail, alive.tobytes(), entries is None, sweep.tile_steps, sweep.evidence.skip)
+        key = (
+            length,
+            tail,
+            alive.tobytes(),
+            entries is None,
+            sweep.after is None,
+            sweep.tile_steps,
+            sweep.evidence.skip,
+        )
         if key not in self._layouts:
             if len(self._layouts) > 8:
                 self._layouts.clear()
@@ -62,7 +73,7 @@ class Cutter:
         rounds = 0
         while len(live := np.flatnonzero(alive)):
             after = sweep.agrees(live)
-            failed = live[~(_close(table[live], sweep.exits[live], _SEAM_TOLERANCE) & after)]
+            failed = live[~(are_close(table[live], sweep.exits[live]) & after)]
             if not len(failed):
                 break
             rounds += 1
@@ -139,7 +150,7 @@ class Cutter:
         earlier, later = np.split(messages(np.tile(pending, 2), np.repeat([short, rows], len(cuts))), 2)
         while True:
             sweep.entries[pending] = later
-            settled = _close(earlier, later, _RUN_UP_TOLERANCE) | (cuts - self.begins[owners] <= rows)[pending]
+            settled = are_close(earlier, later, _RUN_UP_TOLERANCE) | (cuts - self.begins[owners] <= rows)[pending]
             needed[pending[settled]] = rows
             pending, earlier, rows = pending[~settled], later[~settled], int(rows * _RUN_UP_GROWTH)
             if not len(pending) or rows > longest:
@@ -173,7 +184,13 @@ class Cutter:
             last_rows = np.minimum(ends + tail, self.ends[owner])
         return Pieces(first, ends - first, last_rows - first, self._quiet(sweep, first, owner), name, opens, closes)
 
-    @staticmethod
-    def _lay_out(pieces: Pieces, sweep: Sweep) -> list[Job]:
+    def _lay_out(self, pieces: Pieces, sweep: Sweep) -> list[Job]:
         cost = sweep.recursion.cost + sweep.evidence.cost + 8 * sweep.evidence.width
-        return lay_out(pieces, sweep.tile_steps, _JOB_COST // (WIDTH * cost) + 1)
+        steps = sweep.tile_steps, _JOB_COST // (WIDTH * cost) + 1
+        if sweep.after is None:
+            return lay_out(pieces, *steps)
+        goes_on = pieces.first + pieces.total == self.ends[-1]
+        last = pieces.take(goes_on)  # each runs alone, as the first stretch of a piece that is one row longer
+        table = np.array(list(vars(replace(last, total=last.total + 1)).values())).T
+        jobs = [[Tile(fields.reshape(-1, 1, 1).copy(), last.total[[place]])] for place, fields in enumerate(table)]
+        return jobs if goes_on.all() else lay_out(pieces.take(~goes_on), *steps) + jobs

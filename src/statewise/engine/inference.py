@@ -8,7 +8,7 @@ from statewise.engine.cuts import Cutter
 from statewise.engine.evidence import Evidence, Labels, Statistics
 from statewise.engine.graph import Graph
 from statewise.engine.recursions import recursion_for
-from statewise.engine.sweeps import Expecting, Filtering, Smoothing, Sweep, Tracing
+from statewise.engine.sweeps import Expecting, Filtering, Smoothing, Sums, Sweep, Tracing
 from statewise.limits import check_memory
 
 
@@ -31,6 +31,9 @@ class Inference:
         context: per sequence, leading rows that are only there to be looked back at: they take no step and get no result.
         entries: per sequence, the log of the predicted probabilities at its first step, in place of the graph's start.
             Each call then leaves the same for the step after each sequence's last in `exits`.
+        after: if the last sequence goes on past its rows, what is known of the step after them: the smoothed
+            probabilities of the engine's states or, for `trace`, the state. With `entries`, each call that walks back
+            leaves the same for that sequence's first step in `head`.
     """
 
     def __init__(
@@ -42,8 +45,9 @@ class Inference:
         skip: int = 0,
         context: np.ndarray | None = None,
         entries: np.ndarray | None = None,
+        after: np.ndarray | None = None,
     ) -> None:
-        self.labels, self.entries, self.rows = labels, entries, int(offsets[-1])
+        self.labels, self.entries, self.after, self.rows = labels, entries, after, int(offsets[-1])
         self._cutter = Cutter(offsets, context, skip, n_jobs)
 
     def score(self, graph: Graph, evidence: Evidence) -> np.ndarray:
@@ -68,7 +72,7 @@ class Inference:
         """Scores, expected counts of starts and moves, and the evidence's expected statistics."""
         sweep = Expecting(recursion_for(graph, best=False), evidence, self.labels)
         sweep.sequences = self._cutter.count
-        scores, self.exits, (counts, statistics) = self._cutter.run(sweep, self.entries)
+        scores, (counts, statistics) = self._sweep(sweep)
         return Expectation(scores, sweep.recursion.move_counts(counts), evidence.finish(statistics))
 
     def trace(
@@ -84,8 +88,14 @@ class Inference:
         return self._run(sweep), sweep.path
 
     def _run(self, sweep: Sweep) -> np.ndarray:
-        scores, self.exits, _ = self._cutter.run(sweep, self.entries)
-        return scores
+        return self._sweep(sweep)[0]
+
+    def _sweep(self, sweep: Sweep) -> tuple[np.ndarray, Sums]:
+        sweep.after = self.after if sweep.walks_back else None
+        scores, self.exits, sums = self._cutter.run(sweep, self.entries)
+        if sweep.walks_back and self.entries is not None:
+            self.head = sweep.heads[len(sweep.entries) - 1].copy()
+        return scores, sums
 
     def _per_row(self, width: int, dtype: type = np.float64) -> np.ndarray:
         check_memory(8 * self.rows * width, f"a result of {self.rows:,} rows by {width:,}")

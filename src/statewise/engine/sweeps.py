@@ -21,6 +21,8 @@ class Sweep:
 
     walks_back = False  # so pieces need rows after their own
     adds_up = False  # so a job with one wrong piece is wrong
+    after: np.ndarray | None = None  # where the walk back starts from, if the last sequence goes on past its rows
+    heads: np.ndarray  # where the walk back arrives at each boundary
 
     def __init__(self, recursion: Recursion, evidence: Evidence, labels: Labels | None) -> None:
         self.recursion, self.evidence, self.labels = recursion, evidence, labels
@@ -72,6 +74,8 @@ class Sweep:
             _file(self.exits, tile.closes, exits)
         if self.walks_back:
             later, seams = self._start_back(tile, space)
+            if self.after is not None and tile.total[0, 0] > tile.size:
+                later[0] = self.after
             self._back(block, later, seams, sums)
             for block.tile, block.message in reversed(checkpoints):
                 self._forward(block, keep=True)

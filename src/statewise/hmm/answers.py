@@ -8,6 +8,7 @@ import numpy as np
 
 from statewise.errors import InputError
 from statewise.hmm.informed import Informed
+from statewise.hmm.scanned import is_scanned
 from statewise.knowledge.given import generator, whole_number
 from statewise.learn.labels import names_array
 from statewise.limits import check_memory
@@ -24,7 +25,7 @@ class Decoding(NamedTuple):
 
 
 class Answers(Informed):
-    """Per-row results come back in the shape in which `X` was given."""
+    """Per-row results come back in the shape in which `X` was given, and for a scan as `Tables`."""
 
     def score(self, X: Any, y: Any = None, *, lengths: Any = None) -> float:
         """The total log-likelihood; minus infinity if the model cannot produce the data. `y` is ignored."""
@@ -32,6 +33,8 @@ class Answers(Informed):
 
     def score_sequences(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """The log-likelihood of each sequence."""
+        if is_scanned(X, lengths):
+            return np.asarray(X.score_sequences(self))
         batch, parameters, _ = self._batch(X, None, lengths)
         return batch.inference.score(*batch.bind(parameters))
 
@@ -47,17 +50,23 @@ class Answers(Informed):
 
     def predict_proba(self, X: Any, y: Any = None, *, lengths: Any = None) -> Any:
         """Each row's state probabilities given its whole sequence, and the labels `y`."""
+        if is_scanned(X, lengths):
+            return X.per_row(self, y, states=False, probabilities=True)
         batch, parameters, _ = self._batch(X, y, lengths)
         return batch.data.restore(batch.smoothed(parameters))
 
     def decode(self, X: Any, y: Any = None, *, lengths: Any = None) -> Decoding:
         """The most likely path that agrees with the labels `y`, as state names, and its log-probability."""
+        if is_scanned(X, lengths):
+            return Decoding(*X.decode(self, y))
         batch, parameters, states = self._batch(X, y, lengths)
         scores, path = batch.path(parameters)
         return Decoding(float(scores.sum()), batch.data.restore(named(path, states)))
 
     def predict(self, X: Any, y: Any = None, *, lengths: Any = None) -> Any:
         """The most likely path that agrees with the labels `y`, as state names."""
+        if is_scanned(X, lengths):
+            return X.per_row(self, y, states=True, probabilities=False)
         return self.decode(X, y, lengths=lengths).states
 
     def segments(self, X: Any, y: Any = None, *, lengths: Any = None) -> pl.DataFrame:
@@ -68,6 +77,8 @@ class Answers(Informed):
         """
         from statewise.results.segments import segment_table
 
+        if is_scanned(X, lengths):
+            return X.segments(self, y)
         batch, parameters, states = self._batch(X, y, lengths)
         return segment_table(batch.data, batch.path(parameters)[1], batch.smoothed(parameters), states)
 

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 from statewise.engine.threads import single_threaded_blas
 from statewise.hmm.answers import Answers
-from statewise.hmm.fitting import adopt, training_for
+from statewise.hmm.fitting import adopt, checkpointed, chosen, training_for
+from statewise.hmm.scanned import is_scanned
 from statewise.knowledge.given import generator
-from statewise.learn.problem import Progress, pose
+from statewise.learn.problem import Progress
 from statewise.learn.search import solve
 
 
@@ -91,21 +92,29 @@ class HMM(Answers):
         self.n_jobs = n_jobs
         self._chain_arguments().check()
 
-    def fit(self, X: Any, y: Any = None, *, lengths: Any = None, progress: Progress | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, lengths: Any = None, progress: Progress | None = None, checkpoint: Any = None
+    ) -> Self:
         """Learn from `X`. `y` names the state, or a set of allowed states, where it is known, and is None elsewhere.
 
         `progress` is called with a stage's name, its steps done, and the most that it may take.
+        `checkpoint` names a file that keeps the steps done; the same call then carries on from there.
         A fit that fails leaves the model as it was.
         """
-        training, rng = training_for(self, X, y, lengths, progress), generator(self.random_state)
+        scanned = is_scanned(X, lengths)
+        training = X.training(self, y, progress) if scanned else training_for(self, X, y, lengths, progress)
+        if checkpoint is None:
+            rng = generator(self.random_state)
+        else:
+            training, rng = checkpointed(self, training, checkpoint)
         with single_threaded_blas():
             if training.request.states and not training.request.emission.open_choices:
-                problem = pose(training.request, training.data, training.labels)
+                problem = training.posed(training.request)
                 outcome = solve(problem, rng)
             else:
-                from statewise.selection import choose
-
-                problem, outcome = choose(training, rng)
+                problem, outcome = chosen(training, rng)
+        if scanned:
+            outcome.facts["sequences"] = len(X)
         adopt(self, training.source, problem, outcome)
         return self
 

@@ -1,8 +1,11 @@
 """From a model's arguments and training data to a request for the learning layer, and from its outcome back."""
 
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from statewise.data import Sequences, as_sequences
 from statewise.emissions import Categorical, Emission, Gaussian
@@ -10,15 +13,17 @@ from statewise.engine import Labels
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm.base import ModelBase
-from statewise.knowledge.given import whole_number
-from statewise.knowledge.prior import as_prior
+from statewise.knowledge.given import generator, whole_number
+from statewise.knowledge.prior import Prior, as_prior
 from statewise.learn.batch import Batch
-from statewise.learn.em import CAPPED, Stopping
+from statewise.learn.checkpoints import Checkpoint, Keeper, fingerprint
+from statewise.learn.em import CAPPED, Run, Stopping
 from statewise.learn.labels import RowLabels, state_names
-from statewise.learn.problem import Problem, Progress, Request
-from statewise.learn.search import Outcome
+from statewise.learn.problem import Problem, Progress, Request, pose
+from statewise.learn.search import Outcome, conclude
 from statewise.results.residuals import has_residuals
 from statewise.results.summary_checks import check_against, trending_columns
+from statewise.storage import dumps
 
 _USUAL_TOL = 1e-6  # nats a row
 
@@ -31,6 +36,47 @@ class Training:
     data: Sequences
     labels: Labels | None
     source: dict[str, Any]  # the fitted attributes that say how data is read and prepared
+    posing: Callable[[Request], Problem] | None = None  # poses on all the data, if `data` is only a sample of it
+    marks: Callable[[], list[Any]] = list  # bytes and arrays that tell the rest of that data from any other
+    keeper: Keeper | None = None
+
+    def posed(self, request: Request) -> Problem:
+        """The problem on all the data."""
+        problem = pose(request, self.data, self.labels) if self.posing is None else self.posing(request)
+        return replace(problem, keeper=self.keeper)
+
+
+def chosen(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
+    """The fit of a model whose states or settings were left open."""
+    from statewise.selection import choose
+
+    if training.posing is None and training.keeper is None:
+        return choose(training, rng)
+    request = training.request  # choose and search in memory, but leave the final run to the problem on all the data
+    found, outcome = choose(replace(training, request=replace(request, stopping=Stopping(0))), rng)
+    problem = training.posed(replace(found.request, stopping=request.stopping))
+    stages = [problem.rules]
+    if outcome.facts.get("steadied"):
+        sticky, frozen = Prior(sticky=float(problem.rules.rows)), frozenset(problem.neutral.emission.parameters)
+        stages = [replace(problem.rules, prior=sticky), replace(problem.rules, frozen=frozen)]
+    for rules in stages:
+        outcome = conclude(replace(problem, rules=rules), replace(outcome, run=Run(outcome.run.parameters)))
+    return problem, outcome
+
+
+def checkpointed(model: Any, training: Training, path: Any) -> tuple[Training, np.random.Generator]:
+    """The training with a checkpoint, which is begun or taken up, and the random numbers that its search must use."""
+    data, labels, settings = training.data, training.labels, model.get_params(deep=False) | {"n_jobs": None}
+    words = dumps([data.columns, data.levels, labels and training.request.states])
+    marked = [] if labels is None else [labels.codes, labels.allowed]
+    rng, given = generator(model.random_state), model.random_state
+    fresh = Checkpoint(
+        fingerprint([data.values, data.offsets, words, *marked, *training.marks()]),
+        fingerprint([dumps(settings)]),
+        int(given) if isinstance(given, Integral) else int(rng.integers(2**63)),
+    )
+    keeper = Keeper(path, fresh)
+    return replace(training, keeper=keeper), generator(keeper.checkpoint.seed)
 
 
 def training_for(model: Any, X: Any, y: Any, lengths: Any, progress: Progress | None = None) -> Training:

@@ -13,7 +13,8 @@ from statewise.engine import Labels, Statistics
 from statewise.errors import InputError
 from statewise.knowledge import Prior, Rules
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.em import Stopping
+from statewise.learn.checkpoints import Keeper
+from statewise.learn.em import Source, Stopping
 from statewise.limits import check_memory
 
 HEAD_ROWS = 4096  # the first rows, which an emission takes its centre from
@@ -54,6 +55,8 @@ class Problem:
     batch: Batch
     rules: Rules
     neutral: Parameters
+    source: Source | None = None  # all the data, if `batch` is only a sample of it
+    keeper: Keeper | None = None  # of the final run's checkpoints
 
     @property
     def seeding_rules(self) -> Rules:

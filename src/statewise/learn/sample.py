@@ -80,7 +80,7 @@ def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
         chain = build_chain(arguments, states, data)
     neutral, rules = Parameters(chain, emission), replace(problem.rules, frozen=frozen, rows=data.n_rows)
     if rules.prior.sticky is not None:  # it must weigh as much against the sample as against all the rows
-        sticky = np.asarray(rules.prior.sticky) * data.n_rows / batch.rows
+        sticky = np.asarray(rules.prior.sticky) * data.n_rows / problem.rules.rows
         rules = replace(rules, prior=replace(rules.prior, sticky=sticky))
     if request.chain.durations is not None or request.chain.order != 1:  # knowledge of moves is about the real chain
         rules = replace(rules, prior=replace(rules.prior, start=None, transitions=None))

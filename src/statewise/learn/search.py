@@ -1,6 +1,7 @@
 """The search for a good optimum: short runs from many starts, then split and merge, then one run to the end."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -245,11 +246,18 @@ def solve(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters
 def conclude(problem: Problem, outcome: Outcome) -> Outcome:
     """Carry the outcome's run to its end, note what became of the states, and put them in order."""
     request, progress, run, batch = problem.request, problem.request.progress, outcome.run, problem.batch
-    watch = None if progress is None else lambda run: progress("fitting", len(run.history), request.stopping.max_iter)
-    if request.stopping.tol > 0 and request.stopping.max_iter > 0 and _one_step_is_enough(problem):
-        run_em(batch, run, problem.rules, Stopping(1), watch).reason = LABELLED
-    else:
-        run_em(batch, run, problem.rules, request.stopping, watch)
+    with nullcontext() if problem.keeper is None else problem.keeper.keeping(run) as keep:
+
+        def watch(run: Run) -> None:
+            if keep is not None:
+                keep(run)
+            if progress is not None:
+                progress("fitting", len(run.history), request.stopping.max_iter)
+
+        if request.stopping.tol > 0 and request.stopping.max_iter > 0 and _one_step_is_enough(problem):
+            run_em(batch, run, problem.rules, Stopping(1), watch).reason = LABELLED
+        else:
+            run_em(problem.source or batch, run, problem.rules, request.stopping, watch)
     owners, order = run.parameters.chain.owners, np.arange(len(request.states))
     notes: dict[str, np.ndarray] = {"collapsed": np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0}
     if run.expected is not None:
@@ -258,7 +266,7 @@ def conclude(problem: Problem, outcome: Outcome) -> Outcome:
     if are_interchangeable(problem):
         order = standard_order(run.parameters)
         run.parameters, run.expected = run.parameters.take_states(order), None
-    outcome.facts |= {"rows": batch.rows, "sequences": len(batch.data)}
+    outcome.facts |= {"rows": problem.rules.rows, "sequences": len(batch.data)}
     outcome.facts |= {name: values[order].tolist() for name, values in notes.items()}
     return outcome
 
@@ -267,7 +275,8 @@ def _one_step_is_enough(problem: Problem) -> bool:
     """Whether nothing is hidden, and each M-step has a closed form."""
     request = problem.request
     return (
-        type(problem.neutral.emission) in (Gaussian, Autoregressive, Categorical)
+        problem.source is None
+        and type(problem.neutral.emission) in (Gaussian, Autoregressive, Categorical)
         and type(problem.neutral.chain) is Chain
         and not problem.neutral.chain.stationary
         and request.bounds is None

@@ -1,0 +1,89 @@
+"""Where the pieces of a scan are worked on: in this process, or on a Dask cluster."""
+
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from statewise.errors import InputError, import_extra
+
+_AHEAD = 2  # tasks per thread that may be under way or waiting to be fetched, if their results are large
+
+
+class ThisProcess:
+    """Reads a piece each time that it is needed, so that only one is ever in memory."""
+
+    def threads(self, n_jobs: int | None) -> int | None:
+        """The threads that one task may use."""
+        return n_jobs
+
+    def hold(self, load: Callable[..., Any], shared: Any, items: Iterable[Any]) -> list[Any]:
+        """For each item, something that stands for `load(shared, item)` in `map`."""
+        return [_Postponed(load, shared, item) for item in items]
+
+    def map(
+        self, function: Callable[..., Any], shared: Any, calls: Iterable[tuple[Any, ...]], large: bool = False
+    ) -> Iterator[Any]:
+        """`function(shared, *call)` for each call, in order."""
+        for first, *others in calls:
+            yield function(shared, first.value() if isinstance(first, _Postponed) else first, *others)
+
+
+class _Postponed:
+    def __init__(self, load: Callable[..., Any], *arguments: Any) -> None:
+        self.value = lambda: load(*arguments)
+
+
+class Cluster:
+    """Each piece is read once, by a worker that keeps it. If that worker is lost, Dask has another read it again."""
+
+    def __init__(self, client: Any) -> None:
+        if not isinstance(client, import_extra("distributed", "dask").Client):
+            raise InputError(f"client must be a dask.distributed.Client, not {client!r:.100}")
+        self.client = client
+
+    def threads(self, n_jobs: int | None) -> int | None:
+        """One, since Dask runs a task on each of a worker's threads."""
+        return 1
+
+    def hold(self, load: Callable[..., Any], shared: Any, items: Iterable[Any]) -> list[Any]:
+        """Futures of `load(shared, item)`."""
+        return [self.client.submit(_Call(load, shared, item), key=_key("read")) for item in items]
+
+    def map(
+        self, function: Callable[..., Any], shared: Any, calls: Iterable[tuple[Any, ...]], large: bool = False
+    ) -> Iterator[Any]:
+        """`function(shared, *call)` for each call, in order. `large` results are asked for a few at a time."""
+        future = import_extra("distributed", "dask").Future
+
+        def submit(first: Any, *others: Any) -> Any:
+            if isinstance(first, future):
+                return self.client.submit(_Call(function, shared, then=others), first, key=_key("work"))
+            return self.client.submit(_Call(function, shared, first, *others), key=_key("work"))
+
+        futures = (submit(*call) for call in calls)
+        if not large:
+            yield from self.client.gather(list(futures))
+            return
+        waiting = deque(islice(futures, _AHEAD * max(sum(self.client.nthreads().values()), 1)))
+        while waiting:
+            waiting.extend(islice(futures, 1))
+            yield waiting.popleft().result()
+
+
+class _Call:
+    """A function with its arguments, which Dask would otherwise search for tasks and rebuild."""
+
+    def __init__(self, function: Callable[..., Any], *first: Any, then: tuple[Any, ...] = ()) -> None:
+        self.function, self.first, self.then = function, first, then
+
+    def __call__(self, *held: Any) -> Any:
+        return self.function(*self.first, *held, *self.then)
+
+
+def _key(kind: str) -> str:
+    return f"statewise-{kind}-{uuid.uuid4().hex}"
+
+
+Workers = ThisProcess | Cluster
