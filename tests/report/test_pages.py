@@ -54,8 +54,9 @@ def staircase(names, column="level"):
 def test_hover_and_zoom(visit, tmp_path):
     tab = visit(written(staircase(["idle", "busy"]), tmp_path))
     assert tab.inner_text("h1") == "2 states and 2 segments in 100 rows"
-    assert "“busy” takes 40% of the rows, in 1 segment of 40 minutes. It has the highest “level”" in tab.inner_text(
-        "ul"
+    assert (
+        "“busy” takes 40% of the rows, in 1 segment of 40 minutes. It has the highest mean “level”"
+        in tab.inner_text("ul")
     )
     assert read_at(tab, 0.755) == ["2025-03-01 01:15:00", "State: busy (40 rows, 100% sure)", "level: 10.75"]
     point(tab, 0.2)
@@ -121,7 +122,8 @@ def test_the_monitor_s_page_names_the_sensor(visit, tmp_path):
     healthy, later = (np.random.default_rng(seed).normal(size=(1000, 2)) for seed in (0, 1))
     later[700:, 1] += 12
     monitor = sw.Monitor().fit(sw.Sequences(healthy, columns=["speed", "heat"]))
-    tab = visit(written(monitor_page(monitor, sw.Sequences(later, columns=["speed", "heat"])), tmp_path))
+    data = sw.Sequences(later, columns=["speed", "heat"])
+    tab = visit(written(monitor_page(monitor, data, monitor.events(data)), tmp_path))
     assert tab.inner_text("h1") == "1 alarm, still on at the end"
     first = monitor.predict(later).argmax()
     assert f"begins at row {first}, lasts {1000 - first} rows" in tab.inner_text("#finding")

@@ -28,6 +28,11 @@ def _write_cells(ax: Axes, texts: list[list[str]], dark: np.ndarray) -> None:
             ax.text(column, row, texts[row][column], ha="center", va="center", color=ink, fontsize="small")
 
 
+def _chance(probability: float) -> str:
+    digits = 6 if probability > 0.999 else 3  # nearly certain must not read as certain
+    return f"{probability:.{digits}g}" if probability else ""
+
+
 def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
     """The probability of each next state, on a logarithmic scale so that rare moves show. Impossible moves are blank."""
     from matplotlib.colors import LogNorm
@@ -37,7 +42,7 @@ def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
         raise InputError("this model's transitions are not one matrix between its named states")
     ax, scale = axes_or_new(ax), LogNorm(1e-4, 1)
     image = ax.imshow(np.ma.masked_equal(matrix, 0), cmap="Blues", norm=scale, aspect="auto")
-    _write_cells(ax, [[f"{cell:.3g}" if cell else "" for cell in row] for row in matrix], matrix > 0.03)
+    _write_cells(ax, [[_chance(cell) for cell in row] for row in matrix], matrix > 0.03)
     name_ticks(ax.xaxis, names, rotation=30, ha="right")
     name_ticks(ax.yaxis, names)
     ax.set(xlabel="to", ylabel="from")
@@ -110,7 +115,7 @@ def _profile(model: Any) -> tuple[str, list[Any], np.ndarray]:
 
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     """The objective at each step of the final EM run."""
-    if not len(history := getattr(model, "history_", ())):
+    if not len(history := np.asarray(getattr(model, "history_", []))):
         raise InputError("this model has no history_ to draw: call fit first")
     ax = axes_or_new(ax)
     ax.plot(np.arange(1, len(history) + 1), history, color=BLUE, marker=".")

@@ -54,7 +54,9 @@ class Ruler:
         known = np.pad(~np.isnan(heights), 1)
         alone = np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()  # a line would not show these
         dots = {"marker": ".", "markersize": 3, "markevery": alone} if alone else {}
-        ax.plot(places, heights, **{"color": INK, "linewidth": 0.8, **dots, **style})
+        ax.plot(
+            places, heights, **{"color": INK, "linewidth": 0.8, "alpha": 0.6 if self.thinned else 1, **dots, **style}
+        )
 
     def band(self, ax: Axes, low: np.ndarray, high: np.ndarray, **style: Any) -> None:
         """Fill between two series."""

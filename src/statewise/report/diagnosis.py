@@ -8,7 +8,7 @@ from statewise.data import Sequences
 from statewise.plot.style import GREY, colour
 from statewise.report.page import Page
 from statewise.report.states import missing_doubts
-from statewise.report.timeline import Signal, Timeline, Track
+from statewise.report.timeline import Signal, Timeline, Track, every_row
 from statewise.report.words import counted, listed, named, share
 from statewise.results.segments import name_series
 
@@ -19,7 +19,11 @@ _MOST_DESCRIBED = 8  # faults
 
 def diagnose_page(library: Any, data: Sequences) -> Page:
     """The page for a `Diagnoser`: each recording's fault, and along the timeline each window's."""
-    faults, whole, windows = list(library.models_), library.rank(data, 1), library.rank(data, 1, per_window=True)
+    faults, whole, windows = (
+        list(library.models_),
+        library.rank(data, 1),
+        library.rank(every_row(data), 1, per_window=True),
+    )
 
     def codes_of(table: Any) -> np.ndarray:
         places = table["fault"].replace_strict(name_series(faults), range(len(faults))).to_numpy()
@@ -33,8 +37,8 @@ def diagnose_page(library: Any, data: Sequences) -> Page:
     if len(data) == 1:
         headline = f"The recording looks {looks[verdicts[0]]}"
         finding = [
-            f"Of {counted(len(faults), 'known fault')}, {named(row['fault'])} ranks {place} with {share(row['probability'])}."
-            for place, row in zip(("first", "second"), library.rank(data, 2).rows(named=True), strict=False)
+            f"The {place} known fault is {named(row['fault'])}, with a probability of {share(row['probability'])}."
+            for place, row in zip(("likeliest", "next"), library.rank(data, 2).rows(named=True), strict=False)
         ]
     else:
         most = commonest[0]

@@ -8,18 +8,17 @@ from statewise.health.monitor.answers import GRADES
 from statewise.plot.style import ALARM, PALETTE
 from statewise.report.page import Page
 from statewise.report.states import missing_doubts
-from statewise.report.timeline import Signal, Timeline, Track
+from statewise.report.timeline import Signal, Timeline, Track, every_row
 from statewise.report.words import counted, listed, named, share, span
 
 _GRADE_COLOURS = [PALETTE[1], ALARM, PALETTE[8]]  # darker as they get worse
 _CHANCE = 2  # times the false alarm rate: up to this, healthy data could have raised the alarms
 
 
-def monitor_page(monitor: Any, data: Sequences, age: Any = 0) -> Page:
-    """The page for a `Monitor` and the data that it checked."""
-    # Stacked afresh, so that rows which fill a gap in time get their answers too.
-    rows = monitor.assess(Sequences.stacked(data.values, data.lengths, data.columns, data.levels), age=age)
-    events, in_alarm, rate = monitor.events(data, age=age), rows["alarm"].mean(), monitor.false_alarm_rate
+def monitor_page(monitor: Any, data: Sequences, events: Any, age: Any = 0) -> Page:
+    """The page for a `Monitor`, the data that it checked, and the `events` that it found there."""
+    rows = monitor.assess(every_row(data), age=age)
+    in_alarm, rate = rows["alarm"].mean(), monitor.false_alarm_rate
     codes = rows["grade"].replace_strict(GRADES.tolist(), range(-1, len(GRADES) - 1)).to_numpy()
     track = Track.of_rows("Alarm", GRADES[1:].tolist(), codes, data.offsets, _GRADE_COLOURS)
     timeline = Timeline.of(data, [track], [Signal("Health (1 is best)", rows["health"].to_numpy().round(3))])

@@ -82,7 +82,7 @@ def _mark_of(everyone: np.ndarray, own: np.ndarray, timeline: Timeline) -> str:
     leads = np.array([own - ranked[:, -2], ranked[:, 1] - own])
     side, column = np.unravel_index(leads.argmax(), leads.shape)
     name = named(timeline.signals[column].name)
-    return f" It has the {('highest', 'lowest')[side]} {name}." if leads.max() > 0.5 else ""
+    return f" It has the {('highest', 'lowest')[side]} mean {name}." if leads.max() > 0.5 else ""
 
 
 def select_page(selection: Any, criterion: str, data: Sequences, segments: Any) -> Page:

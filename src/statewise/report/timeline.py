@@ -89,6 +89,11 @@ class Timeline:
             width = min(widest, max(width + 1, int(1.05 * width * size / max(room, 1))))
 
 
+def every_row(data: Sequences) -> Sequences:
+    """The data without its time, so that rows which fill a gap get answers too, all in stacked order."""
+    return Sequences.stacked(data.values, data.lengths, data.columns, data.levels)
+
+
 def stacked_like(data: Sequences, table: pl.DataFrame) -> pl.DataFrame:
     """A table that follows the caller's rows, in the stacked order of `data`. Rows that fill a gap in time are null."""
     if (order := data.caller_order) is None:

@@ -13,6 +13,7 @@ from statewise.cli.options import OUTPUT, READING, Output, Reading
 from statewise.cli.options.lists import items
 from statewise.cli.options.modelling import as_typed
 from statewise.cli.options.output import Part
+from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def run(
     tolerance: Annotated[float | None, Parameter(metavar="SECONDS")] = None,
     normal: Annotated[str | None, Parameter(metavar="LABEL")] = None,
     weights: Annotated[str, Parameter(metavar="A,T,C")] = "0.4,0.3,0.3",
+    report: ReportFile = None,
     reading: Reading = READING,
     output: Output = OUTPUT,
 ) -> None:
@@ -54,6 +56,7 @@ def run(
     except ValueError:
         raise InputError(f"--weights takes three numbers such as 0.4,0.3,0.3, not {weights!r}") from None
     destination = output.beside(*paths)
+    page = Report.asked(report, paths, destination.path)
     data, path, named = _decoded(paths, reading) if predicted is None else _given(paths, reading, predicted)
 
     import polars as pl
@@ -78,7 +81,13 @@ def run(
         normal=None if normal is None else _label(normal, labels),
         weights=shares,
     )
-    destination.write(_by_label(result, labels), _figures(pl.DataFrame([result.to_dict()])))
+    parts = _by_label(result, labels), _figures(pl.DataFrame([result.to_dict()]))
+    if page is not None:
+        from statewise.report.states import evaluate_page
+
+        shown = data if predicted is None else data.with_values(data.values[:, :0])  # its one column is the path
+        page.write(evaluate_page(result, shown, truth, path, step), *parts)
+    destination.write(*parts)
 
 
 def _label(typed: str, labels: list[Any]) -> Any:

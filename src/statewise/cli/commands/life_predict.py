@@ -9,6 +9,7 @@ from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Rea
 from statewise.cli.options.lists import Names, items
 from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 
 EXAMPLES = (
@@ -34,6 +35,7 @@ def run(
     service_cost: float | None = None,
     failure_cost: float | None = None,
     lead_time: Annotated[int, Parameter(metavar="ROWS")] = 0,
+    report: ReportFile = None,
     reading: Reading = READING,
     output: Output = OUTPUT,
 ) -> None:
@@ -49,23 +51,31 @@ def run(
         lead_time: The rows from booking a service to having it.
     """
     destination = output.beside(model, *files)
+    page = Report.asked(report, [model, *files], destination.path)
     if (service_cost is None) != (failure_cost is None):
         raise InputError("service advice needs both --service-cost and --failure-cost")
     fitted = load_model(model, "Prognoser")
     if not hasattr(fitted, "model_"):
         raise InputError(f"{model!r} holds a model that was saved before it was fitted")
-    table = fitted.assess(
-        reading.read(files, fitted.columns_),
-        every_row=per == "row",
-        level=level,
-        quantiles=items(quantiles),
-        within=items(within),
-        costs=None if service_cost is None else (service_cost, failure_cost),
-        lead_time=lead_time,
-    )
+    data = reading.read(files, fitted.columns_)
+    questions = {
+        "level": level,
+        "quantiles": items(quantiles),
+        "within": items(within),
+        "costs": None if service_cost is None else (service_cost, failure_cost),
+        "lead_time": lead_time,
+    }
+    table = fitted.assess(data, every_row=per == "row", **questions)
     for flag, meaning in _FLAGS.items():
         if units := table.filter(flag)["sequence"].n_unique():
             note(f"{units:,} unit(s) are {meaning} (see {flag}), and their answers allow for that.")
     if fitted.horizon is not None:
         note(f"Lives beyond the horizon are given as {fitted.horizon:g} rows.")
+    if page is not None:
+        from statewise.report.life import life_page
+
+        latest = (fitted.assess(data, **questions) if per == "row" else table).sort("remaining", maintain_order=True)
+        page.write(
+            life_page(fitted, data, latest, level), Part("units", latest.drop(*_FLAGS), "Units, the most urgent first")
+        )
     destination.write(Part("life", table.sort("rank") if "rank" in table.columns else table))

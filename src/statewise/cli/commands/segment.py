@@ -6,8 +6,9 @@ from cyclopts import Parameter
 
 from statewise.cli.options import MODELLING, OUTPUT, READING, Files, Modelling, Output, Reading
 from statewise.cli.options.output import model_destination
+from statewise.cli.reporting import Report, ReportFile
 
-EXAMPLES = ("examples/pump.csv", "log.parquet --by unit --states 4 --lags 2 -o segments.csv")
+EXAMPLES = ("examples/pump.csv --report pump.html", "log.parquet --by unit --states 4 --lags 2 -o segments.csv")
 
 
 def run(
@@ -15,6 +16,7 @@ def run(
     /,
     *,
     save: Annotated[str | None, Parameter(metavar="MODEL")] = None,
+    report: ReportFile = None,
     modelling: Modelling = MODELLING,
     reading: Reading = READING,
     output: Output = OUTPUT,
@@ -26,6 +28,7 @@ def run(
     """
     destination = output.beside(*files)
     model_path = None if save is None else model_destination(save, *files, result=destination.path)
+    page = Report.asked(report, files, destination.path, model_path)
     data = reading.read(files)
     model, findings = modelling.fit(data, reading.label_column)
 
@@ -35,4 +38,9 @@ def run(
     account = account_of(model, model.summary(), data, segments)
     if model_path is not None:
         model.save(model_path)
+    if page is not None:
+        from statewise.cli.rows import as_modelled
+        from statewise.report.states import segment_page
+
+        page.write(segment_page(model, as_modelled(model, data), segments.content), *findings, *account, segments)
     destination.write(*findings, *account, segments)

@@ -11,6 +11,7 @@ from statewise.cli.options import OUTPUT, READING, Files, Output, Reading
 from statewise.cli.options.lists import Names, items
 from statewise.cli.options.modelling import DESIGN, MODEL, Design
 from statewise.cli.options.output import Part, model_destination
+from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 from statewise.limits import check_limit
 
@@ -27,6 +28,7 @@ def run(
     covariance: Annotated[Names, Parameter(group=MODEL, metavar="SHAPES")] = (),
     criterion: Literal["bic", "aic", "icl", "held-out"] = "bic",
     save: Annotated[str | None, Parameter(metavar="MODEL")] = None,
+    report: ReportFile = None,
     design: Design = DESIGN,
     reading: Reading = READING,
     output: Output = OUTPUT,
@@ -43,6 +45,7 @@ def run(
     tried = {"states": _numbers("states", states), "lags": _numbers("lags", lags), "covariance": items(covariance)}
     destination = output.beside(*files)
     model_path = None if save is None else model_destination(save, *files, result=destination.path)
+    page = Report.asked(report, files, destination.path, model_path)
     data = reading.read(files)
     with progress_bar("starting") as progress:
         arguments = design.arguments(data)
@@ -55,7 +58,17 @@ def run(
     settings = selection.table.columns[: selection.table.columns.index("parameters")]
     best = " ".join(f"--{name} {selection.table[name][0]}" for name in settings)
     findings = [f"Best by {criterion}, on {selection.rows:,} rows: {best}", *selection.notes]
-    destination.write(Part("notes", findings), Part("candidates", selection.table, "Candidates"))
+    candidates = Part("candidates", selection.table, "Candidates")
+    if page is not None:
+        from statewise.cli.accounts import account_of, segments_of
+        from statewise.cli.rows import as_modelled
+        from statewise.report.states import select_page
+
+        model = selection.best
+        segments = segments_of(model, data, None)
+        contents = select_page(selection, criterion, as_modelled(model, data), segments.content)
+        page.write(contents, candidates, *account_of(model, model.summary(), data, segments))
+    destination.write(Part("notes", findings), candidates)
 
 
 def _numbers(name: str, values: tuple[str, ...]) -> list[int]:
