@@ -20,7 +20,8 @@ def recordings(run, monkeypatch):
 def test_add_then_run(run):
     assert run("diagnose add lib.json leak.csv --fault leak --healthy normal.csv").status == 0
     assert "2 fault(s) of process data" in run("diagnose add lib.json clog.csv --fault clog").err
-    table = run("diagnose run lib.json today.csv odd.csv --format csv").table()
+    table = run("diagnose run lib.json today.csv odd.csv --format csv --report page.html").table()
+    assert "no known fault" in Path("page.html").read_text()
     assert table.filter(rank=1)["answer"].to_list() == ["clog", "unknown"]
     windows = run("diagnose run lib.json today.csv --per window --top 1 --format csv").table()
     assert len(windows) == 150 // sw.load("lib.json").window_ and set(windows["fault"]) == {"clog"}

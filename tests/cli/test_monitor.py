@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 
 import statewise as sw
 from statewise.cli import app
+from statewise.cli.live.answers import FIELDS
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +26,21 @@ def test_fit_then_check(run):
     assert 100 <= event["start"] < 110 and (event["end"], event["sensors"]) == (200, "flow")
     rows = run("monitor check m.json today.csv --per row --format csv").table()
     assert rows["score"].to_numpy() == pytest.approx(sw.load("m.json").assess(sw.read("today.csv"))["score"].to_numpy())
-    assert "flow" in run("monitor check m.json today.csv").out
+    assert "flow" in run("monitor check m.json today.csv --report page.html").out
+    assert "still on at the end" in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize("fleet", [False, True])
+def test_watch_agrees_with_check(run, monkeypatch, fleet):
+    monkeypatch.setitem(
+        FIELDS, "Monitor", lambda _, table: table.drop("sequence", strict=False).to_dict(as_series=False)
+    )
+    run("monitor fit healthy.csv -o m.json")
+    frame, command = pl.read_csv("today.csv"), "watch m.json --checkpoint kept.json" + " --by unit" * fleet
+    fed = frame.with_columns(unit=7) if fleet else frame
+    lines = [line for part in (fed[:110], fed[110:]) for line in run(command, stdin=part.write_csv()).lines()]
+    assert [line["score"] for line in lines] == pytest.approx(sw.load("m.json").assess(frame)["score"].to_list())
+    assert lines[-1]["sensor"] == "flow"
 
 
 def test_a_log_without_alarms(run):

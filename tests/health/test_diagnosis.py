@@ -72,7 +72,7 @@ def test_healthy_data_helps_when_recordings_are_short():
     known, fresh, truth = runs(1, 36), runs(50, 20), np.repeat(range(4), 50)
     plain = sw.Diagnoser(unknown=0).fit(known, range(4))
     helped = sw.Diagnoser(unknown=0).fit(known, range(4), healthy=rng.normal(size=(2000, 12)) @ mixing)
-    assert helped.score(fresh, truth) > max(plain.score(fresh, truth), 0.9)
+    assert helped.score(fresh, truth) > plain.score(fresh, truth) + 0.05
 
 
 def test_held_out_rows_are_whole_recordings_or_contiguous_blocks():

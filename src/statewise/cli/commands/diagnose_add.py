@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import statewise
 from statewise.cli.messages import note, progress_bar
-from statewise.cli.options import Files, Reading
+from statewise.cli.options import READING, Files, Reading
 from statewise.cli.options.output import model_destination
 from statewise.cli.options.reading import load_model
 from statewise.errors import InputError
@@ -28,7 +28,7 @@ def run(
     healthy: Annotated[tuple[str, ...], Parameter(metavar="FILE", show_default=False)] = (),
     signal: Literal["auto", "vibration", "process"] | None = None,
     retune: bool = False,
-    reading: Reading = Reading(),
+    reading: Reading = READING,
 ) -> None:
     """Add recordings of a fault to a library, leaving its other faults as they are.
 

@@ -3,9 +3,10 @@
 from typing import Literal
 
 from statewise.cli.messages import note
-from statewise.cli.options import Files, Output, Reading
+from statewise.cli.options import OUTPUT, READING, Files, Output, Reading
 from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 
 EXAMPLES = ("faults.json today.wav", "faults.json today.csv --per window --top 1")
@@ -18,8 +19,9 @@ def run(
     *,
     per: Literal["recording", "window"] = "recording",
     top: int = 3,
-    reading: Reading = Reading(),
-    output: Output = Output(),
+    report: ReportFile = None,
+    reading: Reading = READING,
+    output: Output = OUTPUT,
 ) -> None:
     """Rank the library's faults for each recording, or say that it fits none.
 
@@ -31,12 +33,19 @@ def run(
     import polars as pl
 
     destination = output.beside(library, *files)
+    page = Report.asked(report, [library, *files], destination.path)
     diagnoser = load_model(library, "Diagnoser")
     if not diagnoser.__sklearn_is_fitted__():
         raise InputError(f"{library!r} holds no fault yet")
-    table = diagnoser.rank(reading.read(files, diagnoser.columns_), top, per_window=per == "window")
+    data = reading.read(files, diagnoser.columns_)
+    table = diagnoser.rank(data, top, per_window=per == "window")
     if strays := table.filter(rank=1)["unknown"].sum():
         note(f"{strays:,} {per}(s) fit no known fault: their ranks only show the nearest.")
     answer = pl.when("unknown").then(pl.lit("unknown")).otherwise(pl.col("fault").cast(pl.String))
     table = table.with_columns(answer=pl.when(pl.col("rank") == 1).then(answer).forward_fill()).drop("unknown")
-    destination.write(Part("diagnosis", table.select("sequence", "answer", pl.exclude("sequence", "answer"))))
+    diagnosis = Part("diagnosis", table.select("sequence", "answer", pl.exclude("sequence", "answer")))
+    if page is not None:
+        from statewise.report.diagnosis import diagnose_page
+
+        page.write(diagnose_page(diagnoser, data), diagnosis)
+    destination.write(diagnosis)

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from statewise.cli.messages import note
-from statewise.cli.options import Files, ModelFile, Output, Reading
+from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 
 EXAMPLES = ("monitor.json today.csv", "monitor.json today.csv --per row -o health.csv")
@@ -20,8 +21,9 @@ def run(
     *,
     per: Literal["event", "row"] = "event",
     age: Annotated[int, Parameter(metavar="ROWS")] = 0,
-    reading: Reading = Reading(),
-    output: Output = Output(),
+    report: ReportFile = None,
+    reading: Reading = READING,
+    output: Output = OUTPUT,
 ) -> None:
     """List the alarms in a log, with the sensors that drive each.
 
@@ -32,14 +34,17 @@ def run(
     import polars as pl
 
     destination = output.beside(model, *files)
+    page = Report.asked(report, [model, *files], destination.path)
     monitor = load_model(model, "Monitor")
     if not monitor.__sklearn_is_fitted__():
         raise InputError(f"{model!r} holds a monitor that was saved before it was fitted")
     data = reading.read(files, monitor.columns_)
-    if per == "row":
-        destination.write(Part("health", monitor.assess(data, age=age)))
-        return
     events = monitor.events(data, age=age)
     rows = (events["end"] - events["start"]).sum()
     note(f"{len(events):,} alarm(s), over {rows:,} of {data.part_lengths.sum():,} rows.")
-    destination.write(Part("alarms", events.with_columns(pl.col("sensors").list.join(", "))))
+    alarms = Part("alarms", events.with_columns(pl.col("sensors").list.join(", ")))
+    if page is not None:
+        from statewise.report.monitor import monitor_page
+
+        page.write(monitor_page(monitor, data, events, age), alarms)
+    destination.write(Part("health", monitor.assess(data, age=age)) if per == "row" else alarms)

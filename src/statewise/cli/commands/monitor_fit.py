@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 import statewise
 from statewise.cli.messages import note, progress_bar
-from statewise.cli.options import Files, Reading
+from statewise.cli.options import READING, Files, Reading
 from statewise.cli.options.output import model_destination
 from statewise.errors import InputError
 
@@ -23,7 +23,7 @@ def run(
     states: int | None = None,
     lags: int | None = None,
     likelihood: Literal["forward", "viterbi"] = "forward",
-    reading: Reading = Reading(),
+    reading: Reading = READING,
 ) -> None:
     """Learn what a healthy machine looks like.
 

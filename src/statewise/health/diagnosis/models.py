@@ -9,6 +9,7 @@ from statewise.classify import Classifier
 from statewise.classify.scoring import conditioned_rows, own_fits, scored_rows
 from statewise.classify.training import fitted
 from statewise.data import Sequences
+from statewise.data.names import quoted
 from statewise.emissions import Autoregressive
 from statewise.emissions.student import StudentT
 from statewise.errors import InputError
@@ -52,7 +53,13 @@ class Recipe(Stored):
         if self.towards is not None:
             prior = Prior(towards=self.towards, strength=self.shrinkage * data.values.shape[1] * (self.lags + 1))
         template = HMM(self.states, emission, prior=prior, n_init=1, max_iter=_STEPS[self.states > 1])
-        return fitted(template, fault, without_gain(cut(data, VIBRATION_BLOCK)[0]) if self.vibration else data)
+        if self.vibration:
+            data = without_gain(cut(data, VIBRATION_BLOCK)[0])
+            if (flat := np.isnan(data.values).all(axis=0)).any():
+                raise InputError(
+                    f"column {flat.argmax()} of {quoted(fault)} is flat or empty, so it holds no vibration"
+                )
+        return fitted(template, fault, data)
 
     def fit_folds(self, fault: Any, excerpts: Excerpts) -> list[HMM]:
         """The fault's model without each fold."""

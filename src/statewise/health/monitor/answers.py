@@ -12,7 +12,9 @@ from statewise.results.segments import name_series
 GRADES = np.array(["normal", "weak", "intermediate", "failed"], object)
 _GRADE_LIMITS = (1.0, 2.0, 4.0)  # the alarm limit, then each doubling of it
 # A plain fault also trips the checks after its own: a shifted sensor's residuals are large, and alike from row to row.
-_MOST_TELLING = np.array([CHECKS.index(name) for name in ("silent", "stuck", "limit", "level", "shift", "spread", "dynamics", "likelihood")])
+_MOST_TELLING = np.array(
+    [CHECKS.index(name) for name in ("silent", "stuck", "limit", "level", "shift", "spread", "dynamics", "likelihood")]
+)
 _DRIVING_SHARE = 0.5  # of the top sensor's score
 
 
@@ -67,7 +69,9 @@ def event_table(data: Sequences, findings: Findings, sensors: list[str]) -> pl.D
             "end": _own_rows(data, ends, owners),
             "peak": peaks,
             "grade": pl.Series(GRADES.tolist()).gather(np.searchsorted(_GRADE_LIMITS, peaks)),
-            "check": pl.Series(CHECKS).gather(_leading(np.add.reduceat(findings.checks[rows], firsts) / (ends - starts)[:, None])),
+            "check": pl.Series(CHECKS).gather(
+                _leading(np.add.reduceat(findings.checks[rows], firsts) / (ends - starts)[:, None])
+            ),
             "sensors": pl.Series(drivers, dtype=pl.List(pl.String)),
             "ongoing": ends == data.offsets[owners + 1],
         }

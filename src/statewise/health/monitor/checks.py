@@ -83,8 +83,9 @@ class Checks(Stored):
 
 def readings_of(data: Sequences, model: HMM | None, width: int) -> np.ndarray:
     """The rows as the checks on single sensors see them. Symbols have no size, so they are only there or not."""
-    if model is not None and model.emission_.takes_symbols:
-        data = data.with_values(np.where(np.isnan(data.values), np.nan, 0.0))
+    if model is not None and (data.levels or model.emission_.takes_symbols):
+        symbols = np.isin(np.arange(data.values.shape[1]), list(data.levels)) | model.emission_.takes_symbols
+        data = data.with_values(np.where(symbols & ~np.isnan(data.values), 0.0, data.values))
     require_readings(data, width)
     return data.values
 

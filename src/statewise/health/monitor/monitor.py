@@ -48,6 +48,13 @@ class Monitor(Stored, BaseEstimator):
         wandering_: the sensors whose level the healthy data does not pin down.
     """
 
+    checks_: Checks
+    columns_: tuple[str, ...] | None
+    n_features_in_: int
+    rows_needed_: int
+    widening_: float
+    wandering_: list[str]
+
     def __init__(
         self, model: Any = None, false_alarm_rate: float = 0.01, *, likelihood: str = "forward", limits: Any = None
     ) -> None:
@@ -75,6 +82,21 @@ class Monitor(Stored, BaseEstimator):
         self.rows_needed_, self.widening_ = max(0, int(np.ceil(enough)) - data.n_rows), checks.behaviour.widening
         self.wandering_ = [sensors[place] for place in np.flatnonzero(checks.readings.wanders)]
         return self
+
+    @property
+    def model_(self) -> HMM | None:
+        """The fitted copy of `model`, if one was given."""
+        return self._checks().model
+
+    @property
+    def steps_(self) -> list[Any]:
+        """That model's preparing steps, which with its emission tell a reader of live rows what each column holds."""
+        return [] if self.model_ is None else self.model_.steps_
+
+    @property
+    def emission_(self) -> Any:
+        """That model's emission."""
+        return None if self.model_ is None else self.model_.emission_
 
     def predict(self, X: Any, *, lengths: Any = None, age: Any = 0) -> Any:
         """Whether each row is in alarm, in the shape in which `X` was given."""

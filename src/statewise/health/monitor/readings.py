@@ -19,12 +19,14 @@ _RECENT = 5  # a level alarm ends once this many last rows are well back
 _RELEASE = 0.6  # of its limit, to which a level must return to end an alarm, so that one fault is one event
 _HELD_SCORE = 1.01  # meanwhile
 _BATCHES = 5  # long stretches whose means show a slow trend
-_BASELINE_ROWS = 1000.0  # the time constant that divides a sudden change of level from a creep
+_BASELINES = {"jump": 100.0, "surge": 1000.0}  # time constants in rows: a quick change needs less allowance
 _SETTLED_SAMPLES = 20  # independent looks at a level, below which the sensor is said to wander
 _LEVEL_TOLERANCE = 2.0  # deviations of the readings: real sensors creep this far unharmed
 _SMOOTH_DEGREES = 3.0  # fewest degrees of freedom of a level limit; keeps it finite, near 20 deviations
 _NOISY_DEGREES = 6.0  # the same for a sensor that is mostly noise, near 7 deviations of its level
 _DEGREES_PER_SAMPLE = 0.25  # a short record hides slow swings, so it overstates its independent samples
+_WALK_DEVIATIONS = 4.0  # of a random walk; 3 if its pace were known, which a short record leaves in doubt
+_UNDERSTATEMENT = 3.0  # times by which a short record may understate the variance of a level
 _TIGHT_RELATION = 100.0  # a ratio of variances: the other sensors explain 99% of this one
 _FEWEST_CHANGES = 20  # a sensor that changed less often has no measurable dynamics; its level is still watched
 _LARGEST_READING = 1e6  # deviations; keeps every score finite
@@ -40,6 +42,8 @@ class ReadingChecks(Stored):
     step_scale: np.ndarray
     modelled: np.ndarray
     wanders: np.ndarray
+    slowness: np.ndarray  # the share of a wanderer's level that may be more than white noise
+    diffusion: np.ndarray  # the variance that a wanderer's level gains in a row
     relations: np.ndarray  # (sensors, sensors); column j gives sensor j's departure from what the others imply
     level_limits: np.ndarray  # (2, 2 × sensors): for a sudden change and a creep, of levels and then departures
     run_limits: np.ndarray  # (2, sensors): stuck, silent
@@ -54,7 +58,13 @@ class ReadingChecks(Stored):
         standardised = _standardise(np.nan_to_num(tracks.held - centre), scale)
         changed = [steps[own][1:] != 0 for steps, own in zip(tracks.steps.T, seen.T, strict=True)]
         modelled = np.array([ends.sum() >= _FEWEST_CHANGES for ends in changed])
-        wanders = varies & (_level_samples(tracks.whole_windows(standardised)) < _SETTLED_SAMPLES)
+        levels = tracks.whole_windows(standardised)
+        wanders = varies & (_level_samples(levels) < _SETTLED_SAMPLES)
+        steps = np.sqrt((tracks.steps**2).mean(axis=0))
+        step_variance = _standardise(steps, scale) ** 2
+        noise = np.minimum(step_variance / (2 * WINDOW * levels.var(axis=0) + VARIANCE_FLOOR), 1)
+        slowness = wanders * (1 - noise / _UNDERSTATEMENT)
+        diffusion = wanders * _diffusion(levels, tracks.slots[tracks.ages >= WINDOW - 1], step_variance)
 
         # A coarse or constant sensor must be a step off for most of a window, since flicker is healthy.
         resolution = np.abs(tracks.steps).min(axis=0, where=tracks.steps != 0, initial=np.inf)
@@ -63,12 +73,14 @@ class ReadingChecks(Stored):
         relations = _relations(standardised * modelled)
         related = _level_limits(_departures(standardised, tracks, relations), tracks, rate * _LEVEL_SHARE / width)
         runs = np.array([[run_limit(ends, rate * _RUN_SHARE / width) for ends in kind] for kind in (changed, seen.T)])
-        steps = np.sqrt((tracks.steps**2).mean(axis=0))
-        return cls(len(healthy), centre, scale, steps, modelled, wanders, relations, np.c_[own, related], runs, ranges)
+        limits = np.hstack([own, related])
+        return cls(
+            len(healthy), centre, scale, steps, modelled, wanders, slowness, diffusion, relations, limits, runs, ranges
+        )
 
     def blank(self, machines: int) -> dict[str, np.ndarray]:
         """The memory of new machines. Rows before their start count as typical."""
-        shapes = {"levels": (WINDOW,), "recent": (_RECENT,), "baselines": (), "raised": ()}
+        shapes = {"levels": (WINDOW,), "recent": (_RECENT,), "raised": ()} | dict.fromkeys(_BASELINES, ())
         return {name: np.zeros((machines, *shape, 2 * len(self.centre))) for name, shape in shapes.items()}
 
     def model_inputs(self, tracks: Tracks) -> tuple[np.ndarray, np.ndarray]:
@@ -93,21 +105,23 @@ class ReadingChecks(Stored):
         levels = np.hstack([own, _departures(own, tracks, self.relations)])
         means, surges = tracks.means(levels, memory["levels"]), np.empty(levels.shape)
         offset = np.minimum(np.abs(means), 2 * np.abs(tracks.means(levels, memory["recent"])))
-        kernels.surges(means, tracks.slots, memory["baselines"], _BASELINE_ROWS, surges)
-        # The record cannot rule out that a wanderer is a random walk, whose reach grows as the root of time.
-        # A steady creep grows faster, so it is caught in the end.
-        pace, ages = np.append(self.wanders / self.rows, np.zeros(own.shape[1])), tracks.ages[:, None]
-        began = memory["began"][tracks.slots, None]  # the baseline starts that far behind, and catches up
-        behind = np.minimum(ages - began, _BASELINE_ROWS) + began * np.exp(2 * (began - ages) / _BASELINE_ROWS)
-        sudden = self.level_limits[0] * np.sqrt(1 + pace * behind)
-        creep = self.level_limits[1] * np.sqrt(1 + pace * ages)
-        scores = np.ascontiguousarray(np.maximum(np.minimum(offset, surges) / sudden, offset / creep))
+        # The record cannot rule out that a wanderer is a random walk, whose reach grows as the root of time: from the
+        # spread that it showed or, if it happened to turn back, at its variogram's pace. A steady creep outgrows both.
+        pace = np.append(self.slowness / self.rows, np.zeros(own.shape[1]))
+        walk = _WALK_DEVIATIONS**2 * np.append(self.diffusion, np.zeros(own.shape[1]))
+        ages, began = tracks.ages[:, None], memory["began"][tracks.slots, None]
+        scores = offset / np.sqrt(np.maximum(self.level_limits[1] ** 2 * (1 + pace * ages), walk * ages))
+        for name, rows in _BASELINES.items():
+            kernels.surges(means, tracks.slots, memory[name], rows, surges)
+            behind = np.minimum(ages - began, rows) + began * np.exp(2 * (began - ages) / rows)  # it starts `began` old
+            sudden = np.sqrt(np.maximum(self.level_limits[0] ** 2 * (1 + pace * behind), walk * behind / 2))
+            scores = np.maximum(scores, np.minimum(offset, surges) / sudden)
         kernels.latch(scores, tracks.slots, memory["raised"], _RELEASE, _HELD_SCORE)
         return np.asarray(np.maximum(scores[:, : own.shape[1]], scores[:, own.shape[1] :]))
 
     def _check_restored(self) -> None:
         shapes = Shapes(sensors=len(self.centre), levels=2 * len(self.centre), pair=2)
-        for name in ("centre", "scale", "step_scale"):
+        for name in ("centre", "scale", "step_scale", "slowness", "diffusion"):
             shapes.check(name, getattr(self, name), "sensors")
         shapes.check("relations", self.relations, "sensors", "sensors")
         require_positive("level limits", shapes.check("level limits", self.level_limits, "pair", "levels"))
@@ -127,6 +141,16 @@ def _level_samples(levels: np.ndarray) -> np.ndarray:
     batches = np.array([batch.mean(axis=0) for batch in np.array_split(levels, _BATCHES)])
     slow = batches.var(axis=0, ddof=1) / np.maximum(levels.var(axis=0), VARIANCE_FLOOR)
     return np.asarray(np.minimum(independent_samples(levels), _BATCHES / np.maximum(slow, VARIANCE_FLOOR)))
+
+
+def _diffusion(levels: np.ndarray, slots: np.ndarray, step_variance: np.ndarray) -> np.ndarray:
+    """The variance q a row of a random walk under white noise, from the variogram of neighbouring windows.
+
+    That is 2qW/3 + (the variance of a step)/W for windows of W rows. A short record measures this lag well.
+    """
+    changes = (levels[WINDOW:] - levels[:-WINDOW])[slots[WINDOW:] == slots[:-WINDOW]]
+    variogram = (changes**2).sum(axis=0) / max(len(changes), 1)
+    return np.asarray(np.maximum(variogram - step_variance / WINDOW, 0) * 3 / (2 * WINDOW))
 
 
 def _level_limits(standardised: np.ndarray, tracks: Tracks, rate: float) -> np.ndarray:
