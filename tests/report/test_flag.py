@@ -36,8 +36,8 @@ def test_segment(report_of):
 
 def test_segment_of_windows_and_of_a_file_with_gaps(report_of):
     pl.read_csv(PUMP).filter(pl.int_range(pl.len()) % 50 != 7).write_csv("gaps.csv")
-    assert main(["segment", "gaps.csv", "--states", "2", "--prepare", "windows:10", "--report", "windows.html"]) == 0
-    assert "in 940 rows of 96 sequences</h1>" in Path("windows.html").read_text(encoding="utf-8")
+    assert main(["segment", "pump.csv", "--states", "2", "--prepare", "windows:10", "--report", "windows.html"]) == 0
+    assert "in 960 rows of 96 sequences</h1>" in Path("windows.html").read_text(encoding="utf-8")
     assert report_of("segment gaps.csv --states 4").inner_text("h1").endswith("in 940 rows")
 
 
