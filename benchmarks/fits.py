@@ -123,7 +123,7 @@ def labels():
     """hmmlearn takes no labels."""
     shares = []
     for (signals,), truth, _ in map(bee, range(1, 7)):
-        for seed in range(3):
+        for seed in SEEDS:
             shown = np.random.default_rng(seed).random(len(truth)) < 0.05
             y = np.where(shown, truth, None)
             path = sw.HMM(emission=sw.Autoregressive(2)).fit(signals, y).predict(signals, y)

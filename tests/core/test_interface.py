@@ -176,3 +176,8 @@ def test_one_model_serves_threads_and_processes(model):
     with multiprocessing.Pool(2) as processes:
         assert processes.map(model.score, parts) == expected
     assert joblib.Parallel(2)(joblib.delayed(model.score)(part) for part in parts) == expected
+
+
+def test_a_notebook_shows_the_summary_of_a_usable_model(model):
+    assert model._repr_mimebundle_()["text/html"] == model.summary()._repr_html_()
+    assert sw.HMM(2)._repr_mimebundle_()["text/plain"] == "HMM(states=2)"

@@ -67,11 +67,7 @@ def test_a_few_rows_barely_move_any_fit(case):
     model, x = case
     if "facts_" not in vars(model):
         model = copy.deepcopy(model).set_params(max_iter=3).fit(model.sample(400, 5)[0])
-    if "inputs" in model.chain_.parameters or isinstance(model.emission_, sw.Regression):
-        with pytest.raises(sw.InputError, match="give the first rows to partial_fit"):
-            copy.deepcopy(model).partial_fit(x)
-    else:
-        assert copy.deepcopy(model).partial_fit(x[2:4]).score(x) == pytest.approx(model.score(x), abs=0.03 * len(x))
+    assert copy.deepcopy(model).partial_fit(x[2:4]).score(x) == pytest.approx(model.score(x), abs=0.03 * len(x))
 
 
 @pytest.mark.parametrize("step_power", [1.0, 0.6])

@@ -24,7 +24,7 @@ class HMM(Answers):
         order: how many earlier states the next one depends on.
         substates: how many hidden states make up each named one.
         inputs: columns of the data that the transitions depend on.
-        stays: how many rows a stay typically lasts, as a hint to the fit.
+        stays: how many rows a stay typically lasts, as a hint to the fit; "auto" favours long stays if the data earns it.
         prior: "weak", None for plain maximum likelihood, or a `Prior`.
         bounds: `Bounds` on transitions, means and deviations.
         frozen: the parameters that a fit leaves alone.
@@ -108,7 +108,7 @@ class HMM(Answers):
         else:
             training, rng = checkpointed(self, training, checkpoint)
         with single_threaded_blas():
-            if training.request.states and not training.request.emission.open_choices:
+            if training.request.states and not (training.request.emission.open_choices or training.request.steady):
                 problem = training.posed(training.request)
                 outcome = solve(problem, rng)
             else:
@@ -124,6 +124,12 @@ class HMM(Answers):
 
         partial_fit(self, X, y, lengths, **options)
         return self
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """In a notebook, a model that has its parameters shows its summary."""
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self.summary()._repr_html_()}
 
     def stream(self, **options: Any) -> Any:
         """An object whose `update(row)` returns that row's filtered probabilities, in constant memory."""

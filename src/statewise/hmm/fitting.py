@@ -13,14 +13,15 @@ from statewise.engine import Labels
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm.base import ModelBase
-from statewise.knowledge.given import generator, whole_number
-from statewise.knowledge.prior import Prior, as_prior
+from statewise.knowledge.given import generator, is_automatic, whole_number
+from statewise.knowledge.prior import as_prior
 from statewise.learn.batch import Batch
 from statewise.learn.checkpoints import Checkpoint, Keeper, fingerprint
 from statewise.learn.em import CAPPED, Run, Stopping
 from statewise.learn.labels import RowLabels, state_names
 from statewise.learn.problem import Problem, Progress, Request, pose
 from statewise.learn.search import Outcome, conclude
+from statewise.learn.sums import flattened
 from statewise.results.residuals import has_residuals
 from statewise.results.summary_checks import check_against, trending_columns
 from statewise.storage import dumps
@@ -49,17 +50,14 @@ class Training:
 def chosen(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
     """The fit of a model whose states or settings were left open."""
     from statewise.selection import choose
+    from statewise.selection.steady import steady_stages
 
     if training.posing is None and training.keeper is None:
         return choose(training, rng)
     request = training.request  # choose and search in memory, but leave the final run to the problem on all the data
     found, outcome = choose(replace(training, request=replace(request, stopping=Stopping(0))), rng)
     problem = training.posed(replace(found.request, stopping=request.stopping))
-    stages = [problem.rules]
-    if outcome.facts.get("steadied"):
-        sticky, frozen = Prior(sticky=float(problem.rules.rows)), frozenset(problem.neutral.emission.parameters)
-        stages = [replace(problem.rules, prior=sticky), replace(problem.rules, frozen=frozen)]
-    for rules in stages:
+    for rules in steady_stages(problem) if outcome.facts.get("steadied") else [problem.rules]:
         outcome = conclude(replace(problem, rules=rules), replace(outcome, run=Run(outcome.run.parameters)))
     return problem, outcome
 
@@ -127,7 +125,7 @@ def _default_emission(data: Sequences) -> Emission:
 
 def _stopping(model: Any) -> Stopping:
     steps, patience = whole_number("max_iter", model.max_iter, 0), whole_number("patience", model.patience, 1)
-    if isinstance(model.tol, str) and model.tol == "auto":
+    if is_automatic(model.tol):
         return Stopping(steps, _USUAL_TOL, patience, loosens=True)
     if not isinstance(model.tol, Real) or not float(model.tol) >= 0:
         raise InputError(f"tol must be 'auto' or a number of at least 0, not {model.tol!r}")
@@ -160,4 +158,8 @@ def adopt(model: ModelBase, source: dict[str, Any], problem: Problem, outcome: O
         "stop_reason_": run.reason,
         "facts_": outcome.facts | _checks(problem, outcome),
     }
+    if run.expected is not None:
+        rules = problem.rules
+        fitted["online_"] = {"anchor": rules.anchor, "survey": rules.survey, "rows": rules.rows}
+        fitted["online_"] |= {"weight": float(rules.rows), "settled": flattened(run.expected)}
     model.__dict__ = {name: value for name, value in vars(model).items() if not name.endswith("_")} | fitted

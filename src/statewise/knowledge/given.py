@@ -53,6 +53,11 @@ def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
+def is_automatic(setting: Any) -> bool:
+    """Whether a setting is the word "auto"."""
+    return isinstance(setting, str) and setting == "auto"
+
+
 def generator(random_state: Any) -> np.random.Generator:
     """The generator that a seed, None, a `Generator` or a `RandomState` stands for."""
     if isinstance(random_state, np.random.RandomState):

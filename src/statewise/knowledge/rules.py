@@ -9,7 +9,7 @@ import numpy as np
 from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.knowledge.bounds import Bounds
-from statewise.knowledge.given import numbers
+from statewise.knowledge.given import is_automatic, numbers
 from statewise.knowledge.prior import Prior
 from statewise.storage import Stored
 
@@ -35,7 +35,7 @@ class Rules(Stored):
         if self.bounds is not None and not isinstance(self.bounds, Bounds):
             raise InputError(f"bounds must be None or a statewise.Bounds, not {self.bounds!r}")
         if self.stays is not None:
-            self.stays = stays_by_state(self.stays, self.states)
+            self.stays = None if is_automatic(self.stays) else stays_by_state(self.stays, self.states)
 
     def once(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """What `derive` returns, worked out once for these rules."""

@@ -12,6 +12,7 @@ from statewise.emissions import Emission
 from statewise.engine import Labels, Statistics
 from statewise.errors import InputError
 from statewise.knowledge import Prior, Rules
+from statewise.knowledge.given import is_automatic
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.checkpoints import Keeper
 from statewise.learn.em import Source, Stopping
@@ -40,6 +41,11 @@ class Request:
     n_jobs: int | None = None
     skip: int = 0  # leading rows of each sequence to leave unscored, so that models with other lags compare
     progress: Progress | None = field(default=None, repr=False)
+
+    @property
+    def steady(self) -> bool:
+        """Whether to favour long stays if the data earns it, though the lags are given."""
+        return is_automatic(self.stays)
 
     @property
     def is_complete(self) -> bool:

@@ -11,7 +11,7 @@ from statewise.chain import Chain
 from statewise.emissions import Autoregressive, Categorical, Gaussian
 from statewise.engine import Inference
 from statewise.engine.threads import map_in_threads
-from statewise.knowledge.given import whole_number
+from statewise.knowledge.given import is_automatic, whole_number
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import LABELLED, Run, Stopping, run_em
 from statewise.learn.moves import Mover
@@ -197,7 +197,7 @@ def _searched(
 ) -> Outcome:
     """The final run, not yet begun."""
     request = problem.request
-    if not (isinstance(request.n_init, str) and request.n_init == "auto"):
+    if not is_automatic(request.n_init):
         whole_number("n_init, unless it is 'auto',", request.n_init, 1)
     kinds_for(problem)
     if request.is_complete:
@@ -263,9 +263,9 @@ def conclude(problem: Problem, outcome: Outcome) -> Outcome:
     if run.expected is not None:
         rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, len(owners))
         notes |= {} if rows is None else {"state rows": np.bincount(owners, rows)}
-    if are_interchangeable(problem):
-        order = standard_order(run.parameters)
-        run.parameters, run.expected = run.parameters.take_states(order), None
+    if are_interchangeable(problem) and (np.diff(order := standard_order(run.parameters)) < 0).any():
+        run.parameters = run.parameters.take_states(order)
+        run.expected = (problem.source or batch).expect(run.parameters, problem.rules)
     outcome.facts |= {"rows": problem.rules.rows, "sequences": len(batch.data)}
     outcome.facts |= {name: values[order].tolist() for name, values in notes.items()}
     return outcome

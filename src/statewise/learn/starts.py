@@ -9,7 +9,7 @@ import numpy as np
 from statewise.emissions.linear.placing import suited_states
 from statewise.engine import Labels
 from statewise.errors import InputError
-from statewise.knowledge.given import require_choice
+from statewise.knowledge.given import is_automatic, require_choice
 from statewise.learn.batch import Batch
 from statewise.learn.features import Features, cluster
 from statewise.learn.problem import Problem
@@ -24,7 +24,7 @@ _PLAIN_STEPS = 8
 def kinds_for(problem: Problem) -> list[str]:
     """The kinds of start to try in turn."""
     init, emission = problem.request.init, problem.request.emission
-    if not (isinstance(init, str) and init == "auto"):
+    if not is_automatic(init):
         return _checked_kinds(init, problem)
     if emission.given().keys() - {*_UNPLACED, *emission.shared}:
         return ["given"]

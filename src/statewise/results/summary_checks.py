@@ -9,6 +9,7 @@ from statewise.engine.rowwise import log_densities
 from statewise.learn.batch import Batch, Parameters, by_named_state
 from statewise.results.residuals import has_residuals, one_step_residuals
 
+BRIEF_STAY = 5  # rows
 _ALIKE = 0.05  # nats a row; states this close take about a hundred rows to tell apart
 _TREND_ROWS = 5_000
 _TRENDING = 0.85  # of a column's variance that a straight line explains; one step in level reaches 0.75
@@ -46,10 +47,12 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 
 def _flicker(path: np.ndarray, offsets: np.ndarray) -> float:
-    """The share of rows that are a stay of their own."""
+    """The share of rows in brief stays, leaving out those that a sequence's end cuts short."""
     changes = np.append(np.diff(path, prepend=-1) != 0, True)
-    changes[offsets] = False
-    return float((changes[:-1] & changes[1:]).mean())
+    changes[offsets] = True
+    edges = np.flatnonzero(changes)
+    lengths, inner = np.diff(edges), ~np.isin(edges, offsets)
+    return float(lengths[(lengths <= BRIEF_STAY) & inner[:-1] & inner[1:]].sum() / len(path))
 
 
 def _moments(pseudo: np.ndarray, offsets: np.ndarray) -> dict[str, list[float]]:

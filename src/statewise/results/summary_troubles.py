@@ -8,9 +8,10 @@ import numpy as np
 from statewise.learn.batch import Parameters
 from statewise.learn.em import CAPPED
 from statewise.learn.states import EMPTY_ROWS
+from statewise.results.summary_checks import BRIEF_STAY
 
 _DOMINANT = 0.98  # of the rows
-_FLICKERING = 0.1  # of the rows, each a stay of its own
+_FLICKERING = 0.15  # of the rows in brief stays; states that last ten rows on average give 0.11
 _CORRELATED = 0.3  # at lag 1; also four standard errors, so that short data raises no false alarm
 _HEAVY = 3.0  # excess kurtosis: that of a Student-t with six degrees of freedom
 _AGREEING = 0.8  # of the rows
@@ -57,7 +58,7 @@ def _of_states(facts: dict[str, Any], states: list[Any]) -> Iterator[Trouble]:
         problem = f"States {states[first]!r} and {states[second]!r} emit nearly the same."
         yield Trouble("alike", problem, "Try fewer states.")
     if facts.get("flicker", 0) > _FLICKERING:
-        problem = f"States flicker: {facts['flicker']:.0%} of the rows are a stay of one row."
+        problem = f"States flicker: {facts['flicker']:.0%} of the rows are in stays of {BRIEF_STAY} rows or fewer."
         yield Trouble("flicker", problem, "If real stays last longer, say how long with stays, or smooth the data.")
 
 

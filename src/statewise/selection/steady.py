@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from statewise.emissions import Autoregressive
-from statewise.knowledge import Prior
+from statewise.knowledge import Prior, Rules
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Run
 from statewise.learn.problem import Problem, Request
@@ -20,6 +20,13 @@ from statewise.selection.contest import Candidate, Contest
 _MOST_SWITCHING = 2 / 3  # of the rate that chance gives; above it the states are taken to be brief by nature
 _MOST_LOSS = 1 / 3  # of the log-likelihood that having several states gains over having one
 _SIGNIFICANT = 3.5  # standard errors
+_STAYS_PER_ROW = 100.0  # imagined; a switch then costs 5 nats and more beyond its own rarity, which a burst seldom pays
+
+
+def steady_stages(problem: Problem) -> tuple[Rules, Rules]:
+    """The rules for finding states under the sticky prior, and for then fitting their transitions without it."""
+    rules, emitted = problem.rules, frozenset(problem.neutral.emission.parameters)
+    return replace(rules, prior=Prior(sticky=_STAYS_PER_ROW * rules.rows)), replace(rules, frozen=emitted)
 
 
 def earns_stickiness(contest: Contest, winner: Candidate) -> bool:
@@ -34,21 +41,25 @@ def earns_stickiness(contest: Contest, winner: Candidate) -> bool:
     by_chance = 1 - shares @ shares  # the rate of switching if rows were shuffled; rare spikes switch no less than that
     if not len(switches) or switches.mean() > _MOST_SWITCHING * by_chance:
         return False
+    # The trial is milder than the fit, since the full prior would put bursts into the residuals of a right model.
     request = replace(contest.request_of(winner), prior=Prior(sticky=float(batch.rows)))
-    problem, outcome = contest.fit(request, contest.data, None, [parameters])
-    sticky = outcome.run.parameters
-    likeliest, single = (contest.enter(each).figures["log_likelihood"] for each in (winner, winner._replace(states=1)))
-    loss = likeliest - problem.batch.inference.score(*problem.batch.bind(sticky)).sum()
-    return loss < _MOST_LOSS * (likeliest - single) and _is_bursty(batch, sticky, contest.rng)
+    sticky = contest.fit(request, contest.data, None, [parameters])[1].run.parameters
+    pooled = contest.fit(contest.request_of(winner._replace(states=1)), contest.data, None, [])[1].run.parameters
+    likeliest, steady, single = (
+        batch.inference.score(*batch.bind(each)).sum() for each in (parameters, sticky, pooled)
+    )
+    return likeliest - steady < _MOST_LOSS * (likeliest - single) and _is_bursty(batch, sticky, contest.rng)
 
 
 def _is_left_open(request: Request) -> bool:
-    """Whether the lags are to be chosen, and nothing was said of the chain or the states."""
+    """Whether the lags are to be chosen or steadiness was asked for, and nothing was said of the chain or the states."""
     chain, emission = request.chain, request.emission
-    said = [chain.start, chain.transitions, chain.durations, chain.inputs, request.stays, request.bounds]
+    said = [chain.start, chain.transitions, chain.durations, chain.inputs, request.bounds]
     return (
         isinstance(emission, Autoregressive)
-        and not (emission.lags is not None or emission.given() or request.frozen)
+        and (emission.lags is None or request.steady)
+        and not (emission.given() or request.frozen or np.ndim(emission.lags))
+        and (request.stays is None or request.steady)
         and all(value is None for value in said)
         and all(value is None or value is True for value in vars(request.prior).values())
         and (str(chain.topology), chain.order, str(chain.substates)) == ("ergodic", 1, "1")
@@ -71,9 +82,8 @@ def _is_bursty(batch: Batch, parameters: Parameters, rng: np.random.Generator) -
 
 
 def steadied(problem: Problem, rng: np.random.Generator, hints: list[Parameters]) -> Outcome:
-    """States found with as many imagined stays as there are rows; then their transitions, fitted without those."""
-    sticky = replace(problem.rules, prior=Prior(sticky=float(problem.batch.rows)))
+    """Search and fit in those two stages."""
+    sticky, plain = steady_stages(problem)
     outcome = solve(replace(problem, rules=sticky), rng, hints)
-    frozen = frozenset(problem.neutral.emission.parameters)
     outcome.run, outcome.facts["steadied"] = Run(outcome.run.parameters), True
-    return conclude(replace(problem, rules=replace(problem.rules, frozen=frozen)), outcome)
+    return conclude(replace(problem, rules=plain), outcome)

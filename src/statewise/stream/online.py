@@ -16,12 +16,13 @@ from statewise.knowledge.prior import as_prior
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels
 from statewise.learn.problem import pose
+from statewise.learn.sums import as_expectation, flattened
 from statewise.prepare import Continuation
 from statewise.stream import early
 from statewise.stream.drift import positive
 from statewise.stream.memory import Chunk, Memory, require_possible
 from statewise.stream.rows import cut, joined, packed, unpacked
-from statewise.stream.sums import Sums, as_expectation, flattened, rules_on, sums_of_fit
+from statewise.stream.sums import Sums, rules_on
 
 _OPEN_ROWS = 32  # a sequence's last rows are judged again when it goes on; by then a row's state is all but settled
 _STEP_UNIT = 1_000  # rows; the step size falls as (rows / this)^-step_power, so a step never rests on fewer
@@ -95,11 +96,9 @@ def _step(model: Any, sums: Sums, raw: Sequences, y: Any, ending: dict[str, Any]
 
 
 def _sums_so_far(model: Any, X: Any, y: Any, lengths: Any) -> Sums:
-    """The sums that `model` has or stands for. One that has never learned gets its parameters and reading from `X`."""
+    """The sums that `model` has. One that has never learned gets its parameters and reading from `X`."""
     if "online_" in vars(model):
         return Sums(**model.online_)
-    if "rows" in vars(model).get("facts_", ()):
-        return sums_of_fit(model, model._parameters()[0])
     is_new = "emission_" not in vars(model) and "chain_" not in vars(model)
     if not model.__sklearn_is_fitted__():
         model.fit(X, y, lengths=lengths)
