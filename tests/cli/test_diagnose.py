@@ -5,13 +5,10 @@ import polars as pl
 import pytest
 
 import statewise as sw
-from statewise.cli import app
 
 
 @pytest.fixture(autouse=True)
-def recordings(run, monkeypatch):
-    monkeypatch.setattr(app, "COMMANDS", ("diagnose add", "diagnose run"))
-    monkeypatch.setitem(app.FAMILIES, "diagnose", "Faults.")
+def recordings(run):
     rng = np.random.default_rng(0)
     for name, level in {"normal": 20, "leak": 17, "clog": 23, "today": 23, "odd": 60}.items():
         pl.DataFrame(rng.normal(size=(150, 2)) + level, ["heat", "flow"]).write_csv(f"{name}.csv")

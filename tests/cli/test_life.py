@@ -5,15 +5,8 @@ import polars as pl
 import pytest
 
 import statewise as sw
-from statewise.cli import app
 
 UNITS = "--by unit --time cycle"
-
-
-@pytest.fixture(autouse=True)
-def registered(monkeypatch):
-    monkeypatch.setattr(app, "COMMANDS", ("life fit", "life predict"))
-    monkeypatch.setitem(app.FAMILIES, "life", "Remaining life.")
 
 
 @pytest.fixture
@@ -78,3 +71,10 @@ def test_bad_input_gets_one_message(run, histories, two_levels):
         assert cause in run(command, UNITS).refusal()
     assert "needs Prognoser" in run("life predict", two_levels, "fleet.csv").refusal()
     assert not Path("other.json").exists()
+
+
+def test_watch_follows_a_fleet(run, histories):
+    run("life fit histories.csv -o life.json")
+    lines = run("watch life.json --by unit", stdin=Path("fleet.csv").read_text()).lines()
+    expected = sw.load("life.json").predict(sw.read("fleet.csv"))
+    assert [line["remaining"] for line in lines[37::38]] == pytest.approx(expected)

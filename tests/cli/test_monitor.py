@@ -5,14 +5,10 @@ import polars as pl
 import pytest
 
 import statewise as sw
-from statewise.cli import app
-from statewise.cli.live.answers import FIELDS
 
 
 @pytest.fixture(autouse=True)
-def logs(run, monkeypatch):
-    monkeypatch.setattr(app, "COMMANDS", ("monitor fit", "monitor check", "watch"))
-    monkeypatch.setitem(app.FAMILIES, "monitor", "Health.")
+def logs(run):
     rows = np.random.default_rng(0).normal(size=(800, 2))
     rows[700:, 1] += 6
     frame = pl.DataFrame(rows, ["heat", "flow"])
@@ -31,10 +27,7 @@ def test_fit_then_check(run):
 
 
 @pytest.mark.parametrize("fleet", [False, True])
-def test_watch_agrees_with_check(run, monkeypatch, fleet):
-    monkeypatch.setitem(
-        FIELDS, "Monitor", lambda _, table: table.drop("sequence", strict=False).to_dict(as_series=False)
-    )
+def test_watch_agrees_with_check(run, fleet):
     run("monitor fit healthy.csv -o m.json")
     frame, command = pl.read_csv("today.csv"), "watch m.json --checkpoint kept.json" + " --by unit" * fleet
     fed = frame.with_columns(unit=7) if fleet else frame

@@ -19,11 +19,19 @@ COMMANDS = (
     "sample",
     "select",
     "evaluate",
+    "monitor fit",
+    "monitor check",
+    "diagnose add",
+    "diagnose run",
     "life fit",
     "life predict",
     "watch",
 )
-FAMILIES = {"life": "Learn and predict the remaining life of machines."}
+FAMILIES = {
+    "monitor": "Learn healthy behaviour, and check logs against it.",
+    "diagnose": "Build a library of faults, and name the fault in a recording.",
+    "life": "Learn and predict the remaining life of machines.",
+}
 
 
 def build_app() -> App:

@@ -22,19 +22,28 @@ def state_fields(stream: Any, filtered: Any) -> Fields:
     }
 
 
+def table_fields(stream: Any, table: Any) -> Fields:
+    """The columns of a stream that answers with a table."""
+    return dict(table.drop("sequence", strict=False).to_dict(as_series=False))
+
+
 # By the model's public class: its stream, and that stream's answers for a chunk, to fields.
-FIELDS: dict[str, Callable[[Any, Any], Fields]] = {"HMM": state_fields}
+FIELDS: dict[str, Callable[[Any, Any], Fields]] = {
+    "HMM": state_fields,
+    "Monitor": table_fields,
+    "Prognoser": table_fields,
+}
 
 
 def count_columns(model: Any) -> int:
     """The width of a row. A model whose parameters were given has no record of it, but can show one."""
-    first = model.steps_[0] if model.steps_ else model
+    first = model.steps_[0] if getattr(model, "steps_", None) else model
     return int(getattr(first, "n_features_in_", 0) or np.size(model.sample(1, 0)[0]))
 
 
 def text_columns(model: Any) -> frozenset[int]:
     """The places of the columns whose symbols are words."""
-    if model.steps_:
+    if not hasattr(model, "emission_") or model.steps_:
         return frozenset()
     emission, width = model.emission_, count_columns(model)
     names = model.columns_ or getattr(emission, "columns", None)
