@@ -11,6 +11,7 @@ import multiprocessing
 import sys
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -33,20 +34,22 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def megabytes(name):
-    """This process's resident memory: "VmRSS" now, or "VmHWM" at its peak."""
+def peak_megabytes():
+    """The most resident memory that this process has had."""
     lines = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(lines[name].split()[0]) * 1024 / 1e6
+    return int(lines["VmHWM"].split()[0]) * 1024 / 1e6
 
 
 def in_memory(shape, task):
-    """The call's time, and the most memory that it adds to the data and to the loaded code."""
+    """The call's time, and the most memory that Python and NumPy take for it beyond the data."""
     small = replace(shape, lengths=(50,))
     statewise_calls(*simulate(small), small)[task]()
     call = statewise_calls(*simulate(shape), shape)[task]
-    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
-    before = megabytes("VmRSS")
-    return seconds(call, 0.3), megabytes("VmHWM") - before
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return seconds(call, 0.3), peak
 
 
 def growth(*names):
@@ -80,7 +83,7 @@ def on_file(task, folder):
         found = f"{sw.scan(folder / 'states.parquet').n_rows:,} rows written"
     else:
         found = f"{sum(map(len, sw.load(folder / 'model.json').segments(scan))):,} segments"
-    return time.perf_counter() - began, megabytes("VmHWM"), found
+    return time.perf_counter() - began, peak_megabytes(), found
 
 
 def files(rows="100_000_000"):

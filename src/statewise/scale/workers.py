@@ -3,6 +3,7 @@
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
 from itertools import islice
 from typing import Any
 
@@ -42,6 +43,9 @@ class Cluster:
         if not isinstance(client, import_extra("distributed", "dask").Client):
             raise InputError(f"client must be a dask.distributed.Client, not {client!r:.100}")
         self.client = client
+        for address, found in client.run(version, "statewise", on_error="return").items():
+            if isinstance(found, ImportError) or (isinstance(found, str) and found != version("statewise")):
+                raise InputError(f"the worker at {address} needs statewise {version('statewise')} installed")
 
     def threads(self, n_jobs: int | None) -> int | None:
         """One, since Dask runs a task on each of a worker's threads."""

@@ -1,8 +1,10 @@
 """`statewise decode`."""
 
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
+from statewise.cli.options.large import LARGE, Large
 from statewise.cli.options.modelling import Threads, checked_threads
 from statewise.cli.options.output import Part
+from statewise.cli.options.reading import load_model
 from statewise.errors import InputError
 
 EXAMPLES = ("pump.json examples/pump.csv -o states.csv", "pump.json today.csv --segments")
@@ -19,6 +21,7 @@ def run(
     threads: Threads = None,
     reading: Reading = READING,
     output: Output = OUTPUT,
+    large: Large = LARGE,
 ) -> None:
     """Give each row its most likely state under a saved model.
 
@@ -33,8 +36,20 @@ def run(
     if filter and labels:
         raise InputError("--filter takes no labels")
     destination = output.beside(model, *files)
-    fitted, data = reading.read_for(model, files)
+    fitted = load_model(model)
     fitted.n_jobs = checked_threads(threads)
+    with large.opened(files, reading, fitted) as scan:
+        if scan is not None:
+            from statewise.cli.scans import write_tables
+
+            if filter:
+                raise InputError("--filter needs the data in memory, and these files are read a piece at a time")
+            if segments:
+                write_tables(destination, scan.segments(fitted, labels))
+            else:
+                write_tables(destination, scan.per_row(fitted, labels, states=True, probabilities=probabilities))
+            return
+    data = reading.read(files, fitted.columns_)
 
     from statewise.cli import rows
     from statewise.cli.accounts import segments_of

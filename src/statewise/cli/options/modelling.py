@@ -16,6 +16,7 @@ from statewise.errors import InputError
 if TYPE_CHECKING:
     from statewise.data import Sequences
     from statewise.hmm import HMM
+    from statewise.scale import Scan
 
 MODEL = Group("Model", sort_key=1)
 Threads = Annotated[int | None, Parameter(help="How many threads to use; by default one per core.")]
@@ -126,8 +127,12 @@ class Modelling:
     chains: int | None = None
     max_states: int | None = None
 
-    def fit(self, data: Sequences, labels: str | None) -> tuple[HMM, list[Part]]:
-        """The fitted model, and what else the method found. A progress bar shows meanwhile."""
+    def fit(
+        self, data: Sequences, labels: str | None, scan: Scan | None = None, checkpoint: str | None = None
+    ) -> tuple[HMM, list[Part]]:
+        """The fitted model, and what else the method found. With a `scan`, `data` is only its first rows."""
+        if self.method != "em" and (scan is not None or checkpoint is not None):
+            raise InputError(f"--method {self.method} needs the data in memory, and takes no --checkpoint")
         given = {name for name, value in (vars(self) | vars(self.design)).items() if value not in (None, (), "ergodic")}
         if unusable := [name for name in _NOT_FOR[self.method] if name in given or (name == "labels" and labels)]:
             raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to --method {self.method}")
@@ -135,7 +140,8 @@ class Modelling:
         with progress_bar("starting") as progress:
             model = statewise.HMM(self._states(), **self.design.arguments(data, self.lags, self.covariance))
             if self.method == "em":
-                return model.fit(data, labels, progress=progress), []
+                model.stays = "auto" if model.stays is None and self.lags else model.stays
+                return model.fit(data if scan is None else scan, labels, progress=progress, checkpoint=checkpoint), []
             from statewise.cli.bayesian import by_gibbs, by_hdp
 
             if self.method == "gibbs":
