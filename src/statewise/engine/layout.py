@@ -40,8 +40,9 @@ class Tile:
     def __init__(self, table: np.ndarray, lengths: np.ndarray) -> None:
         """`table` is (fields of Pieces, groups, lanes), and `lengths` has each group's number of steps."""
         self.table, self.lengths = table, lengths
-        self.first, own, total, self.quiet, self.names, self.opens, self.closes = table
-        self.own, self.total = own.astype(float), total.astype(float)
+        self.first, _, total, self.quiet, self.names, self.opens, self.closes = table
+        places = table[:3].astype(float)  # kernels count in doubles, the one type that lanes have
+        self.own, self.total = places[1], places[2]
         self.in_lanes = table.shape[2] > 1
         self.lanes = (WIDTH,) if self.in_lanes else ()  # the last axis of the recursion's arrays
         self.groups = len(lengths)
@@ -49,7 +50,8 @@ class Tile:
         np.cumsum(lengths, out=self.steps[1:])
         self.size = int(self.steps[-1])
         self.height = self.size if self.in_lanes else -(-self.size // WIDTH)  # steps of the evidence's blocks
-        self.spans = self.steps, self.own.reshape(-1, *self.lanes), self.total.reshape(-1, *self.lanes)
+        places = places.reshape(3, -1, *self.lanes)
+        self._first, self.spans = places[0], (self.steps, places[1], places[2])
         quiet, _, opens, closes = table[3:].reshape(4, -1).max(axis=1).tolist()
         self.has_boundaries = max(opens, closes) >= 0
         self._quiet_slots = None
@@ -69,13 +71,13 @@ class Tile:
 
     def rows(self, space: Workspace, lowest: int) -> np.ndarray:
         """The row to read in each slot. Idle slots get a real row too."""
-        return self._list(space.array("rows", self.height, WIDTH, dtype=np.int64), self.total, lowest, lowest)
+        return self._list(space.array("rows", self.height, WIDTH, dtype=np.int64), self.spans[2], lowest, lowest)
 
     def _list(self, out: np.ndarray, lengths: np.ndarray, lowest: int, filler: int) -> np.ndarray:
         if not self.in_lanes:
             out[-1] = filler
-        slots = out if self.in_lanes else out.reshape(-1, 1)
-        transpose.list_rows(self.first, lengths, self.steps, (lowest, filler), slots)
+        slots = out.view(float).reshape(-1, *self.lanes)
+        transpose.list_rows(self._first, lengths, self.steps, (lowest, filler), slots)
         return out
 
     def silence(self, block: np.ndarray) -> None:
@@ -104,7 +106,7 @@ class Tile:
 
     def write(self, block: np.ndarray, out: np.ndarray, space: Workspace) -> None:
         """Copy the own rows of one of the recursion's blocks to their rows of `out`."""
-        owned = self._list(space.array("owned", self.height, WIDTH, dtype=np.int64), self.own, 0, -1)
+        owned = self._list(space.array("owned", self.height, WIDTH, dtype=np.int64), self.spans[1], 0, -1)
         transpose.scatter(self.for_evidence(block, space), owned, out.reshape(-1))
 
     def read(self, values: np.ndarray, space: Workspace) -> np.ndarray:
@@ -145,7 +147,9 @@ def _jobs(table: np.ndarray, tile_steps: int, job_steps: int) -> list[Job]:
     if len(lengths) == 1:
         return [[Tile(table, lengths)]]
     ends = np.cumsum(lengths)
-    count = min(1 << max(int(ends[-1]) // job_steps, 1).bit_length() - 1, MOST_JOBS)  # a power of two shares out evenly
+    worth = max(int(ends[-1]) // job_steps, 1)
+    worth = min(worth, max(worth // 4, 2), MOST_JOBS)  # past two jobs, fewer and longer ones spare Python's time
+    count = 1 << worth.bit_length() - 1  # a power of two shares out evenly
     job = (2 * ends - lengths) * count // (2 * ends[-1])
     changes = np.flatnonzero(np.diff(job) | np.diff((ends - lengths) // tile_steps)) + 1
     jobs: dict[int, Job] = {}

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from statewise.engine.compiler import CHECK_BOUNDS
+from statewise.engine.compiler import CHECK_BOUNDS, inline
 
 Value: TypeAlias = Any  # inside a kernel: a float, or one float per lane
 
@@ -155,6 +155,14 @@ def where(_: Any, condition: Any, x: Any, y: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
+    """x × y + z as one instruction, even where x × y is used again."""
+    result = _widest(x, y, z)
+    name = f"llvm.fmuladd.v{result.width}f64" if isinstance(result, VectorType) else "llvm.fmuladd.f64"
+    return result(x, y, z), lambda c, b, s, a: call(b, name, c.get_value_type(result), *_operands(c, b, s.args, a))
+
+
+@intrinsic
 def any_lane(_: Any, condition: Any) -> Any:
     """Whether `condition` holds in some lane."""
 
@@ -193,3 +201,10 @@ def _bitwise(instruction: str) -> Any:
 
 # These treat a double's 64 bits as an integer.
 shift_left, shift_right, keep_bits, set_bits = map(_bitwise, ("shl", "lshr", "and_", "or_"))
+_subtract_bits = _bitwise("sub")
+
+
+@inline
+def integer_bits(x: Value) -> Value:
+    """The double whose bits are the whole number x as a 64-bit integer."""
+    return _subtract_bits(x + 1.5 * 2.0**52, 0x4338 << 48)  # the sum holds x in its low bits; the rest are these

@@ -12,6 +12,7 @@ from statewise.engine.kernels.lanes import (
     load,
     load_register,
     maximum,
+    multiply_add,
     store,
     sum_lanes,
 )
@@ -22,14 +23,15 @@ CHUNK = 16  # steps whose products fit the first-level cache beside the weights 
 def _product(largest: bool) -> Any:
     def product(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
         last = len(matrix) - 1
+        one = len(matrix) / matrix.shape[1]  # for maxima: × 1 moves each + to the multipliers, which would stand idle
         for j0 in range(0, last + 1, 4):
             j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)  # a short block repeats its last row
             a = b = c = d = filled_like(load(vector, (0,)), -np.inf if largest else 0.0)
             for i in range(matrix.shape[1]):
                 x = load(vector, (i,))
                 if largest:
-                    a, b = maximum(x + load(matrix, (j0, i)), a), maximum(x + load(matrix, (j1, i)), b)
-                    c, d = maximum(x + load(matrix, (j2, i)), c), maximum(x + load(matrix, (j3, i)), d)
+                    a, b = maximum(multiply_add(x, one, load(matrix, (j0, i))), a), maximum(multiply_add(x, one, load(matrix, (j1, i))), b)
+                    c, d = maximum(multiply_add(x, one, load(matrix, (j2, i))), c), maximum(multiply_add(x, one, load(matrix, (j3, i))), d)
                 else:
                     a, b = a + x * load(matrix, (j0, i)), b + x * load(matrix, (j1, i))
                     c, d = c + x * load(matrix, (j2, i)), d + x * load(matrix, (j3, i))
@@ -43,7 +45,7 @@ def _product(largest: bool) -> Any:
 
 
 multiply = _product(largest=False)  # out = matrix @ vector
-multiply_max = _product(largest=True)  # the same with max for sum and + for ×
+multiply_max = _product(largest=True)  # for a square matrix, with max for sum and + for ×
 
 
 @kernel

@@ -15,17 +15,21 @@ from statewise.engine.kernels.lanes import (
     address,
     call,
     filled_like,
+    integer_bits,
     load,
     load_register,
+    maximum,
     register,
     splat,
     store,
     store_register,
     sum_lanes,
+    where,
 )
 
 _VECTOR = ir.VectorType(ir.DoubleType(), REGISTER)
 _INDICES = ir.VectorType(ir.IntType(32), REGISTER)
+_PREFETCH_BYTES = 320
 _ALIGNMENT = ir.IntType(32)(8)
 
 
@@ -77,6 +81,18 @@ def _read_square(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: A
     return types.UniTuple(register, REGISTER)(table, rows, lane, stride, shift, count), emit
 
 
+@intrinsic
+def _prefetch_square(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: Any, count: Any) -> Any:
+    """Ask for what lies ahead of these rows: the processor's own prefetcher cannot follow a stream in every lane."""
+
+    def emit(c: Any, b: Any, s: Any, a: Any) -> None:
+        for _, pointer, _ in _places(c, b, s, a):
+            ahead = b.gep(pointer, [cgutils.intp_t(_PREFETCH_BYTES // (8 * REGISTER))])
+            call(b, "llvm.prefetch.p0", ir.VoidType(), ahead, *map(ir.IntType(32), (0, 3, 1)))
+
+    return types.void(table, rows, lane, stride, shift, count), emit
+
+
 def _square_writer(add: bool) -> Any:
     def write(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: Any, count: Any, block: Any) -> Any:
         def emit(c: Any, b: Any, s: Any, a: Any) -> None:
@@ -122,9 +138,10 @@ def gather(table: np.ndarray, rows: np.ndarray, stride: int, shift: int, centre:
     """out[t, c, lane] = table[rows[t, lane] × stride + shift + c] − centre[c]. False if some value may not be finite."""
     count = len(centre)
     check = filled_like(load_register(out, (0, 0, 0)), 0.0)
-    for lane in range(0, WIDTH, REGISTER):  # outermost, since the prefetcher follows few streams at once
-        for t in range(len(rows)):
+    for t in range(len(rows)):
+        for lane in range(0, WIDTH, REGISTER):
             for column in range(0, count, REGISTER):
+                _prefetch_square(table, rows[t], lane, stride, shift + column, count - column)
                 square = _read_square(table, rows[t], lane, stride, shift + column, count - column)
                 total = square[0]
                 for i in range(REGISTER):
@@ -171,13 +188,12 @@ def count_codes(weights: np.ndarray, codes: np.ndarray, rows: np.ndarray, table:
 
 @kernel
 def list_rows(first: np.ndarray, lengths: np.ndarray, steps: np.ndarray, limits: Any, out: np.ndarray) -> None:
-    """The row behind each slot of a tile, at least `lowest`; `filler` past a piece's end. `first` is (groups, lanes)."""
+    """Each slot's row, at least `lowest`; `filler` past a piece's end. `out` is integers viewed as doubles."""
     lowest, filler = limits
     for group in range(len(first)):
+        row, length = load(first, (group,)), load(lengths, (group,))
         for t in range(steps[group + 1] - steps[group]):
-            for lane in range(first.shape[1]):
-                row = max(first[group, lane] + t, lowest)
-                out[steps[group] + t, lane] = row if t < lengths[group, lane] else filler
+            store(out, (steps[group] + t,), integer_bits(where(length > t, maximum(row + t, lowest), filler)))
 
 
 @kernel
