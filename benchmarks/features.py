@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,13 @@ import statewise as sw
 
 ROWS, LENGTHS, STATES, COLUMNS = 200_000, np.full(1000, 200), 8, 6
 CHAIN = {"start": np.full(STATES, 1 / STATES), "transitions": 0.9 * np.eye(STATES) + 0.1 / STATES}
+# A small parent, since a child's peak memory starts at its parent's.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def show(name, call, base=None, peer=None):
@@ -176,15 +182,10 @@ def frames():
 
 def commands():
     def run(name, *arguments, warm=True, **environment):
-        command = [sys.executable, "-m", "statewise", *map(str, arguments)]
+        command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "statewise", *map(str, arguments)]
         for _ in range(1 + warm):
-            began = time.perf_counter()
-            child = subprocess.Popen(
-                command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=os.environ | environment
-            )
-            _, status, usage = os.wait4(child.pid, 0)
-        failed = "  FAILED" if status else ""
-        print(f"  {name:44} {time.perf_counter() - began:9.2f} s {usage.ru_maxrss / 1000:6.0f} MB{failed}", flush=True)
+            took, peak = map(float, subprocess.check_output(command, env=os.environ | environment).split())
+        print(f"  {name:44} {took:9.2f} s {peak / 1000:6.0f} MB", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         small, log, model = (

@@ -40,6 +40,7 @@ def random_shapes(seed, count=12):
         emission, depth = ["full", "diag", "symbols", "mixture", "ar"][index % 5], int(rng.integers(2, 5))
         shape = Shape(f"random {index}", emission, states, width * 10 if emission == "symbols" else width, (1,), depth)
         rows = np.clip(2e8 / multiply_adds(shape, "score"), 200 * states, 500_000)
+        rows = max(rows, 4 * states * width * (depth + 1) * (emission == "ar"))  # else EM has no optimum
         shares = np.ones(sequences) if emission == "ar" else rng.lognormal(0, 0.7, sequences)  # only dynamax has AR
         lengths = np.maximum(rows * shares / shares.sum(), 10).astype(int)
         yield Shape(

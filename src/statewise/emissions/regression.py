@@ -15,7 +15,6 @@ from statewise.emissions.linear.gaps import resting_level
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
 from statewise.engine import Evidence, Statistics, Workspace
 from statewise.engine.kernels import gaussian, simulate
-from statewise.engine.kernels.lanes import WIDTH
 from statewise.errors import InputError
 from statewise.knowledge import Rules
 from statewise.knowledge.given import Shapes, whole_number
@@ -26,8 +25,7 @@ class _ConditionalEvidence(JointEvidence):
     """Inputs have no model to fill their gaps from, so a row that lacks a predictor counts as having no target."""
 
     def load(self, rows: np.ndarray, space: Workspace) -> None:
-        design = space.array("design", len(rows), self.size, WIDTH)
-        space.marks["design"], space.marks["doubt"] = design, None
+        design = self._fresh_design(rows, space)
         if not self._gather(self._values, rows, self.centre, design):
             doubt = space.marks["doubt"] = space.array("doubt", *design.shape)
             if not gaussian.mark_missing(design, doubt):

@@ -11,7 +11,7 @@ import numpy as np
 
 from statewise.engine.evidence import add_statistics
 from statewise.engine.kernels.lanes import WIDTH
-from statewise.engine.layout import SCALAR_SLOWDOWN, Job, Pieces, Tile, lay_out
+from statewise.engine.layout import SCALAR_SLOWDOWN, Job, Pieces, lay_out
 from statewise.engine.sweeps import Sums, Sweep
 from statewise.engine.threads import map_in_threads
 
@@ -28,6 +28,11 @@ def are_close(first: np.ndarray, second: np.ndarray, tolerance: float = _SEAM_TO
     with np.errstate(invalid="ignore"):
         near = np.abs(first - second) <= tolerance + 1e-14 * np.minimum(np.abs(first), np.abs(second))
     return (near | (first == second)).all(axis=1)
+
+
+def _cost(sweep: Sweep, slowdown: int) -> int:
+    """Multiply-adds per row, if the recursion is so many times slower than in lanes."""
+    return slowdown * sweep.recursion.cost + sweep.evidence.cost + 8 * sweep.evidence.width
 
 
 class Cutter:
@@ -110,17 +115,28 @@ class Cutter:
         jobs = self._lay_out(pieces.take(np.isin(pieces.name, names)), sweep)
         return [*kept, *zip(jobs, map_in_threads(sweep.run, jobs, self.n_jobs), strict=True)]
 
+    def _suits_scalars(self, sweep: Sweep) -> bool:
+        """Whether the evidence is nearly all the work, and a few groups of lanes would share out badly among threads."""
+        return (
+            self.count < 4 * WIDTH
+            and 4 * self.longest < self.rows
+            and _cost(sweep, SCALAR_SLOWDOWN) < 1.25 * _cost(sweep, 1)
+        )
+
     def _choose_cuts(self, sweep: Sweep) -> tuple[np.ndarray, np.ndarray, int]:
-        """The rows to cut at, the sequence of each, and the least length of a piece."""
+        """The rows to cut at, the sequence of each, and the usual length of a piece."""
         graph, none = sweep.recursion.graph, (np.empty(0, np.int64), np.empty(0, np.int64), 0)
-        if self.longest * sweep.recursion.cost * SCALAR_SLOWDOWN < 2 * _JOB_COST:
+        if self._suits_scalars(sweep) or self.longest * _cost(sweep, SCALAR_SLOWDOWN) < 2 * _JOB_COST:
             return none
         ceiling = min(max(2 * sweep.tile_steps, _LONGEST_PIECE // 8), _LONGEST_PIECE)
         groups = max(2, 1 << (-(-self.rows // (WIDTH * ceiling)) - 1).bit_length())
         length = max(self.rows // (WIDTH * groups), _SHORTEST_PIECE, 4 * graph.memory)
-        if self.longest < 2 * length or not graph.may_forget:
+        if self.longest < 1.5 * length or not graph.may_forget:
             return none
-        parts = np.maximum(self.lengths // length, 1)
+        for stretch in (1.05, 1.15, 1.3, 1.5, 2):  # the shortest pieces that still fit so many groups
+            parts = -(-self.lengths // int(stretch * length))
+            if parts.sum() <= WIDTH * groups:
+                break
         owners = np.repeat(np.arange(self.count), parts - 1)
         index = np.arange(1, len(owners) + 1) - (np.cumsum(parts - 1) - (parts - 1))[owners]
         return self.begins[owners] + self.lengths[owners] * index // parts[owners], owners, length
@@ -144,7 +160,7 @@ class Cutter:
             map_in_threads(runner.run, jobs, self.n_jobs)
             return runner.exits
 
-        shortest = _FIRST_RUN_UP + sweep.recursion.graph.memory
+        shortest = max(_FIRST_RUN_UP, longest // 512) + sweep.recursion.graph.memory  # long pieces can afford more
         short = max(self._run_up, shortest)
         rows, pending, needed = int(short * _RUN_UP_GROWTH), np.arange(len(cuts)), np.zeros(len(cuts), np.int64)
         earlier, later = np.split(messages(np.tile(pending, 2), np.repeat([short, rows], len(cuts))), 2)
@@ -185,12 +201,11 @@ class Cutter:
         return Pieces(first, ends - first, last_rows - first, self._quiet(sweep, first, owner), name, opens, closes)
 
     def _lay_out(self, pieces: Pieces, sweep: Sweep) -> list[Job]:
-        cost = sweep.recursion.cost + sweep.evidence.cost + 8 * sweep.evidence.width
-        steps = sweep.tile_steps, _JOB_COST // (WIDTH * cost) + 1
+        steps = sweep.tile_steps, _JOB_COST // (WIDTH * _cost(sweep, 1)) + 1, not self._suits_scalars(sweep)
         if sweep.after is None:
             return lay_out(pieces, *steps)
         goes_on = pieces.first + pieces.total == self.ends[-1]
         last = pieces.take(goes_on)  # each runs alone, as the first stretch of a piece that is one row longer
         table = np.array(list(vars(replace(last, total=last.total + 1)).values())).T
-        jobs = [[Tile(fields.reshape(-1, 1, 1).copy(), last.total[[place]])] for place, fields in enumerate(table)]
+        jobs = [Job([(fields.reshape(-1, 1, 1), last.total[[place]])]) for place, fields in enumerate(table)]
         return jobs if goes_on.all() else lay_out(pieces.take(~goes_on), *steps) + jobs

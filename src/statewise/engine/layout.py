@@ -1,5 +1,6 @@
 """How pieces of sequences fall into lanes, tiles and jobs. It depends on the data and the model, never on the threads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -116,17 +117,27 @@ class Tile:
         return block.reshape(-1, WIDTH) if self.in_lanes else block.reshape(-1)[: self.size]
 
 
-Job = list[Tile]
+class Job:
+    """Tiles for one thread. Each is set up when first reached, while the other threads are busy in kernels."""
+
+    def __init__(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        self._parts, self._tiles = parts, list[Tile]()
+
+    def __iter__(self) -> Iterator[Tile]:
+        for index, (table, lengths) in enumerate(self._parts):
+            if index == len(self._tiles):
+                self._tiles.append(Tile(np.ascontiguousarray(table), lengths))
+            yield self._tiles[index]
 
 
-def lay_out(pieces: Pieces, tile_steps: int, job_steps: int) -> list[Job]:
+def lay_out(pieces: Pieces, tile_steps: int, job_steps: int, in_lanes: bool = True) -> list[Job]:
     """Jobs of tiles that hold about `tile_steps` steps of lanes; a job is worth a thread from `job_steps` on."""
     order = np.argsort(-pieces.total, kind="stable")
     table = np.array(list(vars(pieces).values()))[:, order]
     count, lengths = len(order), table[2]
     running = np.concatenate([[0], np.cumsum(lengths)])
     fills_lanes = running[np.minimum(np.arange(count) + WIDTH, count)] - running[:-1] >= FEWEST_LANES * lengths
-    begin = int(fills_lanes.argmax()) if fills_lanes.any() else count
+    begin = int(fills_lanes.argmax()) if in_lanes and fills_lanes.any() else count
     spare = (count - begin) % WIDTH
     end = count - spare if spare < FEWEST_LANES and lengths[-1] * spare > job_steps else count
 
@@ -145,14 +156,14 @@ def lay_out(pieces: Pieces, tile_steps: int, job_steps: int) -> list[Job]:
 def _jobs(table: np.ndarray, tile_steps: int, job_steps: int) -> list[Job]:
     lengths = table[2, :, 0]
     if len(lengths) == 1:
-        return [[Tile(table, lengths)]]
+        return [Job([(table, lengths)])]
     ends = np.cumsum(lengths)
     worth = max(int(ends[-1]) // job_steps, 1)
     worth = min(worth, max(worth // 4, 2), MOST_JOBS)  # past two jobs, fewer and longer ones spare Python's time
     count = 1 << worth.bit_length() - 1  # a power of two shares out evenly
     job = (2 * ends - lengths) * count // (2 * ends[-1])
     changes = np.flatnonzero(np.diff(job) | np.diff((ends - lengths) // tile_steps)) + 1
-    jobs: dict[int, Job] = {}
+    jobs: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
     for a, b in pairwise([0, *changes.tolist(), len(lengths)]):
-        jobs.setdefault(int(job[a]), []).append(Tile(np.ascontiguousarray(table[:, a:b]), lengths[a:b]))
-    return list(jobs.values())
+        jobs.setdefault(int(job[a]), []).append((table[:, a:b], lengths[a:b]))
+    return list(map(Job, jobs.values()))

@@ -8,10 +8,13 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.engine import Labels
+from statewise.engine.kernels import transpose
+from statewise.engine.workspace import flat
 from statewise.errors import InputError
 from statewise.knowledge.given import whole_number
 from statewise.limits import check_limit
 
+_SMALL = 32
 _SETS = (set, frozenset, list, tuple)
 
 
@@ -48,6 +51,8 @@ class RowLabels:
                 places.clear()
                 codes = [places.setdefault(frozenset(x) if isinstance(x, _SETS) else x, len(places)) for x in items]
             found, self.codes = list(places), np.array(codes, np.int32)
+        elif stacked.dtype.kind != "b" and (small := _small_numbers(stacked)) is not None:
+            found, self.codes = small
         else:
             import polars as pl
 
@@ -71,6 +76,16 @@ class RowLabels:
                 )
             allowed[code, [places[name] for name in kind] or slice(None)] = True
         return Labels(self.codes, allowed) if any(self.kinds) else None
+
+
+def _small_numbers(labels: np.ndarray) -> tuple[list[int | None], np.ndarray] | None:
+    """The usual labels, 0, 1, 2 and so on, are their own codes."""
+    codes = np.empty(len(labels), np.int32)
+    if not transpose.to_codes(flat(labels.astype(float, copy=False)), _SMALL, codes):
+        return None
+    return [
+        label if count and label < _SMALL else None for label, count in enumerate(np.bincount(codes).tolist())
+    ], codes
 
 
 def _plain(label: Any) -> Any:

@@ -128,7 +128,7 @@ class Chunk:
                     missing = np.isnan(filled)
                     filled[missing], doubt[missing] = earlier[:, 0][missing], earlier[:, 1][missing]
                 fill_in(filled, doubt, part.data.offsets, guide(part.model))
-                part._filled = part._table(filled), part._table(doubt)
+                part.believe(filled, doubt)
                 self._beliefs[index] = self._latest(np.stack([filled, doubt], axis=1))
         return graph, evidence
 

@@ -36,6 +36,14 @@ def weigh(
     products.weigh(weights, block, pairs, sums[name], space.array("products", products.CHUNK, 4, WIDTH))
 
 
+def _packed(block: np.ndarray, slots: np.ndarray, space: Workspace, name: str) -> np.ndarray:
+    """These slots of a block, side by side, and zeros after them."""
+    packed = space.array(name, -(-len(slots) // WIDTH), block.shape[1], WIDTH)
+    packed[-1:] = 0.0
+    holes.pack_slots(block, slots, packed, False)
+    return packed
+
+
 class _DesignEvidence(Evidence):
     """Gathers each row's design, less the centre, and notes whether the block has missing cells."""
 
@@ -56,10 +64,15 @@ class _DesignEvidence(Evidence):
         stride = self.data.values.shape[1]
         return bool(transpose.gather(table, rows, stride, -self.skip * stride, centre, out))
 
+    def _fresh_design(self, rows: np.ndarray, space: Workspace) -> np.ndarray:
+        design = space.marks["design"] = space.array("design", len(rows), self.size, WIDTH)
+        space.marks["doubt"] = None
+        space.marks.pop("holes", None)
+        return design
+
     def load(self, rows: np.ndarray, space: Workspace) -> None:
-        design = space.array("design", len(rows), self.size, WIDTH)
-        space.marks["design"], space.marks["doubt"] = design, None
-        if self._gather(self._values, rows, self.centre, design):
+        design = self._fresh_design(rows, space)
+        if self._filled is None and self._gather(self._values, rows, self.centre, design):
             return
         doubt = space.marks["doubt"] = space.array("doubt", *design.shape)
         if self.predictors:
@@ -69,11 +82,15 @@ class _DesignEvidence(Evidence):
         elif not gaussian.mark_missing(design, doubt):
             self.data.require_finite()
 
+    def believe(self, filled: np.ndarray, variances: np.ndarray) -> None:
+        """Take the data's missing cells, as lags, to have these means and variances."""
+        self._filled = self._table(filled), self._table(variances)
+
     def _filled_tables(self) -> tuple[np.ndarray, np.ndarray]:
         with self._filling:
             if self._filled is None:
-                filled, variances = fill_predictors(self.model, self.data)
-                self._filled = self._table(filled), self._table(variances)
+                self.believe(*fill_predictors(self.model, self.data))
+            assert self._filled is not None
             return self._filled
 
 
@@ -125,10 +142,27 @@ class JointEvidence(_DesignEvidence):
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         self.load(rows, space)
-        if space.marks["doubt"] is None:
-            gaussian.densities(space.marks["design"], self.whiten, self.bias, self.offsets, self.model.is_diagonal, out)
-        else:
-            self.integrate(space, (out, _NO_BLOCK), (_NO_BLOCK, _NO_BLOCK, _NO_MOMENTS))
+        gaussian.densities(space.marks["design"], self.whiten, self.bias, self.offsets, self.model.is_diagonal, out)
+        if (found := self._holes(space)) is not None:
+            slots, empty, aside = found
+            out[empty[0], :, empty[1]] = 0.0
+            packed = aside.array("densities", len(aside.marks["design"]), self.states, WIDTH)
+            self.integrate(aside, (packed, _NO_BLOCK), (_NO_BLOCK, _NO_BLOCK, _NO_MOMENTS))
+            holes.pack_slots(out, slots, packed, True)
+
+    def _holes(self, space: Workspace) -> tuple[np.ndarray, tuple[np.ndarray, ...], Workspace] | None:
+        """The loaded block's slots that have holes, those that have no target, and a workspace with the first packed.
+
+        Packed by their number of holes, they cost in proportion to those, and the other rows cost nothing more.
+        """
+        if (doubt := space.marks["doubt"]) is not None and "holes" not in space.marks:
+            counts, aside = space.array("counts", len(doubt), WIDTH), space.part("holes")
+            holes.count_holes(doubt, self.predictors, counts)
+            slots = np.flatnonzero(counts > 0)
+            slots = slots[np.argsort(counts.reshape(-1)[slots].astype(np.uint16), kind="stable")]
+            aside.marks |= {name: _packed(space.marks[name], slots, aside, name) for name in ("design", "doubt")}
+            space.marks["holes"] = slots, np.divmod(np.flatnonzero(counts < 0), WIDTH), aside
+        return space.marks.get("holes")
 
     def integrate(self, space: Workspace, results: tuple[np.ndarray, ...], fit: tuple[np.ndarray, ...]) -> None:
         """Run the kernel for rows with holes on the loaded block."""
@@ -149,15 +183,17 @@ class JointEvidence(_DesignEvidence):
 
     def drop_empty_rows(self, weights: np.ndarray, space: Workspace) -> None:
         """Zero the weights of rows that have no target."""
-        if (doubt := space.marks["doubt"]) is not None:
-            weights *= doubt[:, self.predictors :].min(axis=1, keepdims=True) == 0
+        if (found := self._holes(space)) is not None:
+            weights[found[1][0], :, found[1][1]] = 0.0
 
     def add_moments(self, weights: np.ndarray, spread_weights: np.ndarray, space: Workspace, sums: Statistics) -> None:
         """Add the block's expected moments; `spread_weights` weigh the covariance of its holes."""
         weigh(weights, space.marks["design"], _pairs(self.size, independent=False), space, sums, "products")
-        if space.marks["doubt"] is not None:
-            changes = np.zeros((self.states, self.size + 1, self.size + 1))
-            self.integrate(space, (_NO_BLOCK, _NO_BLOCK), (weights, spread_weights, changes))
+        if (found := self._holes(space)) is not None:
+            (slots, _, aside), changes = found, np.zeros((self.states, self.size + 1, self.size + 1))
+            packed = _packed(weights, slots, aside, "weights")
+            spread = packed if spread_weights is weights else _packed(spread_weights, slots, aside, "spread")
+            self.integrate(aside, (_NO_BLOCK, _NO_BLOCK), (packed, spread, changes))
             add_statistics(sums, {"holes": changes})
 
     def finish(self, statistics: Statistics) -> Statistics:

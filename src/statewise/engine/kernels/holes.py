@@ -127,3 +127,27 @@ def integrate(design: np.ndarray, doubt: np.ndarray, states: Any, results: Any, 
                     line[size] += pull
                     for b in range(count):
                         line[int(places[b, lane])] += 0.5 * (pull * shifts[b, lane] + spread * gram[a, b, lane])
+
+
+@kernel
+def count_holes(doubt: np.ndarray, predictors: int, out: np.ndarray) -> None:
+    """Each slot's number of holes, or −1 if it has no target."""
+    for t in range(len(doubt)):
+        count = targets = filled_like(load(doubt, (t, 0)), 0.0)
+        for p in range(doubt.shape[1]):
+            is_hole = load(doubt, (t, p)) > 0.0
+            count += where(is_hole, 1.0, 0.0)
+            targets += where(is_hole, 0.0, 1.0 if p >= predictors else 0.0)
+        store(out, (t,), where(targets > 0.0, count, -1.0))
+
+
+@kernel
+def pack_slots(block: np.ndarray, slots: np.ndarray, packed: np.ndarray, unpack: bool) -> None:
+    """Copy these slots of `block` to consecutive slots of `packed`, or back."""
+    for place in range(len(slots)):
+        (t, lane), (step, side) = divmod(np.uint32(slots[place]), WIDTH), divmod(np.uint32(place), WIDTH)
+        for column in range(block.shape[1]):
+            if unpack:
+                block[t, column, lane] = packed[step, column, side]
+            else:
+                packed[step, column, side] = block[t, column, lane]

@@ -30,8 +30,14 @@ def _product(largest: bool) -> Any:
             for i in range(matrix.shape[1]):
                 x = load(vector, (i,))
                 if largest:
-                    a, b = maximum(multiply_add(x, one, load(matrix, (j0, i))), a), maximum(multiply_add(x, one, load(matrix, (j1, i))), b)
-                    c, d = maximum(multiply_add(x, one, load(matrix, (j2, i))), c), maximum(multiply_add(x, one, load(matrix, (j3, i))), d)
+                    a, b = (
+                        maximum(multiply_add(x, one, load(matrix, (j0, i))), a),
+                        maximum(multiply_add(x, one, load(matrix, (j1, i))), b),
+                    )
+                    c, d = (
+                        maximum(multiply_add(x, one, load(matrix, (j2, i))), c),
+                        maximum(multiply_add(x, one, load(matrix, (j3, i))), d),
+                    )
                 else:
                     a, b = a + x * load(matrix, (j0, i)), b + x * load(matrix, (j1, i))
                     c, d = c + x * load(matrix, (j2, i)), d + x * load(matrix, (j3, i))
