@@ -41,7 +41,9 @@ def random_shapes(seed, count=12):
         shape = Shape(f"random {index}", emission, states, width * 10 if emission == "symbols" else width, (1,), depth)
         rows = np.clip(2e8 / multiply_adds(shape, "score"), 200 * states, 500_000)
         rows = max(rows, 4 * states * width * (depth + 1) * (emission == "ar"))  # else EM has no optimum
-        shares = np.ones(sequences) if emission == "ar" else rng.lognormal(0, 0.7, sequences)  # only dynamax has AR
+        shares = (
+            np.ones(min(sequences, int(rows) // 500 + 1)) if emission == "ar" else rng.lognormal(0, 0.7, sequences)
+        )  # only dynamax has AR
         lengths = np.maximum(rows * shares / shares.sum(), 10).astype(int)
         yield Shape(
             shape.name, emission, states, shape.width, tuple(lengths.tolist()), depth * (emission in ("mixture", "ar"))

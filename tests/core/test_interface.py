@@ -181,3 +181,13 @@ def test_one_model_serves_threads_and_processes(model):
 def test_a_notebook_shows_the_summary_of_a_usable_model(model):
     assert model._repr_mimebundle_()["text/html"] == model.summary()._repr_html_()
     assert sw.HMM(2)._repr_mimebundle_()["text/plain"] == "HMM(states=2)"
+
+
+def test_a_parameter_changed_in_place_is_noticed(model, x):
+    for each, held in [(fitted := clone(model).fit(x), fitted.emission_), (model, model.emission)]:
+        before = each.score(x)
+        held.means += 1
+        assert each.score(x + 1) == pytest.approx(before)
+        held.covariances[0] *= -1
+        with pytest.raises(sw.InputError, match="not positive definite"):
+            each.score(x)

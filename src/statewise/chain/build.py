@@ -1,6 +1,7 @@
 """The chain that a model's arguments ask for."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,8 @@ class ChainArguments:
     def check(self) -> None:
         """Refuse what is wrong whatever the number of states."""
         checked_probabilities(self.start, self._moves()[0])
-        if self.kind not in (None, "substates") and isinstance(self.start, str):
-            raise InputError(f"a stationary start cannot be combined with {self.kind}")
 
-    @property
+    @cached_property
     def kind(self) -> str | None:
         """The argument that makes the chain more than a plain one, if any does."""
         asked = {
@@ -47,11 +46,13 @@ class ChainArguments:
         names = [name for name, value in asked.items() if value]
         if len(names) > 1:
             raise InputError(f"{names[0]} cannot be combined with {names[1]}: choose one of them")
+        if names not in ([], ["substates"]) and isinstance(self.start, str):
+            raise InputError(f"a stationary start cannot be combined with {names[0]}")
         return names[0] if names else None
 
     def _moves(self) -> tuple[Any, np.ndarray | None]:
         """The given transitions as a matrix, and with an axis for each earlier state if they were given so."""
-        if self.transitions is None or self.kind != "order" or numbers("transitions", self.transitions).ndim < 3:
+        if self.kind != "order" or self.transitions is None or numbers("transitions", self.transitions).ndim < 3:
             return self.transitions, None
         if np.ndim(self.transitions) != self.order + 1:
             raise InputError(f"transitions has {np.ndim(self.transitions)} axes, but that order takes {self.order + 1}")
@@ -98,7 +99,6 @@ class ChainArguments:
 
 def build_chain(arguments: ChainArguments, states: int, data: Sequences | None = None) -> Chain:
     """A chain with the given values, and neutral ones elsewhere. `data` is the training data, if there is a fit."""
-    arguments.check()
     matrix, full = arguments._moves()
     chain = first_order(states, arguments.start, matrix, arguments.topology)
     match arguments.kind:

@@ -17,7 +17,7 @@ from statewise.engine.threads import map_in_threads
 
 _JOB_COST = 6_000_000  # multiply-adds, about 0.1 ms: less is not worth waking a thread or cutting a sequence
 _SHORTEST_PIECE, _LONGEST_PIECE = 64, 4096
-_FIRST_RUN_UP, _RUN_UP_GROWTH = 16, 2.5
+_SHORTEST_RUN_UP, _RUN_UP_GROWTH = 8, 2.5
 _RUN_UP_TOLERANCE = 1e-7  # between two run-ups; the longer is then far closer
 _SEAM_TOLERANCE = 1e-11  # in logs, so relative, since later rows may favour the least likely state
 _PATIENT_ROUNDS = 3  # after so many, a sequence that still disagrees somewhere runs whole
@@ -42,9 +42,10 @@ class Cutter:
         self.origins, self.ends = offsets[:-1], offsets[1:]
         self.begins = self.origins if context is None else self.origins + context
         self.lengths = self.ends - self.begins
-        self.count, self.rows, self.longest = len(self.ends), int(self.lengths.sum()), int(self.lengths.max())
+        self.count, self.rows = len(self.ends), int(np.add.reduce(self.lengths))
+        self.longest = int(self.lengths.max()) if self.count > 1 else self.rows
         self.skip, self.n_jobs = skip, n_jobs
-        self._run_up, self._tail_factor = _FIRST_RUN_UP, 1
+        self._run_up, self._tail_factor = _SHORTEST_RUN_UP, 1
         self._layouts: dict[tuple[object, ...], list[Job]] = {}
 
     def run(self, sweep: Sweep, entries: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, Sums]:
@@ -160,7 +161,10 @@ class Cutter:
             map_in_threads(runner.run, jobs, self.n_jobs)
             return runner.exits
 
-        shortest = max(_FIRST_RUN_UP, longest // 512) + sweep.recursion.graph.memory  # long pieces can afford more
+        affordable = _JOB_COST // (4 * len(cuts) * _cost(sweep, 1))  # two run-ups then cost what trying again would
+        shortest = (
+            min(max(affordable, _SHORTEST_RUN_UP), longest // 128 + _SHORTEST_RUN_UP) + sweep.recursion.graph.memory
+        )
         short = max(self._run_up, shortest)
         rows, pending, needed = int(short * _RUN_UP_GROWTH), np.arange(len(cuts)), np.zeros(len(cuts), np.int64)
         earlier, later = np.split(messages(np.tile(pending, 2), np.repeat([short, rows], len(cuts))), 2)

@@ -132,6 +132,8 @@ class Job:
 
 def lay_out(pieces: Pieces, tile_steps: int, job_steps: int, in_lanes: bool = True) -> list[Job]:
     """Jobs of tiles that hold about `tile_steps` steps of lanes; a job is worth a thread from `job_steps` on."""
+    if len(pieces.total) == 1:
+        return [Job([(np.concatenate(list(vars(pieces).values()))[:, None, None], pieces.total)])]
     order = np.argsort(-pieces.total, kind="stable")
     table = np.array(list(vars(pieces).values()))[:, order]
     count, lengths = len(order), table[2]

@@ -11,12 +11,14 @@ from statewise.chain import Chain, ChainArguments, SemiMarkov, build_chain
 from statewise.data import Sequences, as_sequences
 from statewise.emissions import Emission
 from statewise.errors import InputError
+from statewise.hmm.memo import remembered
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels, state_names
 from statewise.learn.problem import require_agreement
 from statewise.storage import Stored
 
 _CHAIN_ARGUMENTS = tuple(field.name for field in fields(ChainArguments))
+_GIVEN = (*_CHAIN_ARGUMENTS, "states", "emission", "bounds", "stays", "frozen", "chain_", "emission_", "states_")
 
 
 class UnfittedError(NotFittedError, InputError):
@@ -134,7 +136,13 @@ class ModelBase(Stored, BaseEstimator):
         return list(steps)
 
     def _parameters(self) -> tuple[Parameters, list[Any]]:
-        """The parameters and the states' names, checked afresh since a user may have changed them."""
+        """The parameters and the states' names, checked again whenever a user has changed them."""
+        held = vars(self)
+        names = ("chain_", "emission_", "states_") if "history_" in held else _GIVEN
+        parameters, states = remembered(self, [held.get(name) for name in names], self._checked_parameters)
+        return parameters, list(states)
+
+    def _checked_parameters(self) -> tuple[Parameters, list[Any]]:
         if "chain_" in vars(self) or "emission_" in vars(self):
             if not isinstance(self.chain_, Chain) or not isinstance(self.emission_, Emission):
                 raise InputError("the model's chain_ and emission_ must be a chain and an emission")

@@ -17,7 +17,7 @@ def numbers(name: str, value: Any) -> np.ndarray:
         array = np.array(value, dtype=float, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be an array of numbers with rows of equal length ({error})") from None
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         raise InputError(f"{name}{_place(~np.isfinite(array))} is not a finite number")
     return array
 
@@ -28,8 +28,8 @@ def require_distributions(name: str, array: np.ndarray) -> None:
         raise InputError(f"{name} must hold probabilities, but has the shape {array.shape}")
     if array.min() < 0:
         raise InputError(f"{name}{_place(array < 0)} is negative")
-    wrong = np.abs(array.sum(axis=-1) - 1) > _SUM_TOLERANCE
-    if wrong.any():
+    wrong = np.abs(np.add.reduce(array, axis=-1) - 1) > _SUM_TOLERANCE
+    if np.count_nonzero(wrong):
         row = f"row {', '.join(map(str, np.argwhere(wrong)[0]))} of " if array.ndim > 1 else ""
         raise InputError(f"{row}{name} must sum to 1, but sums to {np.atleast_1d(array.sum(axis=-1)[wrong])[0]:.9g}")
 

@@ -51,7 +51,7 @@ class _DesignEvidence(Evidence):
         self.model, self.data, self.skip = model, data, model.lags
         self.states, self.targets, self.predictors = model.slopes.shape
         self.size = self.width = self.predictors + self.targets
-        self.centre = np.tile(centre, model.lags + 1)
+        self.centre = np.concatenate([centre] * (model.lags + 1))
         self._values = self._table(data.values)
         self._filled: tuple[np.ndarray, np.ndarray] | None = None
         self._filling = threading.Lock()
@@ -210,5 +210,5 @@ def linear_evidence(model: Linear, data: Sequences, centre: np.ndarray | None) -
     if centre is None and model.slopes.shape[2]:
         centre = np.zeros(data.values.shape[1])
     elif centre is None:  # the mean nearest to zero loses no state more digits than its own mean has
-        centre = np.take_along_axis(model.intercepts, np.abs(model.intercepts).argmin(axis=0)[None], axis=0)[0]
+        centre = model.intercepts[np.abs(model.intercepts).argmin(axis=0), np.arange(model.intercepts.shape[1])]
     return (IndependentEvidence if model.is_independent else JointEvidence)(model, data, centre)

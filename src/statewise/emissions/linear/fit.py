@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statewise.emissions.linear.bounded import nearest_covariance, nearest_means, noise_loss
-from statewise.emissions.linear.model import Linear
+from statewise.emissions.linear.model import Linear, first_indefinite
 from statewise.emissions.linear.prior import Imagined, cell_scatter, pooled_fit
 from statewise.emissions.linear.restrained import restrain
 from statewise.emissions.linear.scale import Scale
@@ -124,11 +124,14 @@ def _regress(model: Linear, moments: np.ndarray, freedom: Freedom) -> Linear:
     """Least squares for the free slopes and intercepts, as a step from the present ones."""
     states, _, split = model.slopes.shape
     centre, rows = freedom.scale.centre, moments[:, -1, -1]
+    if not split:  # plain means
+        means = centre + moments[:, -1, :-1] / np.maximum(rows, _EMPTY)[:, None]
+        return replace(
+            model, intercepts=np.where((rows[:, None] > _EMPTY) & freedom.intercepts, means, model.intercepts)
+        )
     basis = np.zeros((split + 1, moments.shape[1]))  # the regressors, in standard units, from (design − centre, 1)
     basis[np.arange(split), np.arange(split)], basis[split, -1] = freedom.scale.unit[:split] ** -0.5, 1.0
-    origin = (
-        centre[:split] if freedom.intercepts else np.zeros(split)
-    )  # a fixed intercept holds at zero, not the centre
+    origin = centre[:split] * freedom.intercepts  # a fixed intercept holds at zero, not the centre
     basis[:split, -1] = (centre[:split] - origin) * np.diag(basis)[:split]
     free = np.empty((states, split + 1), bool)
     free[:, :split], free[:, split] = freedom.slopes, freedom.intercepts
@@ -161,12 +164,9 @@ def _floored(covariances: np.ndarray, floor: np.ndarray, kind: str) -> np.ndarra
     """The likeliest covariances that have at least the floor's variance in every direction."""
     if covariances.ndim == 2:
         return np.asarray(np.maximum(covariances, floor.mean() if kind == "spherical" else floor))
-    scales = np.outer(np.sqrt(floor), np.sqrt(floor))
-    standard = covariances / scales
-    try:
-        np.linalg.cholesky(standard - np.eye(len(floor)))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(standard)
+    if first_indefinite(covariances, floor) >= 0:
+        scales = np.outer(np.sqrt(floor), np.sqrt(floor))
+        values, vectors = np.linalg.eigh(covariances / scales)
         raised = (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.transpose(0, 2, 1)
         covariances = covariances + 0.5 * (raised + raised.transpose(0, 2, 1)) * scales
         np.einsum("kdd->kd", covariances)[:] = np.maximum(np.einsum("kdd->kd", covariances), floor)

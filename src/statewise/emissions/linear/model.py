@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statewise.engine.kernels import factors
 from statewise.errors import InputError
 from statewise.knowledge.given import Shapes, require_choice, require_positive
 
@@ -46,9 +47,12 @@ class Linear:
     def residual_weights(self, centre: np.ndarray) -> np.ndarray:
         """(states, targets, design + 1): what turns (design − centre, 1) into residuals."""
         states, targets, predictors = self.slopes.shape
-        weights = np.empty((states, targets, predictors + targets + 1))
-        weights[:, :, :predictors], weights[:, :, predictors:-1] = -self.slopes, np.eye(targets)
-        weights[:, :, -1] = (centre[predictors:] - self.intercepts) - self.slopes @ centre[:predictors]
+        weights = np.zeros((states, targets, predictors + targets + 1))
+        weights.reshape(states, -1)[:, predictors :: predictors + targets + 2] = 1.0  # each target's own column
+        weights[:, :, -1] = centre[predictors:] - self.intercepts
+        if predictors:
+            weights[:, :, :predictors] = -self.slopes
+            weights[:, :, -1] -= self.slopes @ centre[:predictors]
         return weights
 
     def whitened(self, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,10 +60,19 @@ class Linear:
         weights = self.residual_weights(centre)
         if self.is_diagonal:
             return weights / np.sqrt(self.covariances)[:, :, None], np.log(self.covariances).sum(axis=1)
-        deviations = np.sqrt(self.variances)  # factor the correlations, so that units cannot matter
-        factors = np.linalg.cholesky(self.covariances / (deviations[:, :, None] * deviations[:, None]))
-        log_determinants = 2 * np.log(np.einsum("kdd->kd", factors) * deviations).sum(axis=1)
-        return (np.tril(np.linalg.inv(factors)) / deviations[:, None]) @ weights, log_determinants
+        targets, log_determinants = weights.shape[1], np.empty(len(weights))
+        if not factors.whiten(_stack(self.covariances), weights, log_determinants, np.zeros((targets + 1, targets))):
+            raise InputError("a covariance is too close to singular to be used")
+        return weights, log_determinants
+
+
+def _stack(matrices: np.ndarray) -> np.ndarray:
+    return np.array(matrices, order="C").reshape(-1, *matrices.shape[-2:])
+
+
+def first_indefinite(matrices: np.ndarray, floor: np.ndarray) -> int:
+    """The flat index of the first matrix that does not exceed diag(floor) in every direction, or −1."""
+    return int(factors.first_indefinite(_stack(matrices), floor, np.empty(matrices.shape[-2:])))
 
 
 def checked_covariances(shapes: Shapes, covariances: object, kind: str, *leading: str) -> np.ndarray | None:
@@ -72,16 +85,13 @@ def checked_covariances(shapes: Shapes, covariances: object, kind: str, *leading
     if COVARIANCE_AXES[kind] < 2:
         require_positive("covariances", array)
         return np.asarray(array)
-    variances = np.einsum("...dd->...d", array)
-    require_positive("the diagonal of covariances", variances)
-    correlations = array / np.sqrt(variances[..., None]) / np.sqrt(variances[..., None, :])
-    if np.abs(correlations - correlations.swapaxes(-1, -2)).max() > 1e-8:
-        raise InputError("covariances must be symmetric")
-    try:
-        np.linalg.cholesky(correlations)
-    except np.linalg.LinAlgError:
-        place = np.unravel_index(np.linalg.eigvalsh(correlations)[..., 0].argmin(), array.shape[:-2])
-        raise InputError(f"covariances{list(map(int, place)) or ''} is not positive definite") from None
+    if (first := first_indefinite(array, np.zeros(array.shape[-1]))) >= 0:
+        place = list(map(int, np.unravel_index(first, array.shape[:-2])))
+        raise InputError(f"covariances{place or ''} is not positive definite")
+    if (mirrored := array.swapaxes(-1, -2)).tobytes() != array.tobytes():
+        deviations = np.sqrt(np.einsum("...dd->...d", array))
+        if (np.abs(array - mirrored) > 1e-8 * deviations[..., None] * deviations[..., None, :]).any():
+            raise InputError("covariances must be symmetric")
     return np.asarray(array)
 
 

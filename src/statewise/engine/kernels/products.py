@@ -17,7 +17,7 @@ from statewise.engine.kernels.lanes import (
     sum_lanes,
 )
 
-CHUNK = 16  # steps whose products fit the first-level cache beside the weights that stream past them
+CHUNK = 8  # steps whose products fit the first-level cache beside the weights that stream past them
 
 
 def _product(largest: bool) -> Any:
@@ -74,6 +74,31 @@ def _flush(sums: Any, out: np.ndarray, k: int, first: int) -> None:
                 out[k, first + n] += sum_lanes(sums[n])
 
 
+@inline
+def _add_products(weights: np.ndarray, products: np.ndarray, out: np.ndarray, k0: int, first: int, four: bool) -> None:
+    """Add four weighted products to `out`, from column `first` on, for two or `four` states from k0 on."""
+    last, zero = weights.shape[1] - 1, filled_like(load_register(weights, (0, 0, 0)), 0.0)
+    k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)
+    a = b = c = d = (zero, zero, zero, zero)
+    for t in range(len(weights)):
+        for lane in range(0, WIDTH, REGISTER):
+            x = (
+                load_register(products, (t, 0, lane)),
+                load_register(products, (t, 1, lane)),
+                load_register(products, (t, 2, lane)),
+                load_register(products, (t, 3, lane)),
+            )
+            a = _add_scaled(a, load_register(weights, (t, k0, lane)), x)
+            b = _add_scaled(b, load_register(weights, (t, k1, lane)), x)
+            if four:
+                c = _add_scaled(c, load_register(weights, (t, k2, lane)), x)
+                d = _add_scaled(d, load_register(weights, (t, k3, lane)), x)
+    _flush(a, out, k0, first)
+    _flush(b, out, k0 + 1, first)
+    _flush(c, out, k0 + 2, first)
+    _flush(d, out, k0 + 3, first)
+
+
 @kernel
 def weigh(weights: np.ndarray, block: np.ndarray, pairs: np.ndarray, out: np.ndarray, products: np.ndarray) -> None:
     """out[k, n] += the sum over steps and lanes of weights[:, k] × block[:, pairs[n, 0]] × block[:, pairs[n, 1]].
@@ -82,7 +107,6 @@ def weigh(weights: np.ndarray, block: np.ndarray, pairs: np.ndarray, out: np.nda
     """
     last = weights.shape[1] - 1
     one = filled_like(load(weights, (0, 0)), 1.0)
-    zero = filled_like(load_register(weights, (0, 0, 0)), 0.0)
     for begin in range(0, len(weights), CHUNK):
         size = min(CHUNK, len(weights) - begin)
         for first in range(0, len(pairs), 4):
@@ -92,22 +116,8 @@ def weigh(weights: np.ndarray, block: np.ndarray, pairs: np.ndarray, out: np.nda
                 for t in range(size):
                     value = load(block, (begin + t, left)) if left >= 0 else one
                     store(products, (t, n), value * load(block, (begin + t, right)) if right >= 0 else value)
-            for k0 in range(0, last + 1, 4):
-                k1, k2, k3 = min(k0 + 1, last), min(k0 + 2, last), min(k0 + 3, last)
-                a = b = c = d = (zero, zero, zero, zero)
-                for t in range(size):
-                    for lane in range(0, WIDTH, REGISTER):
-                        x = (
-                            load_register(products, (t, 0, lane)),
-                            load_register(products, (t, 1, lane)),
-                            load_register(products, (t, 2, lane)),
-                            load_register(products, (t, 3, lane)),
-                        )
-                        a = _add_scaled(a, load_register(weights, (begin + t, k0, lane)), x)
-                        b = _add_scaled(b, load_register(weights, (begin + t, k1, lane)), x)
-                        c = _add_scaled(c, load_register(weights, (begin + t, k2, lane)), x)
-                        d = _add_scaled(d, load_register(weights, (begin + t, k3, lane)), x)
-                _flush(a, out, k0, first)
-                _flush(b, out, k0 + 1, first)
-                _flush(c, out, k0 + 2, first)
-                _flush(d, out, k0 + 3, first)
+            for k in range(0, last + 1, 4):
+                if last - k < 2:  # a constant flag, so that each call compiles to its own loop
+                    _add_products(weights[begin : begin + size], products, out, k, first, False)
+                else:
+                    _add_products(weights[begin : begin + size], products, out, k, first, True)
