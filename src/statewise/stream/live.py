@@ -1,14 +1,12 @@
 """What users hold: the stream of one machine, and a fleet of machines keyed by name."""
 
-from collections.abc import Hashable, Mapping
-from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 
-from statewise.data.names import quoted
 from statewise.errors import InputError
 from statewise.storage import Stored
+from statewise.stream.keyed import Keyed
 from statewise.stream.quick import Step, quick_step
 from statewise.stream.tracker import Filtered, Tracker
 
@@ -116,105 +114,25 @@ class Stream(Live):
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
-class Fleet(Live):
-    """Filters many machines, each a sequence of its own that begins when its key first appears.
-
-    Attributes:
-        keys_: each slot's key; None where a machine was forgotten.
-    """
-
-    _slots: dict[Hashable, bytes]
-    _free: list[int]  # the slots of forgotten machines, lowest last
-    _last: tuple[list[Any], np.ndarray]  # the keys of the last call, and their slots
+class Fleet(Keyed, Live):
+    """Filters many machines, each a sequence of its own that begins when its key first appears."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        self.keys_: list[Hashable] = []
-        self._index()
-
-    def __len__(self) -> int:
-        return len(self._slots)
-
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._slots
+        self._index([], 0)
 
     def update(self, keys: Any, rows: Any) -> Filtered:
         """Advance whichever machines have reported. `keys` names each row's machine; one may have several rows, in order.
 
         If a row is refused, no machine advances and none is added.
         """
-        keys = _listed(keys)
-        slots, new = self._find(keys)
-        filtered = self.tracker_.advance(rows, slots)
-        for key, slot in new.items():
-            if slot < len(self.keys_):
-                self.keys_[self._free.pop()] = key
-            else:
-                self.keys_.append(key)
-            self._slots[key] = _packed(slot)
-        if slots is not self._last[1]:
-            self._last = list(keys), slots
+        seating = self._seat(keys)
+        filtered = self.tracker_.advance(rows, seating.slots)
+        self._admit(seating)
         return filtered
 
-    def slots(self, keys: Any) -> np.ndarray:
-        """The slots of machines that have reported, for arrays that run beside the tracker's."""
-        slots, new = self._find(_listed(keys))
-        if new:
-            raise InputError(f"the fleet has no machine {quoted(next(iter(new)))}")
-        return slots
-
-    def forget(self, keys: Any) -> None:
-        """Drop these machines. One that reports again begins a new sequence."""
-        slots = np.unique(self.slots(keys))
+    def _vacate(self, slots: np.ndarray) -> None:
         self.tracker_.reset(slots)
-        for slot in slots.tolist():
-            del self._slots[self.keys_[slot]]
-            self.keys_[slot] = None
-        self._free = sorted(self._free + slots.tolist(), reverse=True)
-        self._last = [], np.empty(0, np.int64)
-
-    def _find(self, keys: list[Any]) -> tuple[np.ndarray, dict[Hashable, int]]:
-        """Each key's slot, and the slots that new keys would get."""
-        try:
-            if keys == self._last[0]:
-                return self._last[1], {}
-            try:
-                return _looked_up(self._slots, keys), {}
-            except KeyError:
-                unknown = [key for key in dict.fromkeys(keys) if key not in self._slots]
-        except (TypeError, ValueError):
-            raise InputError("a machine's key must be a string, a number or a tuple of them") from None
-        if any(key is None or key != key for key in unknown):
-            raise InputError("a row has no key, so its machine is unknown")
-        free = [*self._free[: -len(unknown) - 1 : -1], *range(len(self.keys_), len(self.keys_) + len(unknown))]
-        new = dict(zip(unknown, free, strict=False))
-        return _looked_up({key: self._slots.get(key) or _packed(new[key]) for key in keys}, keys), new
-
-    def _index(self) -> None:
-        self._slots = {key: _packed(slot) for slot, key in enumerate(self.keys_) if key is not None}
-        self._free = [slot for slot, key in enumerate(self.keys_) if key is None][::-1]
-        self._last = [], np.empty(0, np.int64)
 
     def _check_restored(self) -> None:
-        self._index()
-        if len(self._slots) + len(self._free) != len(self.keys_) or len(self.keys_) > len(self.tracker_.memory.seen):
-            raise InputError("the fleet's keys do not match its machines")
-
-
-def _listed(keys: Any) -> list[Any]:
-    if isinstance(keys, str | bytes | Mapping | set) or not hasattr(keys, "__len__"):
-        raise InputError(f"keys must be a list with one key for each row, not {quoted(keys)}")
-    for method in ("to_list", "tolist"):
-        if hasattr(keys, method):
-            return getattr(keys, method)()  # type: ignore[no-any-return]
-    return keys if isinstance(keys, list) else list(keys)
-
-
-def _packed(slot: int) -> bytes:
-    """Slots are kept as bytes, since joining those makes an array far faster than reading Python integers does."""
-    return slot.to_bytes(8, "little")
-
-
-def _looked_up(slots: dict[Hashable, bytes], keys: list[Any]) -> np.ndarray:
-    found = itemgetter(*keys)(slots) if len(keys) > 1 else [slots[key] for key in keys]
-    return np.frombuffer(b"".join(found), "<i8")
+        self._index(self.keys_, len(self.tracker_.memory.seen))

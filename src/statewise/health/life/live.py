@@ -1,13 +1,11 @@
 """Remaining life from rows as they arrive, for one unit or a fleet."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from statewise.data import Sequences
-from statewise.data.names import quoted
 from statewise.errors import InputError
 from statewise.health.life.answers import Columns, LifeQuestions, joined
 from statewise.health.life.histories import checked_ages, require_readings
@@ -15,7 +13,7 @@ from statewise.health.life.model import LifeModel
 from statewise.health.life.tracking import LifeTracks, Rows, advance
 from statewise.results.segments import name_series
 from statewise.storage import Stored
-from statewise.stream.live import _listed
+from statewise.stream.keyed import Keyed
 from statewise.stream.rows import count_rows, read_row, read_rows
 
 
@@ -87,62 +85,31 @@ class LifeStream(LifeFollower):
         self._begin(np.zeros(1, np.int64), checked_ages(age, 1))
 
 
-class LifeFleet(LifeFollower):
+class LifeFleet(Keyed, LifeFollower):
     """Many units, each new when its key first appears unless `reset` says otherwise."""
 
     def __init__(self, model: LifeModel, columns: tuple[str, ...] | None, questions: LifeQuestions) -> None:
         super().__init__(model, columns, questions)
-        self.slots_: dict[Hashable, int] = {}
-        self.free_: list[int] = []  # the slots of units that were forgotten
-
-    def __len__(self) -> int:
-        return len(self.slots_)
-
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self.slots_
+        self._index([], 0)
 
     def update(self, keys: Any, rows: Any) -> pl.DataFrame:
         """The answer after each row. `keys` names each row's unit; one may have several rows, in order."""
-        keys, values = _listed(keys), self._read(rows)
-        if len(keys) != len(values):
-            raise InputError(f"there are {len(values):,} rows and {len(keys):,} keys; each row needs one")
-        if new := [key for key in _distinct(keys) if key not in self.slots_]:
-            self.reset(new)
-        if not keys:
+        seating, values = self._seat(keys), self._read(rows)
+        seating.require_rows(len(values))
+        if not seating.keys:
             return pl.DataFrame()
-        slots = np.fromiter(map(self.slots_.__getitem__, keys), np.int64, len(keys))
-        return pl.DataFrame({"sequence": name_series(keys), **self._advance(values, slots)})
+        if seating.new:
+            self._begin(seating.new_slots, np.zeros(len(seating.new)))
+        columns = self._advance(values, seating.slots)
+        self._admit(seating)
+        return pl.DataFrame({"sequence": name_series(seating.keys), **columns})
 
     def reset(self, keys: Any, ages: Any = 0) -> None:
         """Begin afresh on these units, as after a repair, or add them. They have already run for `ages` rows."""
-        keys = _listed(keys)
-        new = [key for key in _distinct(keys) if key not in self.slots_]
-        used = len(self.slots_) + len(self.free_)
-        added = dict(zip(new, [*self.free_[: len(new)], *range(used, used + len(new))], strict=False))
-        slots = np.array([added[key] if key in added else self.slots_[key] for key in keys], np.int64)
-        self._begin(slots, checked_ages(ages, len(keys)))
-        self.slots_ |= added
-        del self.free_[: len(new)]
-
-    def forget(self, keys: Any) -> None:
-        """Drop these units."""
-        keys = _distinct(_listed(keys))
-        if unknown := [key for key in keys if key not in self.slots_]:
-            raise InputError(f"the fleet has no unit {quoted(unknown[0])}")
-        self.free_ += [self.slots_.pop(key) for key in keys]
+        seating = self._seat(keys)
+        self._begin(seating.slots, checked_ages(ages, len(seating.keys)))
+        self._admit(seating)
 
     def _check_restored(self) -> None:
         super()._check_restored()
-        slots = sorted([*self.slots_.values(), *self.free_])
-        if slots != list(range(len(slots))) or len(slots) > len(self.tracks_.given):
-            raise InputError("the fleet's keys do not match its units")
-
-
-def _distinct(keys: list[Any]) -> list[Hashable]:
-    try:
-        distinct = list(dict.fromkeys(keys))
-    except TypeError:
-        raise InputError("a unit's key must be a string, a number or a tuple of them") from None
-    if any(key is None or key != key for key in distinct):
-        raise InputError("a row has no key, so its unit is unknown")
-    return distinct
+        self._index(self.keys_, len(self.tracks_.given))

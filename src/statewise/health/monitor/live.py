@@ -1,22 +1,19 @@
 """Health from rows as they arrive, for one machine or a fleet."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from statewise.data import Sequences
-from statewise.data.names import quoted
 from statewise.errors import InputError
 from statewise.health.life.histories import checked_ages
-from statewise.health.life.live import _distinct
 from statewise.health.monitor.answers import answer_table, row_answers
 from statewise.health.monitor.checks import CHECKS, Checks, Findings
 from statewise.results.segments import name_series
 from statewise.storage import Stored
 from statewise.stream import Tracker
-from statewise.stream.live import _listed
+from statewise.stream.keyed import Keyed
 from statewise.stream.rows import count_rows, read_row, read_rows
 
 
@@ -87,52 +84,29 @@ class HealthStream(HealthFollower):
         self._begin(np.zeros(1, np.int64), checked_ages(age, 1))
 
 
-class HealthFleet(HealthFollower):
+class HealthFleet(Keyed, HealthFollower):
     """Many machines, each a sequence of its own that begins when its key first appears."""
 
     def __init__(self, checks: Checks, columns: tuple[str, ...] | None) -> None:
         super().__init__(checks, columns)
-        self.slots_: dict[Hashable, int] = {}
-        self.free_: list[int] = []  # the slots of machines that were forgotten
-
-    def __len__(self) -> int:
-        return len(self.slots_)
-
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self.slots_
+        self._index([], 0)
 
     def update(self, keys: Any, rows: Any) -> pl.DataFrame:
         """The answer for each row. `keys` names each row's machine; one may have several rows, in order."""
-        keys, (data, count) = _listed(keys), self._read(rows)
-        if len(keys) != count:
-            raise InputError(f"there are {count:,} rows and {len(keys):,} keys; each row needs one")
-        if new := [key for key in _distinct(keys) if key not in self.slots_]:
-            self.reset(new)
-        try:
-            findings = self._advance(data, np.fromiter(map(self.slots_.__getitem__, keys), np.int64, count))
-        except InputError:
-            self.forget(new)
-            raise
-        return answer_table(findings, self._sensors).insert_column(0, name_series(keys).alias("sequence"))
+        seating, (data, count) = self._seat(keys), self._read(rows)
+        seating.require_rows(count)
+        if seating.new:
+            self._begin(seating.new_slots, np.zeros(len(seating.new)))
+        findings = self._advance(data, seating.slots.copy())  # read-only slots would compile the kernels again
+        self._admit(seating)
+        return answer_table(findings, self._sensors).insert_column(0, name_series(seating.keys).alias("sequence"))
 
     def reset(self, keys: Any, ages: Any = 0) -> None:
         """Begin afresh on these machines, or add them, so many rows after the healthy data."""
-        keys = _listed(keys)
-        ages, used = checked_ages(ages, len(keys)), len(self.slots_) + len(self.free_)
-        new = [key for key in _distinct(keys) if key not in self.slots_]
-        self.slots_ |= dict(zip(new, [*self.free_[: len(new)], *range(used, used + len(new))], strict=False))
-        del self.free_[: len(new)]
-        self._begin(np.array([self.slots_[key] for key in keys], np.int64), ages)
-
-    def forget(self, keys: Any) -> None:
-        """Drop these machines."""
-        keys = _distinct(_listed(keys))
-        if unknown := [key for key in keys if key not in self.slots_]:
-            raise InputError(f"the fleet has no machine {quoted(unknown[0])}")
-        self.free_ += [self.slots_.pop(key) for key in keys]
+        seating = self._seat(keys)
+        self._begin(seating.slots, checked_ages(ages, len(seating.keys)))
+        self._admit(seating)
 
     def _check_restored(self) -> None:
         super()._check_restored()
-        slots = sorted([*self.slots_.values(), *self.free_])
-        if slots != list(range(len(slots))) or len(slots) > len(self.memory_["age"]):
-            raise InputError("the fleet's keys do not match its machines")
+        self._index(self.keys_, len(self.memory_["age"]))

@@ -1,0 +1,120 @@
+"""Which machine of a fleet has which slot: the small whole number that finds it in the fleet's arrays."""
+
+from collections.abc import Hashable, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statewise.data.names import quoted
+from statewise.errors import InputError
+
+
+class Seating(NamedTuple):
+    """Where some keys are, or would be once admitted."""
+
+    keys: list[Any]
+    slots: np.ndarray  # of each key; read-only
+    new: dict[Hashable, int]
+
+    @property
+    def new_slots(self) -> np.ndarray:
+        """Those of the keys that the fleet does not have yet."""
+        return np.fromiter(self.new.values(), np.int64, len(self.new))
+
+    def require_rows(self, rows: int) -> None:
+        """Refuse any other number of rows than of keys."""
+        if rows != len(self.keys):
+            raise InputError(f"there are {rows:,} rows and {len(self.keys):,} keys; each row needs one")
+
+
+class Keyed:
+    """The base of every fleet. A call seats its keys, does its work, and only then admits them, so a refusal adds none.
+
+    Attributes:
+        keys_: each slot's key; None where a machine was forgotten.
+    """
+
+    keys_: list[Hashable]
+    _slots: dict[Hashable, bytes]
+    _free: list[int]  # the slots of forgotten machines, lowest last
+    _last: Seating  # of the last call, as a fleet often reports in the same order
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._slots
+
+    def forget(self, keys: Any) -> None:
+        """Drop these machines. One that reports again begins a new sequence."""
+        seating = self._seat(keys)
+        if seating.new:
+            raise InputError(f"the fleet has no machine {quoted(next(iter(seating.new)))}")
+        slots = np.unique(seating.slots)
+        self._vacate(slots)
+        for slot in slots.tolist():
+            del self._slots[self.keys_[slot]]
+            self.keys_[slot] = None
+        self._free, self._last = sorted(self._free + slots.tolist(), reverse=True), _NOBODY
+
+    def _vacate(self, slots: np.ndarray) -> None:
+        """For a fleet that clears a slot when it is left, and not when it is taken."""
+
+    def _index(self, keys: list[Hashable], room: int) -> None:
+        """Take on the keys of a fleet whose arrays have `room` slots."""
+        self.keys_, self._last = list(keys), _NOBODY
+        self._slots = {key: _packed(slot) for slot, key in enumerate(keys) if key is not None}
+        self._free = [slot for slot, key in enumerate(keys) if key is None][::-1]
+        if not len(self._slots) + len(self._free) == len(keys) <= room:
+            raise InputError("the fleet's keys do not match its machines")
+
+    def _seat(self, given: Any) -> Seating:
+        keys = _listed(given)
+        try:
+            if keys == self._last.keys:
+                return self._last
+            try:
+                return Seating(keys, _looked_up(self._slots, keys), {})
+            except KeyError:
+                unknown = [key for key in dict.fromkeys(keys) if key not in self._slots]
+            is_blank = any(key is None or key != key for key in unknown)
+        except (TypeError, ValueError):
+            raise InputError("a machine's key must be a string, a number or a tuple of them") from None
+        if is_blank:
+            raise InputError("a row has no key, so its machine is unknown")
+        free = [*self._free[: -len(unknown) - 1 : -1], *range(len(self.keys_), len(self.keys_) + len(unknown))]
+        new = dict(zip(unknown, free, strict=False))
+        return Seating(keys, _looked_up({key: self._slots.get(key) or _packed(new[key]) for key in keys}, keys), new)
+
+    def _admit(self, seating: Seating) -> None:
+        for key, slot in seating.new.items():
+            if slot < len(self.keys_):
+                self.keys_[self._free.pop()] = key
+            else:
+                self.keys_.append(key)
+            self._slots[key] = _packed(slot)
+        if seating is not self._last:
+            self._last = Seating(list(seating.keys), seating.slots, {})
+
+
+_NOBODY = Seating([], np.empty(0, np.int64), {})
+
+
+def _listed(keys: Any) -> list[Any]:
+    if isinstance(keys, str | bytes | Mapping | set) or not hasattr(keys, "__len__"):
+        raise InputError(f"keys must be a list with one key for each row, not {quoted(keys)}")
+    for method in ("to_list", "tolist"):
+        if hasattr(keys, method):
+            return getattr(keys, method)()  # type: ignore[no-any-return]
+    return keys if isinstance(keys, list) else list(keys)
+
+
+def _packed(slot: int) -> bytes:
+    """Slots are kept as bytes, since joining those makes an array far faster than reading Python integers does."""
+    return slot.to_bytes(8, "little")
+
+
+def _looked_up(slots: dict[Hashable, bytes], keys: list[Any]) -> np.ndarray:
+    found = itemgetter(*keys)(slots) if len(keys) > 1 else [slots[key] for key in keys]
+    return np.frombuffer(b"".join(found), "<i8")
