@@ -108,3 +108,14 @@ def test_saving_and_cloning(bearings, tmp_path):
     loaded.save(path)
     with pytest.raises(sw.InputError, match="do not agree"):
         sw.load(path)
+
+
+def test_rows_that_fill_a_gap_in_time_are_not_counted(tmp_path):
+    rng = np.random.default_rng(0)
+    library = sw.Diagnoser(window=20).fit([rng.normal(level, 1, (200, 1)) for level in (0, 4)], ["leak", "clog"])
+    log = pl.DataFrame({"second": np.r_[0:30, 35:60], "heat": rng.normal(size=55)})
+    log.write_csv(tmp_path / "log.csv")
+    gappy = sw.read(tmp_path / "log.csv", time="second")
+    assert gappy.n_rows == 60
+    assert library.rank(gappy, 1).select("start", "end").rows() == [(0, 55)]
+    assert library.rank(gappy, 1, per_window=True).select("start", "end").rows() == [(0, 20), (20, 35), (35, 55)]

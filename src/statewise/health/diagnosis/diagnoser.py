@@ -11,6 +11,7 @@ from statewise.classify.answers import UNKNOWN
 from statewise.classify.labelled import per_sequence
 from statewise.data import Sequences, as_sequences
 from statewise.data.names import quoted
+from statewise.data.stack import running_offsets
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.health.diagnosis.calibration import FaultCalibration, calibrate
@@ -121,18 +122,20 @@ class Diagnoser(Stored, ClassifierMixin, BaseEstimator):
     def rank(self, X: Any, top: int | None = None, *, per_window: bool = False, lengths: Any = None) -> pl.DataFrame:
         """The `top` faults of each recording or window: sequence, start, end, rank, fault, probability, novelty, unknown.
 
-        Data with a time column also gets start_time and end_time.
+        Data with a time column also gets start_time and end_time. Rows that only fill a gap in time are not counted.
         """
         data = self._sequences(X, lengths)
         scores, edges = self._scores(data, per_window)
         order = np.argsort(-scores.likelihoods, axis=1)[:, : None if top is None else whole_number("top", top, 1)]
         places, ranks = np.indices(order.shape).reshape(2, -1)
         owners = np.searchsorted(data.offsets, edges[places], side="right") - 1
+        counted = np.arange(data.n_rows + 1) if data.positions is None else running_offsets(data.positions >= 0)
+        before = counted[data.offsets[owners]]
         table = pl.DataFrame(
             {
                 "sequence": owners if data.names is None else name_series(data.names).gather(owners),
-                "start": edges[places] - data.offsets[owners],
-                "end": edges[places + 1] - data.offsets[owners],
+                "start": counted[edges[places]] - before,
+                "end": counted[edges[places + 1]] - before,
                 "rank": ranks + 1,
                 "fault": name_series(list(self.models_)).gather(order.ravel()),
                 "probability": np.exp(self.calibration_.log_probabilities(scores)[places, order.ravel()]),
