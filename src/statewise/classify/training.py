@@ -11,6 +11,7 @@ from statewise.data import Sequences
 from statewise.emissions import Categorical, Gaussian
 from statewise.errors import InputError
 from statewise.hmm import HMM
+from statewise.hmm.fitting import holds_words
 from statewise.knowledge import Prior
 
 _STATES = 5
@@ -22,10 +23,8 @@ _FOLDS = 3
 
 def holds_symbols(data: Sequences) -> bool:
     """Whether the default model should take the data as symbols: one column of words, or of zeros and ones."""
-    if data.values.shape[1] != 1:
-        return False
-    if data.levels:
-        return not any(str(word).strip().lstrip("+-.")[:1].isdigit() for word in data.levels[0])
+    if data.levels or data.values.shape[1] != 1:
+        return holds_words(data)
     return bool(np.isin(data.values[~np.isnan(data.values)], range(_MOST_WHOLE_SYMBOLS)).all())
 
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from statewise.engine.threads import single_threaded_blas
 from statewise.hmm.answers import Answers
-from statewise.hmm.fitting import adopt, checkpointed, chosen, training_for
+from statewise.hmm.fitting import adopt, checkpointed, training_for
 from statewise.hmm.scanned import is_scanned
 from statewise.knowledge.given import generator
 from statewise.learn.problem import Progress
@@ -112,7 +112,9 @@ class HMM(Answers):
                 problem = training.posed(training.request)
                 outcome = solve(problem, rng)
             else:
-                problem, outcome = chosen(training, rng)
+                from statewise.selection import choose
+
+                problem, outcome = choose(training, rng)
         if scanned:
             outcome.facts["sequences"] = len(X)
         adopt(self, training.source, problem, outcome)

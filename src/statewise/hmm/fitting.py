@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from statewise.data import Sequences, as_sequences
-from statewise.emissions import Categorical, Emission, Gaussian
+from statewise.emissions import Categorical, Gaussian
 from statewise.engine import Labels
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
@@ -17,10 +17,10 @@ from statewise.knowledge.given import generator, is_automatic, whole_number
 from statewise.knowledge.prior import as_prior
 from statewise.learn.batch import Batch
 from statewise.learn.checkpoints import Checkpoint, Keeper, fingerprint
-from statewise.learn.em import CAPPED, Run, Stopping
+from statewise.learn.em import CAPPED, Stopping
 from statewise.learn.labels import RowLabels, state_names
 from statewise.learn.problem import Problem, Progress, Request, pose
-from statewise.learn.search import Outcome, conclude
+from statewise.learn.search import Outcome
 from statewise.learn.sums import flattened
 from statewise.results.residuals import has_residuals
 from statewise.results.summary_checks import check_against, trending_columns
@@ -45,21 +45,6 @@ class Training:
         """The problem on all the data."""
         problem = pose(request, self.data, self.labels) if self.posing is None else self.posing(request)
         return replace(problem, keeper=self.keeper)
-
-
-def chosen(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
-    """The fit of a model whose states or settings were left open."""
-    from statewise.selection import choose
-    from statewise.selection.steady import steady_stages
-
-    if training.posing is None and training.keeper is None:
-        return choose(training, rng)
-    request = training.request  # choose and search in memory, but leave the final run to the problem on all the data
-    found, outcome = choose(replace(training, request=replace(request, stopping=Stopping(0))), rng)
-    problem = training.posed(replace(found.request, stopping=request.stopping))
-    for rules in steady_stages(problem) if outcome.facts.get("steadied") else [problem.rules]:
-        outcome = conclude(replace(problem, rules=rules), replace(outcome, run=Run(outcome.run.parameters)))
-    return problem, outcome
 
 
 def checkpointed(model: Any, training: Training, path: Any) -> tuple[Training, np.random.Generator]:
@@ -88,14 +73,15 @@ def training_for(model: Any, X: Any, y: Any, lengths: Any, progress: Progress | 
         from statewise.prepare import fit_steps
 
         source["steps_"], data = fit_steps(model.prepare, data)
-    emission = emission or _default_emission(data)
+    emission = emission or (Categorical() if holds_words(data) else Gaussian())
 
     row_labels = None if y is None else RowLabels(data, y)
     states = model._declared_states(emission)
     named = model.states is not None and not isinstance(model.states, Real)
     if row_labels is not None and (found := row_labels.names()):
-        counted_only = states is not None and not named and not set(found) <= set(states)
-        if states is None or (counted_only and len(found) == len(states)):
+        are_other_names = isinstance(found[0], bool) or not set(found) <= set(states or ())
+        if states is None or (not named and are_other_names and len(found) == len(states)):
+            row_labels.require_plain_names()
             states, named = state_names(found), True
     labels = None if row_labels is None or states is None else row_labels.evidence(states)
     request = Request(
@@ -116,11 +102,10 @@ def training_for(model: Any, X: Any, y: Any, lengths: Any, progress: Progress | 
     return Training(request, data, labels, source)
 
 
-def _default_emission(data: Sequences) -> Emission:
-    """Symbols if the data is one column of words, else Gaussian states, which refuse a word among numbers."""
+def holds_words(data: Sequences) -> bool:
+    """Whether the data is one column of words. A word among numbers is a mistake, which Gaussian states refuse."""
     words = data.levels.get(0, ()) if data.values.shape[1] == 1 else ()
-    numeric = (str(word).strip().lstrip("+-.")[:1].isdigit() for word in words)
-    return Categorical() if len(words) and not any(numeric) else Gaussian()
+    return len(words) > 0 and not any(str(word).strip().lstrip("+-.")[:1].isdigit() for word in words)
 
 
 def _stopping(model: Any) -> Stopping:

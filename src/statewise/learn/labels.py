@@ -41,6 +41,7 @@ class RowLabels:
     """What `y` says of each row: `kinds[codes[row]]` is the set of states that it allows, empty if it says nothing."""
 
     def __init__(self, data: Sequences, y: Any) -> None:
+        refuse_lengths(y, data)
         self.data, stacked = data, data.align(y)
         if stacked.dtype == object:
             places: dict[Any, int] = {}
@@ -64,6 +65,17 @@ class RowLabels:
         """Every state that is named, sorted."""
         return sorted(set().union(*self.kinds), key=lambda name: (isinstance(name, str), name))
 
+    def require_plain_names(self) -> None:
+        """Refuse labels that would make states out of something that is hardly meant as one."""
+        names, rows = self.names(), np.bincount(self.codes, minlength=len(self.kinds))
+        if names[:2] == [-1, 0] and 2 * rows[[kind == {-1} for kind in self.kinds]].sum() > len(self.codes):
+            raise InputError(
+                "most of y is -1, which could be a state or mean no label: use None or NaN for no label, "
+                f"or give states={names[:20]}"
+            )
+        if len(names) > max(_SMALL, len(self.codes) / 2) and any(isinstance(name, float) for name in names):
+            raise InputError(f"y holds {len(names):,} different numbers, but it must name states: leave it out")
+
     def evidence(self, names: list[Any]) -> Labels | None:
         """The labels for a model with these states; None if no row has one."""
         places = {name: place for place, name in enumerate(names)}
@@ -76,6 +88,14 @@ class RowLabels:
                 )
             allowed[code, [places[name] for name in kind] or slice(None)] = True
         return Labels(self.codes, allowed) if any(self.kinds) else None
+
+
+def refuse_lengths(y: Any, data: Sequences) -> None:
+    """hmmlearn takes `lengths` where `y` stands. Taking them for labels, or ignoring them, would join the sequences."""
+    is_flat = isinstance(y, list | tuple) or getattr(y, "ndim", None) == 1
+    could_be = is_flat and len(data) == 1 and 1 < len(y) < data.n_rows
+    if could_be and all(isinstance(item, Integral) for item in y) and sum(map(int, y)) == data.n_rows:
+        raise InputError("the second argument is y, the labels, but these look like lengths: write lengths=...")
 
 
 def _small_numbers(labels: np.ndarray) -> tuple[list[int | None], np.ndarray] | None:
@@ -92,4 +112,4 @@ def _plain(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
     if isinstance(label, float):
         return None if label != label else int(label) if label.is_integer() else label
-    return label
+    return None if label == "" else label

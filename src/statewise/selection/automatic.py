@@ -1,16 +1,18 @@
 """What a fit does with settings that were left open: climb from the simplest model while BIC improves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from statewise.errors import InputError
 from statewise.hmm.fitting import Training
+from statewise.learn.em import Run, Stopping
 from statewise.learn.problem import Problem
-from statewise.learn.search import Outcome, solve
+from statewise.learn.search import Outcome, conclude, solve
 from statewise.selection.contest import Candidate, Contest
 from statewise.selection.lags import lags_to_try
-from statewise.selection.steady import earns_stickiness, steadied
+from statewise.selection.steady import earns_stickiness, steadied, steady_stages
 
 MOST_STATES = 10
 MOST_COMPONENTS = 6
@@ -20,6 +22,17 @@ _ROWS_PER_STATE = 3
 
 def choose(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
     """Choose the states and the emission's open settings, and fit that model."""
+    if training.posing is None and training.keeper is None:
+        return _chosen_in_memory(training, rng)
+    request = training.request  # choose and search in memory, but leave the final run to the problem on all the data
+    found, outcome = _chosen_in_memory(replace(training, request=replace(request, stopping=Stopping(0))), rng)
+    problem = training.posed(replace(found.request, stopping=request.stopping))
+    for rules in steady_stages(problem) if outcome.facts.get("steadied") else [problem.rules]:
+        outcome = conclude(replace(problem, rules=rules), replace(outcome, run=Run(outcome.run.parameters)))
+    return problem, outcome
+
+
+def _chosen_in_memory(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
     request, contest = training.request, Contest(training, rng)
     ladders = {name: _ladder(name, contest) for name in request.emission.open_choices}
     contest.skip = ladders["lags"][-1] if "lags" in ladders else 0

@@ -22,8 +22,9 @@ Solver = Callable[[Problem, np.random.Generator, list[Parameters]], Outcome]
 
 CRITERIA = ("bic", "aic", "icl", "held-out")
 _QUICK = Stopping(30, 1e-4)
-_FOLDS = 4  # one sequence or block in so many is held out
-_FEWEST_PARTS = 8
+_FOLDS = 4  # sequences or blocks are dealt to so many, and each is held out in turn
+_BLOCKS = 48  # a regime that lasts a twentieth of the rows then falls in several folds
+_SHORTEST_BLOCK, _BLOCK_PER_LAG = 20, 8  # rows; a block's first rows say little of the chain, or go to the lags
 
 
 class Candidate(NamedTuple):
@@ -48,7 +49,7 @@ class Contest:
     def __init__(self, training: Training, rng: np.random.Generator) -> None:
         self.training, self.rng, self.skip = training, rng, 0
         whole = not (isinstance(topology := training.request.chain.topology, str) and topology == "ergodic")
-        whole = whole or training.request.chain.start is not None
+        self.keeps_whole = whole = whole or training.request.chain.start is not None
         self.data, self.labels = sample_blocks(training.data, training.labels, SAMPLE_ROWS, MOST_LAGS, whole, rng)
         self.entries: dict[Candidate, Entry] = {}
 
@@ -82,21 +83,34 @@ class Contest:
         return not entry.is_sound, -self.hold_out(candidate) if criterion == "held-out" else entry.figures[criterion]
 
     def hold_out(self, candidate: Candidate) -> float:
-        """The log-likelihood a row of sequences, or contiguous blocks, that a fresh fit has not seen."""
-        figures, data = self.enter(candidate).figures, self.data
+        """The log-likelihood a row when each sequence, or block, is scored by a fresh fit that has not seen it."""
+        figures = self.enter(candidate).figures
         if "held_out" not in figures:
-            longest = data.n_rows if len(data) >= _FOLDS else max(data.n_rows // _FEWEST_PARTS, 1)
-            begins, lengths = cut_blocks(data, longest)
-            held = np.arange(len(begins)) % _FOLDS == _FOLDS // 2
-            if not held.any() or min(lengths[held].max(), lengths[~held].max()) <= self.skip:
-                raise InputError(f"{data.n_rows:,} rows are too few to hold some out")
-            seen = take_blocks(data, self.labels, begins[~held], lengths[~held])
-            problem, outcome = self.fit(self.request_of(candidate), *seen, [])
-            unseen, parameters = take_blocks(data, None, begins[held], lengths[held])[0], outcome.run.parameters
-            batch = Batch(unseen, parameters, None, problem.request.n_jobs, skip=self.skip)
-            score = batch.inference.score(*batch.bind(parameters)).sum()
-            figures["held_out"] = float(score / max(batch.count_informative_rows(self.skip), 1))
+            (begins, lengths), score, rows = self._parts(), 0.0, 0
+            for fold in range(min(_FOLDS, len(begins))):
+                held = np.arange(len(begins)) % _FOLDS == fold
+                seen = take_blocks(self.data, self.labels, begins[~held], lengths[~held])
+                problem, outcome = self.fit(self.request_of(candidate), *seen, [])
+                unseen, parameters = (
+                    take_blocks(self.data, None, begins[held], lengths[held])[0],
+                    outcome.run.parameters,
+                )
+                batch = Batch(unseen, parameters, None, problem.request.n_jobs, skip=self.skip)
+                score += batch.inference.score(*batch.bind(parameters)).sum()
+                rows += batch.count_informative_rows(self.skip)
+            figures["held_out"] = float(score / max(rows, 1))
         return float(figures["held_out"])
+
+    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first rows and lengths of what is dealt to the folds. Short blocks show every fold every regime."""
+        data = self.data
+        shortest = min(max(_SHORTEST_BLOCK, _BLOCK_PER_LAG * self.skip), data.n_rows // (2 * _FOLDS))
+        has_sequences = len(data) >= _FOLDS and (self.keeps_whole or data.lengths.max() <= data.n_rows / _FOLDS)
+        begins, lengths = cut_blocks(data, data.n_rows if has_sequences else max(data.n_rows // _BLOCKS, shortest, 1))
+        useful = np.add.reduceat(~np.isnan(data.values).all(axis=1), begins, dtype=np.int64) > self.skip
+        if useful.sum() < 2:
+            raise InputError(f"{data.n_rows:,} rows are too few to hold some out")
+        return begins[useful], lengths[useful]
 
     def rows(self) -> list[dict[str, Any]]:
         """Every entry as plain values."""
