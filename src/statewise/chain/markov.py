@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from statewise.chain.stationary import stationary_distribution
 from statewise.chain.transitions import best_start, best_transitions, imagined_moves, imagined_starts
 from statewise.data import Sequences
 from statewise.engine import Graph, Statistics
@@ -62,6 +63,8 @@ class Chain(Stored):
     def with_transitions(self, transitions: Any) -> Self:
         """A checked copy with these transitions, whose moves are all allowed."""
         chain = replace(self, transitions=transitions).checked()
+        if chain.stationary and (shares := stationary_distribution(chain.transitions)) is not None:
+            chain = replace(chain, start=shares)
         return replace(chain, can_move=chain.can_move | (chain.transitions > 0))
 
     def split(self, data: Sequences) -> tuple[Sequences, Any]:

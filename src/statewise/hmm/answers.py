@@ -10,7 +10,7 @@ from statewise.errors import InputError
 from statewise.hmm.informed import Informed
 from statewise.hmm.scanned import is_scanned
 from statewise.knowledge.given import generator, whole_number
-from statewise.learn.labels import names_array
+from statewise.learn.labels import names_array, refuse_lengths
 from statewise.limits import check_memory
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ class Answers(Informed):
 
     def score(self, X: Any, y: Any = None, *, lengths: Any = None) -> float:
         """The total log-likelihood; minus infinity if the model cannot produce the data. `y` is ignored."""
+        if y is not None and lengths is None and not is_scanned(X, lengths):
+            refuse_lengths(y, self._sequences(X, None, self._parameters()[0].emission))
         return float(self.score_sequences(X, lengths=lengths).sum())
 
     def score_sequences(self, X: Any, *, lengths: Any = None) -> np.ndarray:
@@ -137,4 +139,5 @@ class Answers(Informed):
 
 def named(path: np.ndarray, states: list[Any]) -> np.ndarray:
     """A path of state numbers as their names."""
-    return path if states == list(range(len(states))) else names_array(states)[path]
+    are_numbered = states == list(range(len(states))) and not isinstance(states[0], bool)
+    return path if are_numbered else names_array(states)[path]

@@ -1,5 +1,6 @@
 """A model's arguments and parameters, whether given or fitted, and how data is made ready for them."""
 
+from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any
 
@@ -19,6 +20,15 @@ from statewise.storage import Stored
 
 _CHAIN_ARGUMENTS = tuple(field.name for field in fields(ChainArguments))
 _GIVEN = (*_CHAIN_ARGUMENTS, "states", "emission", "bounds", "stays", "frozen", "chain_", "emission_", "states_")
+_FROM_HMMLEARN = {
+    "startprob_": "start_",
+    "transmat_": "transitions_",
+    "means_": "emission_.means",
+    "covars_": "emission_.covariances",
+    "weights_": "emission_.weights",
+    "emissionprob_": "emission_.probabilities",
+    "lambdas_": "emission_.rates",
+}
 
 
 class UnfittedError(NotFittedError, InputError):
@@ -46,25 +56,34 @@ class ModelBase(Stored, BaseEstimator):
             return {"chain_": chain, "emission_": emission, "states_": states}[name]
         if name in ("columns_", "steps_") and self.__sklearn_is_fitted__():
             return None if name == "columns_" else self._given_steps()
-        if name in ("start_", "transitions_", "n_parameters_") or (
-            name == "durations_" and "chain_" not in vars(self)
-        ):  # the property has failed: say why
+        if name in ("start_", "transitions_", "n_parameters_") or (name == "durations_" and "chain_" not in vars(self)):
             self._given()  # the property has failed: say why
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        hint = f": it is called {_FROM_HMMLEARN[name]}" if name in _FROM_HMMLEARN else ""
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FROM_HMMLEARN:
+            raise InputError(f"setting {name} would change nothing: it is called {_FROM_HMMLEARN[name]} here")
+        super().__setattr__(name, value)
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        """An array that was worked out from the arguments is locked, since a change to it would be lost."""
+        return values if "chain_" in vars(self) else np.broadcast_to(values, values.shape)
 
     @property
     def start_(self) -> np.ndarray:
         """The probability of each state at the first row."""
-        return self.chain_.start
+        return self._shown(self.chain_.start)
 
     @start_.setter
     def start_(self, value: Any) -> None:
-        self.chain_ = replace(self.chain_, start=value).checked()
+        chain = replace(self.chain_, start=value, stationary=False).checked()
+        self.chain_ = replace(chain, can_start=chain.can_start | (chain.start > 0))
 
     @property
     def transitions_(self) -> np.ndarray:
         """The probability of each next state (columns) from each state (rows)."""
-        return self.chain_.transitions
+        return self._shown(self.chain_.transitions)
 
     @transitions_.setter
     def transitions_(self, value: Any) -> None:
@@ -100,7 +119,10 @@ class ModelBase(Stored, BaseEstimator):
         return replace(arguments, substates=[by_name.get(name, 1) for name in names] or 1)
 
     def _frozen(self) -> frozenset[str]:
-        return frozenset([self.frozen] if isinstance(self.frozen, str) else self.frozen or ())
+        names = () if self.frozen is None else [self.frozen] if isinstance(self.frozen, str) else self.frozen
+        if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"frozen must be the names of parameters, not {self.frozen!r}")
+        return frozenset(names)
 
     def _emission_is_given(self) -> bool:
         return isinstance(self.emission, Emission) and self.emission.is_complete

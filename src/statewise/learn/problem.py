@@ -66,11 +66,13 @@ class Problem:
 
     @property
     def seeding_rules(self) -> Rules:
-        """Rules that keep given values, and always have the weak prior: a guess must not rule anything out."""
-        rules, given = self.rules, self.request.chain.given | set(self.request.emission.given())
-        return rules.once(
-            "seeding", lambda: replace(rules, frozen=rules.frozen | given, prior=replace(rules.prior, weak=True))
-        )
+        """Rules that keep given values, and always have the weak prior: a guess must not rule anything out.
+
+        An emission's parameter that is frozen but not given must come from the guess, or all states would be alike.
+        """
+        rules, emission = self.rules, self.request.emission
+        frozen = rules.frozen - set(emission.parameters) | self.request.chain.given | set(emission.given())
+        return rules.once("seeding", lambda: replace(rules, frozen=frozen, prior=replace(rules.prior, weak=True)))
 
     def seeded(self, path: np.ndarray, rng: np.random.Generator, batch: Batch | None = None) -> Parameters:
         """Parameters fitted to a guess at each row's emission state (-1 for none). Given values stay as they are."""

@@ -8,17 +8,20 @@ import numpy as np
 
 from statewise.emissions.linear.placing import suited_states
 from statewise.engine import Labels
+from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
 from statewise.knowledge.given import is_automatic, require_choice
 from statewise.learn.batch import Batch
 from statewise.learn.features import Features, cluster
 from statewise.learn.problem import Problem
+from statewise.learn.states import tells_states_apart
 
 KINDS = ("rows", "windows", "blocks", "slices", "flat", "plain", "labels", "given")
 _UNPLACED = ("covariances", "weights")  # parameters that do not say where a state lies
 _SCRAMBLED = 0.25  # of the rows of symbols; EM hardly leaves a start in which a state never shows some symbol
 _MOST_ALIGNED = 16  # states; trying every swap takes time that grows with the fourth power
 _PLAIN_STEPS = 8
+_IMPOSSIBLE = -100.0  # nats; stands for the log of zero, so that sums still compare
 
 
 def kinds_for(problem: Problem) -> list[str]:
@@ -142,6 +145,8 @@ class Guesser:
             suited = suited_states(emission, batch.encoded, batch.data.offsets, parts, self.problem.seeding_rules)
             if suited is not None:
                 return suited
+            if (suited := self._suited_to_prior(parts)) is not None:
+                return suited
         if len(self.owners) > self.states or (chain.is_symmetric and not self.problem.request.chain.given):
             return order
         sizes = np.maximum(np.bincount(parts, minlength=self.states), 1)
@@ -159,6 +164,20 @@ class Guesser:
             if (found := merit(swapped)) > best + 1e-9:
                 order, best = swapped, found
         return order
+
+    def _suited_to_prior(self, parts: np.ndarray) -> np.ndarray | None:
+        """For symbols, the state whose prior alone explains each part best; None if the prior treats them alike."""
+        from scipy.optimize import linear_sum_assignment
+
+        emission, batch, rules = self.problem.neutral.emission, self.problem.batch, self.problem.seeding_rules
+        if not (emission.takes_symbols and tells_states_apart(rules.prior)):
+            return None
+
+        nothing, offsets = np.full(len(parts), -1), batch.data.offsets
+        believed = emission.seeded(batch.encoded, offsets, nothing, rules, np.random.default_rng(0))
+        densities = np.maximum(log_densities(believed.evidence(batch.encoded), offsets, 1), _IMPOSSIBLE)
+        fits = np.eye(self.states)[parts].T @ densities
+        return None if np.allclose(fits, fits[:, :1]) else np.asarray(linear_sum_assignment(fits, maximize=True)[1])
 
     def filled(self, path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The path with each named state that has no row given a part of the largest state that it may take from."""

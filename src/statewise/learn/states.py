@@ -37,7 +37,7 @@ def collapsed(parameters: Parameters, rules: Rules) -> np.ndarray:
     return np.asarray((floored & ~floored.all(axis=0)).reshape(states, -1).any(axis=1))
 
 
-def _tells_states_apart(prior: Prior) -> bool:
+def tells_states_apart(prior: Prior) -> bool:
     """Whether some setting has an axis of states."""
     if prior.towards is not None and prior.other_emission.n_states != 1:
         return True
@@ -52,7 +52,7 @@ def are_interchangeable(problem: Problem) -> bool:
         not (request.named or request.bounds is not None or problem.batch.labels is not None)
         and not request.chain.given - ({"start"} if problem.neutral.chain.stationary else set())
         and not request.emission.given().keys() - set(request.emission.shared)
-        and not _tells_states_apart(request.prior)
+        and not tells_states_apart(request.prior)
         and all(value is None or isinstance(value, Real | str) for value in (request.stays, request.chain.substates))
         and np.ndim(getattr(request.emission, "lags", 0)) == 0
         and np.ndim(request.chain.durations) == 0

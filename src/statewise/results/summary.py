@@ -9,6 +9,7 @@ import polars as pl
 
 from statewise.chain import Chain
 from statewise.chain.stationary import stationary_distribution
+from statewise.emissions import Autoregressive, Gaussian
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.results.residuals import has_residuals
@@ -111,7 +112,8 @@ def _assembled(model: Any, parameters: Parameters, states: list[Any], facts: dic
         "stationary": stationary,
     }
     lags = f" with {emission.history} lag{'s' * (emission.history > 1)}" if emission.history else ""
-    title = f"{len(states)} {type(emission).__name__} state{'s' * (len(states) > 1)}{lags}"
+    kind = Gaussian if type(emission) is Autoregressive and not emission.history else type(emission)
+    title = f"{len(states)} {kind.__name__} state{'s' * (len(states) > 1)}{lags}"
     return Summary(
         f"{title}, {model.n_parameters_:,} free parameters",
         _notes(model, facts) + [_NOT_UNIQUE] * (stationary is None),
@@ -130,7 +132,7 @@ def _stationary(parameters: Parameters) -> np.ndarray | None:
         return stationary_distribution(chain.transitions)
     stays, exits = chain.mean_stays(), chain.transitions * (1 - np.eye(len(chain.transitions)))
     leaving = exits.sum(axis=1, keepdims=True)
-    exits = np.divide(exits, leaving * stays[:, None], out=np.zeros(exits.shape), where=leaving > 0)
+    exits = np.divide(exits, leaving, out=np.zeros(exits.shape), where=leaving > 0) / stays[:, None]
     return stationary_distribution(exits + np.diag(1 - exits.sum(axis=1)))  # a plain chain with the same mean stays
 
 

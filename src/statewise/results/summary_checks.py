@@ -56,20 +56,22 @@ def _flicker(path: np.ndarray, offsets: np.ndarray) -> float:
 
 
 def _moments(pseudo: np.ndarray, offsets: np.ndarray) -> dict[str, list[float]]:
-    present = ~np.isnan(pseudo)
-    counts = present.sum(axis=0)
-    mean = _ratio(np.nansum(pseudo, axis=0), counts)
-    centred = np.nan_to_num(pseudo - mean)
-    variance = _ratio((centred**2).sum(axis=0), counts)
-    paired = present[1:] & present[:-1]
-    paired[offsets[1:-1] - 1] = False
-    lagged = _ratio((centred[1:] * centred[:-1] * paired).sum(axis=0), paired.sum(axis=0))
+    cells = np.ascontiguousarray(pseudo.T)  # (columns, rows): sums along a row of memory are far quicker
+    present = ~np.isnan(cells)
+    counts = np.count_nonzero(present, axis=1)
+    mean = _ratio(np.sum(cells, axis=1, where=present), counts)
+    centred = np.where(present, cells - mean[:, None], 0.0)
+    squares = centred**2
+    variance = _ratio(squares.sum(axis=1), counts)
+    paired = present[:, 1:] & present[:, :-1]
+    paired[:, offsets[1:-1] - 1] = False
+    lagged = _ratio(np.sum(centred[:, 1:] * centred[:, :-1], axis=1, where=paired), np.count_nonzero(paired, axis=1))
     varies = variance > 1e-12  # a constant column has nothing to check
     return {
         "rows": counts.tolist(),
         "mean": mean.tolist(),
         "deviation": np.sqrt(variance).tolist(),
-        "excess_kurtosis": (varies * (_ratio((centred**4).sum(axis=0), counts * variance**2) - 3)).tolist(),
+        "excess_kurtosis": (varies * (_ratio((squares**2).sum(axis=1), counts * variance**2) - 3)).tolist(),
         "autocorrelation": (varies * _ratio(lagged, variance)).tolist(),
     }
 

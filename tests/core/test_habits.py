@@ -1,0 +1,112 @@
+"""Habits from hmmlearn and scikit-learn, and changes to a fitted model: none may give a wrong answer in silence."""
+
+import numpy as np
+import pytest
+
+import statewise as sw
+from statewise.errors import InputError
+
+PATH = np.repeat([0, 1, 0, 1], 50)
+X = 5.0 * PATH + np.random.default_rng(0).standard_normal(200)
+SHOWN = np.arange(200) % 10 == 0
+
+
+def given(**options):
+    emission = sw.Gaussian(means=[[0.0], [5.0]], covariances=[[[1.0]], [[1.0]]])
+    return sw.HMM(emission=emission, **{"start": [1, 0], "transitions": [[0.9, 0.1], [0.2, 0.8]]} | options)
+
+
+@pytest.mark.parametrize("method", ["fit", "score", "predict", "predict_proba", "decode"])
+@pytest.mark.parametrize("lengths", [[120, 80], np.array([120, 80])])
+def test_lengths_in_the_place_of_labels_are_refused(method, lengths):
+    with pytest.raises(InputError, match="lengths="):
+        getattr(given(), method)(X, lengths)
+
+
+def test_score_ignores_labels():
+    assert given().score(X, np.ones(200, int)) == given().score(X, ["a", "b"]) == given().score(X)
+
+
+def test_names_from_hmmlearn_point_to_ours():
+    with pytest.raises(InputError, match="transitions_"):
+        given().transmat_ = np.eye(2)
+    with pytest.raises(AttributeError, match=r"emission_\.means"):
+        _ = given().means_
+
+
+def test_a_change_that_would_be_lost_is_refused():
+    with pytest.raises(ValueError, match="read-only"):
+        given().transitions_[0] = [0.5, 0.5]
+
+
+def test_a_stationary_start_follows_new_transitions_until_it_is_set():
+    model = given(start="stationary")
+    model.transitions_ = [[0.9, 0.1], [0.3, 0.7]]
+    assert model.start_ == pytest.approx([0.75, 0.25])
+    model.start_ = [0.5, 0.5]
+    model.transitions_ = [[0.9, 0.1], [0.2, 0.8]]
+    assert model.start_.tolist() == [0.5, 0.5] and model.n_parameters_ == 7
+
+
+@pytest.mark.parametrize("states", [None, 3])
+def test_minus_one_for_no_label_does_not_become_a_state(states):
+    with pytest.raises(InputError, match="None or NaN"):
+        sw.HMM(states).fit(X, np.where(SHOWN, PATH, -1))
+
+
+def test_minus_one_can_still_be_a_state():
+    assert sw.HMM().fit(X, np.repeat([-1, 0, 1, 0], 50)).states_ == [-1, 0, 1]
+    assert sw.HMM([-1, 0, 1], n_init=1).fit(X, np.where(SHOWN, PATH, -1)).states_ == [-1, 0, 1]
+
+
+def test_empty_text_is_no_label():
+    assert sw.HMM(n_init=1).fit(X, np.where(SHOWN, np.array(["a", "b"])[PATH], "")).states_ == ["a", "b"]
+
+
+def test_a_regression_target_is_not_taken_for_labels():
+    with pytest.raises(InputError, match="must name states"):
+        sw.HMM().fit(X, X)
+
+
+@pytest.mark.parametrize("states", [None, 2])
+def test_true_and_false_come_back_as_they_went_in(states):
+    found = sw.HMM(states).fit(X, PATH == 1).predict(X)
+    assert found.dtype == bool and np.array_equal(found, PATH == 1)
+
+
+@pytest.mark.parametrize(("emission", "name"), [(sw.Gaussian(), "means"), (sw.Poisson(), "rates")])
+def test_what_is_frozen_but_not_given_is_guessed_from_the_data_and_then_kept(emission, name):
+    counts = np.random.default_rng(0).poisson(3 + 30 * PATH)
+    first, last = (sw.HMM(2, emission, frozen=name, max_iter=steps).fit(counts) for steps in (0, 20))
+    assert np.array_equal(getattr(first.emission_, name), getattr(last.emission_, name))
+    assert np.array_equal(last.predict(counts), PATH)
+
+
+def test_frozen_must_hold_names():
+    with pytest.raises(InputError, match="frozen"):
+        sw.HMM(2, frozen=3).fit(X)
+
+
+def test_states_of_symbols_come_out_where_their_prior_puts_them():
+    table = 0.05 + 0.7 * np.eye(6)[[4, 0, 2, 1, 5, 3]]
+    truth = sw.HMM(
+        emission=sw.Categorical(probabilities=table), start=np.ones(6) / 6, transitions=0.94 * np.eye(6) + 0.01
+    )
+    model = sw.HMM(6, sw.Categorical(), prior=sw.Prior(towards=truth)).fit(truth.sample(2000, 0)[0])
+    assert model.emission_.probabilities == pytest.approx(table, abs=0.1)
+
+
+def test_a_regime_that_comes_once_does_not_spoil_held_out_scores():
+    x = np.repeat([0.0, 5, 60, 0, 5], [120, 120, 80, 160, 160]) + np.random.default_rng(0).standard_normal(640)
+    best = sw.select(x, states=[2, 3], lags=0, criterion="held-out").table.row(0, named=True)
+    assert best["states"] == 3
+    assert best["held_out"] == pytest.approx(best["log_likelihood"] / 640, abs=0.2)
+
+
+def test_no_lags_are_called_gaussian():
+    assert sw.HMM(2, sw.Autoregressive(lags=0)).fit(X).summary().title.startswith("2 Gaussian states")
+
+
+def test_a_last_state_with_durations_takes_the_whole_stationary_share():
+    model = sw.HMM(2, durations="poisson", topology="left-right").fit(X[:100])
+    assert model.summary().stationary.tolist() == [0, 1]
