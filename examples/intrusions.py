@@ -1,8 +1,9 @@
 """Intrusions in ADFA-LD's system calls, from a model of normal traces alone. The figure is the area under the ROC curve.
 
-A trace's surprise is its mean negative log-likelihood. A varied trace surprises any model, so the relative score divides
-that by one plus the entropy of the trace's own calls. The form of that score was chosen on attack runs 1 to 3 and every
-fourth normal test trace; "untouched" leaves those out.
+A call's surprise is its negative log-likelihood given the calls before it. Normal traces hold odd passages too, so the
+second score is the surprise of a trace's most familiar stretch. A varied trace surprises any model, so it is divided by one
+plus the entropy of the trace's own calls. The form of that score was chosen on attack runs 1 to 3 and every fourth normal
+test trace; "untouched" leaves those out.
 """
 
 import os
@@ -18,6 +19,7 @@ import statewise as sw
 
 FOLDER = Path(os.environ["STATEWISE_DATA"]) / "adfa-ld"
 CALLS = 341  # numbers that a system call can have
+STRETCH = 100  # calls
 
 
 def read(name):
@@ -28,21 +30,27 @@ train, normal, attacks = read("train_normal"), read("validation_normal"), read("
 traces, is_attack = normal + attacks, np.repeat([False, True], [len(normal), len(attacks)])
 runs = pl.read_csv(FOLDER / "index.csv").filter(file="attack.txt")["run"].to_numpy()
 untouched = np.concatenate([np.arange(len(normal)) % 4 > 0, runs > 3])
-lengths, variety = (
-    np.array([len(trace) for trace in traces]),
-    np.array([entropy(np.bincount(trace)) for trace in traces]),
-)
+variety = np.array([entropy(np.bincount(trace)) for trace in traces])
 
 
-def report(name, surprise):
-    for kind, scores in (("surprise", surprise), ("relative", surprise / (1 + variety))):
+def least_mean(surprise):
+    width = min(STRETCH, len(surprise))
+    return np.convolve(surprise, np.ones(width), "valid").min() / width
+
+
+def report(name, model):
+    surprises = [-scores[1:] for scores in model.score_samples(traces)]  # the first call has none before it
+    for kind, scores in (
+        ("mean surprise", np.array([each.mean() for each in surprises])),
+        ("most familiar stretch", np.array([least_mean(each) for each in surprises]) / (1 + variety)),
+    ):
         areas = roc_auc_score(is_attack, scores), roc_auc_score(is_attack[untouched], scores[untouched])
         print(f"{name}, {kind}: {areas[0]:.3f} (untouched {areas[1]:.3f})")
 
 
-model = sw.HMM(64, sw.Categorical(previous=True, unseen="share"), n_init=1, max_iter=40).fit(train)
-report("statewise", -model.score_sequences(traces) / (lengths - 1))
+report("statewise", sw.HMM(64, sw.Categorical(previous=True, unseen="share"), n_init=1, max_iter=40).fit(train))
 
 peer = CategoricalHMM(8, n_features=CALLS, emissionprob_prior=1.1, implementation="scaling", n_iter=40, random_state=0)
 peer.fit(np.concatenate(train)[:, None], [len(trace) for trace in train])
-report("hmmlearn, 8 states", -np.array([peer.score(trace[:, None]) for trace in traces]) / lengths)
+emission = sw.Categorical(probabilities=peer.emissionprob_)  # hmmlearn has no score for each row, so its fit is copied
+report("hmmlearn, 8 states", sw.HMM(emission=emission, start=peer.startprob_, transitions=peer.transmat_))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-import time
+import timeit
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +10,9 @@ import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 
 import statewise as sw
+
+COMMON_WORDS = 50  # more are more accurate, and slower
+FEWEST_USES = 50  # of a state of its own
 
 
 def read(split):
@@ -31,13 +34,22 @@ def hmmlearn_tags(sentences):
 
 
 def word_states():
-    """The commonest words get states of their own, such as "PART to", so that the chain knows what follows each."""
+    """Common words and capitalised ones get states of their own, such as "PART to", so the chain knows what follows each."""
+    common = dict(Counter(word.lower() for sentence in train_words for word in sentence).most_common(COMMON_WORDS))
+
+    def kind(word):
+        return word.lower() if word.lower() in common else "Capital" if word[0].isupper() else "other"
+
     pairs = [
-        list(zip(map(str.lower, words), tags, strict=True)) for words, tags in zip(train_words, train_tags, strict=True)
+        list(zip(tags, map(kind, words), strict=True)) for words, tags in zip(train_words, train_tags, strict=True)
     ]
-    common = dict(Counter(word for sentence in pairs for word, _ in sentence).most_common(100))
-    uses = Counter(pair for sentence in pairs for pair in sentence if pair[0] in common)
-    return [[f"{tag} {word}" if uses[word, tag] >= 10 else tag for word, tag in sentence] for sentence in pairs]
+    uses = Counter(pair for sentence in pairs for pair in sentence)
+    return [[f"{tag} {word if uses[tag, word] >= FEWEST_USES else 'other'}" for tag, word in each] for each in pairs]
+
+
+def words_a_second(tagger):
+    """From lists of strings to tags; the median of five calls."""
+    return len(truth) / np.median(timeit.repeat(lambda: tagger.predict(words), number=1, repeat=5))
 
 
 def report(name, states):
@@ -57,7 +69,5 @@ for name, labels, options in (
 ):
     tagger = sw.HMM(emission=sw.Categorical(unseen="spelling"), **options).fit(train_words, labels)
     line = report(f"statewise, {name}", np.concatenate(tagger.predict(words)))
-    began = time.perf_counter()
-    tagger.predict(words)
-    print(f"{line}, {len(truth) / (time.perf_counter() - began):,.0f} words a second")
+    print(f"{line}, {words_a_second(tagger):,.0f} words a second")
 print(report("hmmlearn, first order", hmmlearn_tags(words)))

@@ -5,6 +5,7 @@ Each group's states are smoothed towards those of the next wider one, and a word
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,14 @@ def _shape(word: str) -> str:
     return ("A" if word[0].isupper() else "a") + marks
 
 
-def _groups(word: str) -> list[tuple[str, ...]]:
-    """From the widest to the narrowest."""
-    shape, lower = _shape(word), word.lower()
-    endings = range(1, min(_LONGEST_ENDING, len(lower)) + 1)
-    return [(), (shape,), *((shape, lower[-length:]) for length in endings)]
+def _groups(word: str) -> Iterator[tuple[str, ...]]:
+    """From the narrowest to the widest."""
+    shape, ending = _shape(word), word.lower()[-_LONGEST_ENDING:]
+    while ending:
+        yield shape, ending
+        ending = ending[1:]
+    yield (shape,)
+    yield ()
 
 
 class Spelling:
@@ -41,7 +45,7 @@ class Spelling:
 
     def __init__(self, places: dict[str, int]) -> None:
         self._places = places
-        paths = [_groups(word) for word in places]
+        paths = [[*_groups(word)][::-1] for word in places]
         sizes = Counter(group for path in paths for group in path)
         self._numbers = {(): 0} | {group: 0 for group, size in sizes.items() if size >= _FEWEST_WORDS}
         self._numbers = {group: number for number, group in enumerate(self._numbers)}
@@ -59,13 +63,14 @@ class Spelling:
                 return self._places[other]
         return -1
 
+    def _narrowest(self, word: str) -> int:
+        return next(self._numbers[group] for group in _groups(word) if group in self._numbers)
+
     def describe(self, words: list[Any], places: np.ndarray) -> np.ndarray:
         """(words, 2): each word's narrowest group and its `_recased` place."""
         described = self._known[np.maximum(places, 0)]
-        for index in np.flatnonzero(places < 0).tolist():
-            word = str(words[index])
-            group = next(group for group in reversed(_groups(word)) if group in self._numbers)
-            described[index] = self._numbers[group], self._recased(word)
+        if len(new := np.flatnonzero(places < 0).tolist()):
+            described[new] = [(self._narrowest(word), self._recased(word)) for word in (str(words[at]) for at in new)]
         return np.asarray(described)
 
     def learn(self, counts: np.ndarray) -> np.ndarray:
