@@ -78,7 +78,7 @@ def test_the_filter_is_the_forward_algorithm_given_survival(model):
     stages, rows = chains.stages, np.random.default_rng(0).normal(size=(12, chains.stages.means.shape[1]))
     rows[4] = np.nan
     given = tracking.Rows(rows, np.array([0, 12]), np.ones(12, bool))
-    curves, surprise = tracking._filter(chains, stages.start[None].copy(), np.zeros(1, int), given)
+    curves, surprise, _ = tracking._filter(chains, stages.start[None].copy(), np.zeros(1, int), given)
     belief = stages.start
     for place, row in enumerate(rows):
         density = stats.norm.pdf(row, stages.means, np.sqrt(0.5 / stages.precisions)) * np.sqrt(2 * np.pi)
@@ -291,3 +291,22 @@ def test_turbofans_under_six_conditions(data_dir):
     units = np.split(table[:, 2:], np.flatnonzero(np.diff(table[:, 0])) + 1)
     fitted = sw.Prognoser(125).fit(units[:25])
     assert fitted.n_conditions_ == 6 and fitted.score(units[25:45]) > -14
+
+
+def test_a_used_unit_of_unknown_age_is_flagged_and_covered(model):
+    table = model.assess([unit[len(unit) // 2 : -8] for unit in TEST])
+    assert table["late_start"].mean() > 0.9 and covered(table, 8) >= 0.85
+    assert model.assess(TEST, every_row=True)["late_start"].mean() < 0.02
+
+
+def test_stuck_sensors_are_unfamiliar(model):
+    stuck = [np.vstack([unit[:10], np.tile(unit[10], (15, 1))]) for unit in TEST]
+    assert model.assess(stuck)["unfamiliar"].all()
+
+
+def test_wear_in_sudden_steps_gets_no_absurd_life():
+    rng = np.random.default_rng(0)
+    levels = [np.repeat([0.0, 2, 4, 6], rng.geometric(0.04, 4) + 1) for _ in range(110)]
+    fleet = [level + rng.normal(0, 0.7, len(level)) for level in levels]
+    table = sw.Prognoser().fit(fleet[:10]).assess(fleet[10:], every_row=True)
+    assert table["high"].max() < 3 * max(map(len, fleet))

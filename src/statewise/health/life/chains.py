@@ -1,7 +1,7 @@
 """One left-right chain for each fault mode and speed of wear, and a few more for histories that begin in mid-life.
 
-Leaving a chain's last stage is failure. The late chains are entered only when a unit's age is known: left open to all,
-they also attract ordinary units that wear in an unusual way.
+Leaving a chain's last stage is failure. The late chains also attract ordinary units that wear in an unusual way, so a
+unit that is not known to be used enters them at odds which held-out new units seldom overcome.
 """
 
 from dataclasses import dataclass
@@ -34,13 +34,14 @@ _VARIANCE_PRIOR = 50.0  # rows of all modes' misfit added to each mode's
 _ENTRIES = (0.25, 0.5, 0.7, 0.85)  # shares of life at which a history that starts late may begin
 _LATE_SPEEDS = np.array([-1.5, 0, 1.5])  # in standard deviations of log life
 _LATE_STAGES = 50  # in a whole life; fewer stages are looser in time, which spans the wider steps of speed
+UNHEARD_OF = 1e-60  # odds of a late start that change no answer, yet let the evidence for one be read
 
 
 class Stages(NamedTuple):
     """The chains laid end to end."""
 
-    start: np.ndarray  # (states,) for a new unit
-    late_start: np.ndarray  # (states,) for a used one
+    start: np.ndarray  # (states,) for a unit that is taken to be new
+    late_start: np.ndarray  # (states,) for one that is known to be used
     leave: np.ndarray  # (states,) the chance of leaving the stage at each row
     onward: np.ndarray  # (states,) the same, but 0 in a chain's last stage
     means: np.ndarray  # (states, directions) of the innovations
@@ -63,6 +64,7 @@ class WearChains(Stored):
     lives: np.ndarray  # (chains,)
     entries: np.ndarray  # (chains,) the share of life that lies before the first row
     shares: np.ndarray  # (chains,) summing to 1 over those from new, and over the others
+    late_odds: float = UNHEARD_OF  # that a unit which is taken to be new is not
 
     @cached_property
     def grid(self) -> np.ndarray:
@@ -87,7 +89,7 @@ class WearChains(Stored):
         means, variances = innovation(level, past, age, self.directions.baseline_rows), basis @ self.variances[mode]
         start, onward = share * np.eye(1, count)[0], np.append(1 / stay[:-1], 0)
         constants, skipped = np.log(variances).sum(axis=1) / 2, np.full(count, entry * life)
-        new, used = start * (entry == 0), start * (entry > 0)
+        new, used = start * (self.late_odds if entry else 1) / (1 + self.late_odds), start * (entry > 0)
         return Stages(new, used, 1 / stay, onward, means, 0.5 / variances, constants, skipped, survival)
 
     def check(self, shapes: Shapes) -> None:
@@ -101,10 +103,11 @@ class WearChains(Stored):
         self.lives = shapes.check("lives", self.lives, "chains")
         self.entries = shapes.check("entries", self.entries, "chains")
         self.shares = shapes.check("shares", self.shares, "chains")
+        self.late_odds = float(shapes.check("late_odds", self.late_odds))
         check_limit("engine states", _STAGES * len(self.lives))
         for kind in (self.entries == 0, self.entries > 0):
             require_distributions("shares", self.shares[kind])
-        for name in ("typical_life", "life_spread", "variances", "lives"):
+        for name in ("typical_life", "life_spread", "variances", "lives", "late_odds"):
             require_positive(name, np.asarray(getattr(self, name)))
         if not 0 <= self.entries.min() <= self.entries.max() < 1:
             raise InputError("its chains begin outside a life")

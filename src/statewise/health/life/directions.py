@@ -37,6 +37,12 @@ class WearDirections(Stored):
         """The inverse of `total`."""
         return np.linalg.inv(self.total)
 
+    @cached_property
+    def importance(self) -> np.ndarray:
+        """Each column's share in showing wear, taken alone."""
+        strength = (self.changes**2).mean(axis=0) / np.diag(self.noise) + TINY
+        return np.asarray(strength / strength.sum())
+
     def filled(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows with each gap regressed on their other readings, and the share of wear-to-noise that each has lost."""
         gappy, lost = np.flatnonzero(np.isnan(rows).any(axis=1)), np.zeros(len(rows))

@@ -24,8 +24,9 @@ def filter_stages(
     scratch: tuple[np.ndarray, np.ndarray],
     curves: np.ndarray,
     surprise: np.ndarray,
+    used: np.ndarray,
 ) -> None:
-    """Advance the predicted `states`, given survival. Adds survival curves to `curves` at the wanted rows."""
+    """Advance the predicted `states`, given survival. At wanted rows, add survival to `curves` and late chains to `used`."""
     (live, belief), done = scratch, 0
     for unit in range(len(slots)):
         predicted = states[slots[unit]]
@@ -51,6 +52,8 @@ def filter_stages(
                 predicted[state] += chance * (1 - stages.leave[state])
                 if stages.onward[state] > 0:
                     predicted[state + 1] += chance * stages.onward[state]
+                if wanted[row] and stages.skipped[state] > 0:
+                    used[done] += chance
                 if wanted[row] and chance > _FAINT:
                     for point in range(curves.shape[1]):
                         curves[done, point] += chance * stages.survival[state, point]

@@ -1,6 +1,6 @@
 """The fitted parts together: how they are learned out of fold, and the answer that they give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from statewise.data import Sequences
 from statewise.data.stack import running_offsets
 from statewise.errors import InputError
-from statewise.health.life.calibration import LifeCalibration, fit_calibration
+from statewise.health.life.calibration import LifeCalibration, fit_calibration, late_odds
 from statewise.health.life.chains import WearChains, fit_chains
 from statewise.health.life.conditions import OperatingConditions, fit_conditions
-from statewise.health.life.correction import LOG_OFFSET, LifeCorrection, correction_inputs, fit_correction
+from statewise.health.life.correction import LifeCorrection, correction_inputs, fit_correction
 from statewise.health.life.quantiles import LEVELS, SCORES, WEIGHTS, by_age, capped_mean, mixed
 from statewise.health.life.service import KEPT, HeldOutLives
 from statewise.health.life.tracking import Rows, Signs, follow
@@ -79,7 +79,7 @@ class LifeModel(Stored):
             raise InputError("its column names do not match its model")
 
     def _check_restored(self) -> None:
-        shapes = Shapes(sides=2, measures=3, levels=len(SCORES[KEPT]))
+        shapes = Shapes(sides=2, measures=4, scores=len(SCORES), levels=len(SCORES[KEPT]))
         for part in (self.conditions, self.chains, self.calibration):
             part.check(shapes)
         for optional in (self.correction, self.held_out):
@@ -116,13 +116,15 @@ def fit_life(data: Sequences, failed: np.ndarray, horizon: float, rng: np.random
         inputs, factor = correction_inputs(signs, chains, horizon)
         correction, added = fit_correction(inputs, factor, capped_mean(left, horizon) - mean, unit, fold[unit], rng)
         mean += added
-    calibration = fit_calibration(signs, mean, drawn, unit, LOG_OFFSET * chains.typical_life, horizon, failures)
+    calibration = fit_calibration(signs, mean, drawn, unit, chains, horizon, failures)
     if not is_small and failed.mean() >= _FAILED_SHARE:
         units = rng.permutation(np.flatnonzero(failed))[:_MOST_REPLAYS]
         moments = np.minimum(firsts[units, None] + np.arange(_MOMENTS), firsts[units + 1, None] - 1)
         quantiles = calibration.reshaped(signs.quantiles, mean, horizon)[moments, KEPT].round(1)
         held_out = HeldOutLives(lengths[units].astype(float), signs.age[moments], quantiles)
-    return LifeModel(conditions, chains, correction, calibration, held_out, horizon)
+    return LifeModel(
+        conditions, replace(chains, late_odds=late_odds(signs, unit)), correction, calibration, held_out, horizon
+    )
 
 
 def _held_out_signs(

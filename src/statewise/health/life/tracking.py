@@ -20,6 +20,7 @@ SPANS = np.array([0.04, 0.12, 0.35])  # of the typical life, for the moving aver
 OPENING = 0.05  # of the typical life: the rows that show whether a unit began worn, and that it may miss unflagged
 _AGE_ERROR = 0.25  # in log rows, about the step between the ages at which late chains begin
 _BLIND_SHARE = 0.02  # the weight, beside late chains that fit its age, of a known late start on the chains from new
+_NOTABLE_CHANCE = 0.2  # of a late start, from which it is flagged
 _BLOCK_ROWS = 4096  # taken at once, which bounds the memory
 _GROUP_UNITS = 16  # followed by one thread at once
 
@@ -39,10 +40,11 @@ class Signs(NamedTuple):
     quantiles: np.ndarray  # (n, levels) of rows left, by the chains alone
     trends: np.ndarray  # (n, spans, columns) moving averages less the baseline
     baseline: np.ndarray  # (n, columns) the mean of all rows so far
-    strangeness: np.ndarray  # (n, 3): surprise to the chains, distance from the training rows, and age
+    strangeness: np.ndarray  # (n, 4): surprise to the chains, distance from the training rows, age, and stillness
     lost: np.ndarray  # (n,) the recent share of information that went with missing readings
     gappy: np.ndarray  # (n,) whether this row lacks a reading
     late: np.ndarray  # (n,) whether the history began after the unit did
+    used: np.ndarray  # (n,) the chance of that, by the chains alone
 
 
 @dataclass(eq=False)
@@ -51,10 +53,10 @@ class LifeTracks(Stored):
 
     missed: np.ndarray  # (slots,) rows run before the first that was given
     given: np.ndarray  # (slots,) rows given
-    previous: np.ndarray  # (slots, directions) the last row
+    previous: np.ndarray  # (slots, directions + columns) the last row, as wear and as it came
     totals: np.ndarray  # (slots, 1, columns + 1) of the rows seen, and their number
     opening: np.ndarray  # (slots, 1, columns + 2) the same for the first rows seen, then the rows before those
-    recent: np.ndarray  # (slots, spans, columns + 3) decayed sums of readings, surprise, information lost and rows seen
+    recent: np.ndarray  # (slots, spans, columns + 4) decayed sums of readings, repeats, surprise, loss and rows seen
     predicted: np.ndarray  # (slots, states)
 
     @classmethod
@@ -62,8 +64,8 @@ class LifeTracks(Stored):
         """Units that have run for `missed` rows, of which nothing is known."""
         count, (columns, directions), start = len(missed), chains.directions.weights.shape, chains.stages.start
         check_memory(16 * count * len(start), f"following {count:,} units")
-        totals, recent = np.zeros((count, 1, columns + 1)), np.zeros((count, len(SPANS), columns + 3))
-        previous, predicted = np.full((count, directions), np.nan), np.tile(start, (count, 1))
+        totals, recent = np.zeros((count, 1, columns + 1)), np.zeros((count, len(SPANS), columns + 4))
+        previous, predicted = np.full((count, directions + columns), np.nan), np.tile(start, (count, 1))
         blind = np.minimum(missed, chains.grid[-1]).astype(np.int64)  # by then only the slowest last stage is left
         if blind.any():
             nothing = np.full((blind.sum(), directions), np.nan)
@@ -117,8 +119,10 @@ def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, ro
     readings, lost = directions.filled(rows.values)
     readings, has_readings = readings - directions.origin, lost < 1 - TINY
     level = np.where(has_readings[:, None], readings @ directions.weights, np.nan)
-    before = np.roll(level, 1, axis=0)
-    before[offsets[:-1]], tracks.previous[slots] = tracks.previous[slots], level[offsets[1:] - 1]
+    current = np.hstack([level, rows.values])
+    earlier = np.roll(current, 1, axis=0)
+    earlier[offsets[:-1]], tracks.previous[slots] = tracks.previous[slots], current[offsets[1:] - 1]
+    before, repeats = earlier[:, : level.shape[1]], (earlier == current)[:, level.shape[1] :] @ directions.importance
     # A spike is skipped, with the row after it: a left-right chain could never take back the steps it caused.
     seen = has_readings & ~(((level - before) ** 2).sum(axis=1) > directions.largest_jump)
     readings[~seen], level[~seen], lost[~seen] = 0, 0, 1
@@ -135,25 +139,27 @@ def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, ro
         level, totals[:, :-1] @ directions.weights - level, totals[:, -1] - seen, directions.baseline_rows
     )
     news[~seen] = np.nan
-    curves, surprise = _filter(chains, tracks.predicted, slots, Rows(news, offsets, wanted))
+    curves, surprise, used = _filter(chains, tracks.predicted, slots, Rows(news, offsets, wanted))
 
     rates = 2 / (np.maximum(SPANS * chains.typical_life, 1) + 1)
-    watched = Rows(np.column_stack([readings, surprise, lost, seen]), offsets, wanted)
+    watched = Rows(np.column_stack([readings, repeats, surprise, lost, seen]), offsets, wanted)
     recent = _sums(tracks.recent, slots, watched, 1 - rates) * rates[:, None]
     baseline = totals[wanted, :-1] / np.maximum(totals[wanted, -1:], 1)
-    trends = recent[..., :-3] / np.maximum(recent[..., -1:], TINY) - baseline[:, None]
-    lately = recent[:, 1, :-3] + recent[:, 1, -1:] * directions.origin
+    trends = recent[..., :-4] / np.maximum(recent[..., -1:], TINY) - baseline[:, None]
+    lately = recent[:, 1, :-4] + recent[:, 1, -1:] * directions.origin
     distance = (lately @ directions.precision * lately).sum(axis=1)
     blind_start = age - given[wanted] + opening[:, -1] * (opening[:, -2] > 0) > opening_rows
+    starts_worn = directions.starts_worn(opening[:, :-2] @ directions.weights, opening[:, -2])
     return Signs(
         age,
         interpolated(LEVELS, 1 - curves, chains.grid),
         trends,
         baseline,
-        np.column_stack([recent[:, 1, -3], distance, age]),
+        np.column_stack([recent[:, 1, -3], distance, age, 1 + recent[:, 1, -4]]),
         np.minimum(recent[:, 0, -2] / (1 - (1 - rates[0]) ** given[wanted]), 1),
         np.isnan(rows.values[wanted]).any(axis=1),
-        blind_start | directions.starts_worn(opening[:, :-2] @ directions.weights, opening[:, -2]),
+        blind_start | starts_worn | (used > _NOTABLE_CHANCE),
+        used,
     )
 
 
@@ -163,9 +169,9 @@ def _sums(state: np.ndarray, slots: np.ndarray, rows: Rows, decays: np.ndarray) 
     return out
 
 
-def _filter(chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+def _filter(chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
     curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid))), np.empty(len(rows.values))
     scratch = np.empty(predicted.shape[1], np.uint32), np.empty(predicted.shape[1])
-    values = np.ascontiguousarray(rows.values)
-    filter_stages(chains.stages, predicted, slots, rows.offsets, values, rows.wanted, scratch, curves, surprise)
-    return curves, surprise
+    values, used = np.ascontiguousarray(rows.values), np.zeros(len(curves))
+    filter_stages(chains.stages, predicted, slots, rows.offsets, values, rows.wanted, scratch, curves, surprise, used)
+    return curves, surprise, used
