@@ -4,8 +4,9 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from statewise.errors import InputError
@@ -15,6 +16,7 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 256
 _current = threading.local()
+_blas_lock, _blas_holders = threading.Lock(), list[Any]()
 
 
 class _Abandoned(BaseException):
@@ -37,9 +39,21 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> Any:
-    """A context in which BLAS starts no threads, which would spin on the cores that the kernels need."""
-    return _blas().limit(limits=1, user_api="blas")
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """A context in which BLAS starts no threads, which would spin on the cores that the kernels need.
+
+    The setting is the whole process's, so of several fits at once the first changes it and the last restores it.
+    """
+    with _blas_lock:
+        _blas_holders.append(_blas_holders[0] if _blas_holders else _blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_holders.pop()
+            if not _blas_holders:
+                limit.restore_original_limits()
 
 
 def thread_count(n_jobs: int | None) -> int:

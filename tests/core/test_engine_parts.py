@@ -1,0 +1,46 @@
+"""The vector functions, the bounds checks and the threads, on their own."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from statewise.engine.compiler import CHECK_BOUNDS
+from statewise.engine.kernels import gaussian, products, transpose
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.threads import map_in_threads, single_threaded_blas
+from statewise.engine.workspace import flat
+
+
+def test_sums_of_exponentials_are_right_to_rounding():
+    components = np.random.default_rng(0).uniform(-40, 40, (500, 2, WIDTH))
+    components[0, 0], components[1] = -np.inf, -np.inf
+    expected, found = np.logaddexp.reduce(components, axis=1, keepdims=True), np.empty((500, 1, WIDTH))
+    gaussian.mix_components(components, np.zeros((1, 2)), False, found)
+    assert_allclose(found, expected, rtol=4e-16, atol=1e-14)
+
+
+@pytest.mark.skipif(not CHECK_BOUNDS, reason="set NUMBA_BOUNDSCHECK=1")
+def test_bounds_checks_cover_vector_loads():
+    with pytest.raises(IndexError):
+        products.multiply_block(np.ones((1, 1)), np.ones((1, 1, WIDTH - 1)), np.ones((1, 1, WIDTH)))
+    with pytest.raises(IndexError):
+        transpose.gather(flat(np.ones(5)), np.ones((1, WIDTH), np.int64), 3, 0, np.zeros(3), np.ones((1, 3, WIDTH)))
+
+
+def test_overlapping_fits_leave_blas_as_they_found_it():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = single_threaded_blas(), single_threaded_blas()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert 1 in threads()
+        second.__exit__(None, None, None)
+        assert threads() == {2}
+
+
+def test_threads_keep_the_order_and_pass_on_an_error():
+    assert map_in_threads(lambda n: sum(map_in_threads(abs, [n, -n], 2)), range(50), 3) == list(range(0, 100, 2))
+    with pytest.raises(ZeroDivisionError):
+        map_in_threads(lambda n: 1 / (n - 30), range(50), 3)
