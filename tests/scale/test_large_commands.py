@@ -50,3 +50,28 @@ def test_a_file_too_large_for_memory_is_scanned(monkeypatch, capsys, assert_same
 def test_what_needs_memory_is_refused(command, capsys):
     assert main(f"{command} truth.json rows.parquet --scan".split()) == 2
     assert "a piece at a time" in capsys.readouterr().err.splitlines()[-1]
+
+
+def with_time(ticks):
+    pl.read_parquet("rows.parquet").with_columns(cycle=ticks).write_parquet("rows.parquet")
+
+
+@pytest.mark.parametrize(("gap", "flags"), [(50, ""), (3, "--max-gap 0"), (3, "--no-gaps")])
+def test_gaps_in_time_give_the_same_sequences(gap, flags):
+    with_time(pl.col("cycle") + gap * (pl.col("cycle") // 3659))  # one of them falls between two pieces
+    for way in ("scan", "no-scan"):
+        assert main(f"score truth.json rows.parquet --per sequence {flags} --{way} -o {way}.csv".split()) == 0
+    assert_frame_equal(pl.read_csv("scan.csv"), pl.read_csv("no-scan.csv"), rel_tol=1e-9)
+    assert pl.read_csv("scan.csv").height == (7 if flags == "--no-gaps" else 10)
+
+
+def test_a_gap_that_reading_would_fill_is_refused(capsys):
+    with_time(pl.col("cycle") + 3 * (pl.col("cycle") >= 6000))
+    assert main(["score", "truth.json", "rows.parquet", "--scan"]) == 2
+    assert "3 row(s) are absent before row 6041 of" in capsys.readouterr().err
+
+
+def test_numbers_stored_as_text_are_refused(capsys):
+    pl.read_parquet("rows.parquet").cast({"x": pl.String}).write_parquet("rows.parquet")
+    assert main(["fit", "rows.parquet", "--scan", "-o", "model.json"]) == 2
+    assert "'x' spells numbers" in capsys.readouterr().err

@@ -11,6 +11,7 @@ from statewise.cli.rows import as_modelled, modelled_columns, side_by_side, symb
 from statewise.cli.tables import rounded
 from statewise.data import Sequences
 from statewise.emissions import Categorical
+from statewise.metrics.profiles import column_profiles, stay_table
 from statewise.results.segments import name_series
 
 _SYMBOLS_SHOWN = 8  # for each state
@@ -28,7 +29,8 @@ def account_of(model: Any, summary: Any, data: Sequences | None = None, segments
         profiles = Part("profiles", figures, "Profiles" + ", after the preparing steps" * bool(model.steps_))
     else:
         table = pl.DataFrame(segments.content)
-        states, profiles = _states(_stays(model, table)), _profiles(model, as_modelled(model, data), table)
+        states = _states(stay_table(name_series(model.states_), table))
+        profiles = _profiles(model, as_modelled(model, data), table)
     doubts = [f"{trouble.problem} {_with_flags(trouble.remedy)}" for trouble in summary.troubles]
     return [Part("model", [f"{summary.title}.", *summary.notes]), states, profiles, Part("doubts", doubts, "To doubt")]
 
@@ -61,41 +63,16 @@ def _states(table: pl.DataFrame) -> Part:
     return Part("states", table, "States", readable)
 
 
-def _stays(model: Any, segments: pl.DataFrame) -> pl.DataFrame:
-    """Each state's share of the rows, its number of segments, and the middle one's length."""
-    middle = pl.col("duration").len() // 2
-    typical = {"typical_rows": "duration", "typical_time": "elapsed"}
-    found = segments.group_by("state").agg(
-        share=pl.col("duration").sum() / segments["duration"].sum(),
-        segments=pl.len(),
-        **{name: pl.col(of).sort().get(middle) for name, of in typical.items() if of in segments.columns},
-    )
-    every = name_series(model.states_).to_frame("state").join(found, "state", "left", maintain_order="left")
-    return every.with_columns(pl.col("share", "segments").fill_null(0))
-
-
 def _profiles(model: Any, data: Sequences, segments: pl.DataFrame) -> Part:
-    """Each column's mean and deviation over each state's rows, or for words the commonest."""
     states = name_series(model.states_).alias("state")
-    path = np.repeat(segments["state"].replace_strict(states, range(len(states))).to_numpy(), segments["duration"])
-    real = slice(None) if data.positions is None else data.positions >= 0
-    names = list(data.columns or modelled_columns(model, data.values.shape[1]))
-    cell, tables, readable = pl.col("cell"), [], [states]
-    for place, name in enumerate(names):
-        groups = pl.DataFrame({"path": path, "cell": data.values[real, place]}, nan_to_null=True).group_by("path")
-        if place in data.levels:
-            words = pl.lit(pl.Series(data.levels[place].tolist()))
-            found = groups.agg(code=cell.drop_nulls().mode().min().cast(pl.Int64))
-            found = found.select("path", commonest=words.gather("code"))
-        else:
-            found = groups.agg(mean=cell.mean(), deviation=cell.std())
-        found = (
-            pl.DataFrame({"path": range(len(states))}).join(found, "path", "left", maintain_order="left").drop("path")
-        )
-        tables.append(pl.DataFrame([states]).with_columns(column=pl.lit(name)).hstack(found))
-        readable.append((found["commonest"] if place in data.levels else _spread(found)).alias(name))
+    names = data.columns or modelled_columns(model, data.values.shape[1])
+    profiles = list(zip(names, column_profiles(states, segments, data), strict=True))
+    tables = [states.to_frame().with_columns(column=pl.lit(name)).hstack(found) for name, found in profiles]
+    readable = [
+        (found["commonest"] if "commonest" in found else _spread(found)).alias(name) for name, found in profiles
+    ]
     heading = "Profiles" if data.levels else "Profiles (mean ± deviation)"
-    return Part("profiles", pl.concat(tables, how="diagonal"), heading, side_by_side(readable))
+    return Part("profiles", pl.concat(tables, how="diagonal"), heading, side_by_side([states, *readable]))
 
 
 def _likeliest_symbols(model: Any) -> pl.DataFrame:

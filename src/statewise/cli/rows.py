@@ -22,15 +22,12 @@ def sequence_names(data: Sequences) -> pl.Series:
 
 def real_lengths(data: Sequences) -> np.ndarray:
     """The rows in each sequence, less those that only fill a gap in time."""
-    return (
-        data.lengths if data.positions is None else np.add.reduceat(data.positions >= 0, data.offsets[:-1], dtype=int)
-    )
+    return np.diff(data.rows_before[data.offsets])
 
 
 def row_places(data: Sequences) -> pl.DataFrame:
     """Each row's sequence, its number from 0 in that sequence, and its time, in the file's own order."""
-    real = np.ones(data.n_rows, bool) if data.positions is None else data.positions >= 0
-    sequence, before = np.repeat(np.arange(len(data)), data.lengths), np.cumsum(real) - real
+    sequence, before = np.repeat(np.arange(len(data)), data.lengths), data.rows_before[:-1]
     row = pl.Series("row", before - before[data.offsets[sequence]])
     table = pl.DataFrame([sequence_names(data).gather(sequence), row])
     if data.time is not None:

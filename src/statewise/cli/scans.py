@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,31 +14,55 @@ from statewise.cli.options.lists import items, single
 from statewise.cli.options.output import Destination, Part, write_all
 from statewise.cli.options.reading import Reading
 from statewise.data import Sequences
+from statewise.data.files.numerals import clean
 from statewise.data.files.roles import find_roles
 from statewise.data.files.table import Table
+from statewise.data.frames import TEXT_TYPES
+from statewise.data.names import listed, quoted
+from statewise.data.options import Dialect
 from statewise.errors import InputError
 from statewise.scale import Scan, Tables, scan
 from statewise.scale.files import Files
 from statewise.storage import write_atomically
 
 _GLIMPSES, _ROWS_IN_GLIMPSE = 20, 2000  # from all over the files, to tell the columns' roles by
-_NOT_FOR_SCANS = ("encoding", "separator", "decimal", "missing", "header", "sheet", "dayfirst", "max_gap")
+_NOT_FOR_SCANS = ("encoding", "separator", "decimal", "missing", "header", "sheet", "dayfirst", "transposed")
 
 
 def scan_for(paths: Sequence[str], reading: Reading, model: Any, **options: Any) -> Scan:
     """The scan that the flags describe, after saying what was made of the files."""
+    files, labels = Files.at(list(paths)), reading.label_column
+    table = Table(_glimpse(files))
+    reading = reading.as_fitted(model, table.frame.columns)
+    reading = reading if items(reading.missing) else replace(reading, missing=())
     if unusable := [name for name in _NOT_FOR_SCANS if getattr(reading, name) not in (None, ())]:
-        raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to files that are read a piece at a time")
+        raise InputError(f"--{unusable[0]} does not apply to files that are read a piece at a time")
     fitted = None if model is None else model.columns_
     wanted = reading.columns_for(fitted, len(fitted)) if fitted else items(reading.columns)
     if fitted and wanted != fitted:
         raise InputError("files that are read a piece at a time must have the columns that the model was fitted on")
-    files, labels = Files.at(list(paths)), reading.label_column
-    table, by = Table(_glimpse(files)), items(reading.by) if reading.by else None
-    roles = find_roles(table, by, single("--time", reading.time), wanted or None, items(reading.ignore), labels)
-    note(f"Reading {files.rows:,} rows a piece at a time, as evenly spaced: gaps in time are not filled.", *table.notes)
-    time = roles.time[0] if len(roles.time) == 1 else None
-    return scan(files.paths, roles.keys, roles.sensors, time=time, labels=labels, **options)
+    stored, table = table.frame, clean(table, Dialect())
+    roles = find_roles(
+        table, reading.keys, single("--time", reading.time), wanted or None, items(reading.ignore), labels
+    )
+    for name in roles.sensors:
+        as_read = table.frame[name]
+        if stored[name].dtype in TEXT_TYPES and (
+            as_read.dtype not in TEXT_TYPES or (stored[name].cast(pl.String).ne_missing(as_read.cast(pl.String))).any()
+        ):
+            raise InputError(
+                f"column {quoted(name)} spells numbers or missing values as text, and files that are read a piece at "
+                "a time are taken as they are stored: store plain values, or --ignore it"
+            )
+    if len(roles.time) > 1:
+        raise InputError(
+            f"the time is spread over {listed(roles.time)}, and files that are read a piece at a time need it in one "
+            "column: join them, or --ignore them to count the rows as evenly spaced"
+        )
+    note(f"Reading {files.rows:,} rows a piece at a time.", *table.notes)
+    time, longest = next(iter(roles.time), None), reading.longest_gap
+    gaps = {"gaps": False} if longest is None else {"max_gap": longest}
+    return scan(files.paths, roles.keys, roles.sensors, time=time, labels=labels, **(options | gaps))
 
 
 def _glimpse(files: Files) -> pl.DataFrame:

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-_COARSE = 0.3  # with this share of stamps repeated, the clock ticks more slowly than rows arrive
+from statewise.data.pace import is_coarse, typical_tick
+
+_PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+_TWO_WEEKS = 10  # working days; fewer rows may miss a weekend by chance
 
 
 def ticks_of(time: pl.Series) -> np.ndarray:
@@ -22,15 +25,18 @@ def inner_steps(offsets: np.ndarray) -> np.ndarray:
     return inner
 
 
-def typical_tick(steps: np.ndarray) -> Any:
-    """The middle one of the steps forward, or None if there are none."""
-    forward = steps[steps > 0]
-    return np.quantile(forward, 0.5, method="lower").item() if forward.size else None
+def ticks_in_a_day(time: pl.Series) -> float | None:
+    """None unless `time` holds dates."""
+    if isinstance(time.dtype, pl.Datetime):
+        return 86_400 * _PER_SECOND[time.dtype.time_unit]
+    return 1 if time.dtype == pl.Date else None
 
 
-def is_coarse(steps: np.ndarray) -> bool:
-    """Whether several rows usually share a stamp."""
-    return bool(np.mean(steps == 0) > _COARSE)
+def weekend_share(time: pl.Series) -> float:
+    """The share of rows on Saturdays and Sundays; 1 if it cannot be told."""
+    if ticks_in_a_day(time) is None or len(time) < _TWO_WEEKS:
+        return 1
+    return int((time.dt.weekday() > 5).sum()) / len(time)
 
 
 def time_step(time: pl.Series, offsets: np.ndarray) -> Any:
@@ -47,7 +53,7 @@ def in_own_unit(ticks: float, time: pl.Series) -> Any:
     if time.dtype == pl.Date:
         return datetime.timedelta(days=ticks)
     if time.dtype.is_temporal():
-        per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(time.dtype, "time_unit", "ns")]
+        per_second = _PER_SECOND[getattr(time.dtype, "time_unit", "ns")]
         return datetime.timedelta(seconds=ticks / per_second)
     return ticks if isinstance(ticks, int) else float(f"{ticks:.10g}")  # without the rounding of a subtraction
 

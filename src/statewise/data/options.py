@@ -17,6 +17,7 @@ class FileOptions(TypedDict, total=False):
     missing: str | Iterable[str]
     sheet: str | None
     dayfirst: bool | None
+    transposed: bool | None
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,13 @@ class Dialect:
     missing: str | Iterable[str] = ()
     sheet: str | None = None
     dayfirst: bool | None = None
+    transposed: bool | None = None
 
     def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError) as error:
+            raise InputError(f"{option('encoding')}: {self.encoding!r} is not a known text encoding") from error
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}")
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '\r\n"'):

@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Unpack
 
-from statewise.data.names import Names
+from statewise.data.names import Names, name_list
 from statewise.data.options import Dialect, FileOptions, option
+from statewise.data.pace import LONGEST_FILLED_GAP
 from statewise.data.sequences import Sequences
 from statewise.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
 
-LONGEST_FILLED_GAP = 20  # rows; after a longer outage the state before it says little, and filling only costs time
+    from statewise.data.files.table import Table
+
+_FEW_COLUMNS = 50  # a table with no more may simply be short
 
 
 def read(
@@ -48,22 +51,49 @@ def read(
         missing: further words or numbers that stand for a missing value.
         sheet: the sheet of a workbook, or the array of a .npz file.
         dayfirst: whether 01/02/2024 is the first of February.
+        transposed: whether each line of a table of bare numbers is a sensor, and not a time step.
     """
-    from statewise.data.files.assemble import assemble
-    from statewise.data.files.roles import find_roles
     from statewise.data.files.sources import load
 
-    if max_gap < 0:
-        raise InputError(f"{option('max_gap')} must be 0 or more, not {max_gap}")
     dialect = Dialect(**options)
-    table = load(path, dialect)
+    return arrange(load(path, dialect), path, dialect, by, time, columns, ignore, labels, max_gap if gaps else None)
+
+
+def arrange(
+    table: Table,
+    path: str | os.PathLike[str] | list[str],
+    dialect: Dialect,
+    by: Names,
+    time: str | int | None,
+    columns: Names,
+    ignore: Names,
+    labels: str | int | None,
+    max_gap: int | None,
+) -> Sequences:
+    """The second half of `read`: the table that was loaded from `path` as sequences."""
+    from statewise.data.files.assemble import assemble
+    from statewise.data.files.roles import find_roles
+
+    require_usable_gap(max_gap)
+    rows, width = table.frame.shape
     try:
+        is_wide = width > max(rows, _FEW_COLUMNS, 2 * len(name_list(columns)))
+        if is_wide and dialect.transposed is None and table.is_bare_matrix:
+            raise InputError(
+                f"it has {rows:,} row(s) of {width:,} numbers, so it may lie on its side: set {option('transposed')} "
+                "if each line is a sensor, or transposed=False (--no-transposed) if each is a time step"
+            )
         roles = find_roles(table, by, time, columns, ignore, labels)
-        return Sequences.of(assemble(table, roles, dialect.dayfirst, max_gap if gaps else None))
+        return Sequences.of(assemble(table, roles, dialect.dayfirst, max_gap))
     except InputError as error:
-        raise InputError(
-            f"{'standard input' if path == '-' else repr(path if isinstance(path, list | tuple) else os.fspath(path))}: {error}"
-        ) from error
+        source = "standard input" if path == "-" else repr(path if isinstance(path, list | tuple) else os.fspath(path))
+        raise InputError(f"{source}: {error}") from error
+
+
+def require_usable_gap(max_gap: int | None) -> None:
+    """Refuse a negative `max_gap`."""
+    if max_gap is not None and max_gap < 0:
+        raise InputError(f"{option('max_gap')} must be 0 or more, not {max_gap}")
 
 
 def read_table(path: str | os.PathLike[str], **options: Unpack[FileOptions]) -> pl.DataFrame:

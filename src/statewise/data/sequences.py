@@ -128,9 +128,15 @@ class Sequences(Stack):
     @property
     def part_lengths(self) -> np.ndarray:
         """The number of rows in each frame or array that the caller gave."""
+        given = self.n_rows if self.positions is None else np.count_nonzero(self.positions >= 0)
         if self.form == "stacked":
-            return np.array([self.n_rows if self.positions is None else np.count_nonzero(self.positions >= 0)])
-        return self.lengths if self.part_starts is None else np.diff(self.part_starts, append=self.n_rows)
+            return np.array([given])
+        return self.lengths if self.part_starts is None else np.diff(self.part_starts, append=given)
+
+    @property
+    def rows_before(self) -> np.ndarray:
+        """For each stacked row, and for the end, how many come before it that do not just fill a gap."""
+        return np.arange(self.n_rows + 1) if self.positions is None else np.append(0, np.cumsum(self.positions >= 0))
 
     @property
     def source_rows(self) -> np.ndarray:

@@ -38,6 +38,9 @@ class Stack:
     notes: list[str] = field(default_factory=list)
     positions: np.ndarray | None = None  # each row's place among all the caller's rows; -1 if it fills a gap
     part_starts: np.ndarray | None = None  # the place at which each of several frames or files begins
+    key_columns: tuple[str, ...] = ()  # those of a file that told its sequences apart
+    time_columns: tuple[str, ...] = ()  # those of a file that gave the time
+    unnamed_width: int | None = None  # the number of all the columns in a file without a header
 
 
 def offsets_from(lengths: Any, n_rows: int) -> np.ndarray:

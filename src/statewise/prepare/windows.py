@@ -28,8 +28,11 @@ class WindowStep(Step):
         return self._size_and_step()[0] - 1
 
     def locate_windows(self, X: Any, lengths: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """For each window, the number of its sequence and its first row within that sequence."""
-        return self._locate(self._accept(X, lengths))
+        """For each window, the number of its sequence and its first row there. Rows that fill a gap are not counted."""
+        sequences = self._accept(X, lengths)
+        owner, within = self._locate(sequences)
+        before, begins = sequences.rows_before, sequences.offsets[owner]
+        return owner, before[begins + within] - before[begins]
 
     def _check_arguments(self) -> None:
         self._require_count("size", 2)
@@ -98,6 +101,13 @@ class Windows(WindowStep):
     def _new_names(self, chosen: list[str]) -> list[str]:
         return chosen
 
+    def _locate(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        """A window that lies wholly in a gap would be a sequence of none of the file's rows."""
+        owner, within = super()._locate(sequences)
+        before, starts = sequences.rows_before, sequences.offsets[owner] + within
+        kept = before[starts + self._size_and_step()[0]] > before[starts]
+        return owner[kept], within[kept]
+
     def _apply(self, sequences: Sequences) -> Sequences:
         owner, within = self._locate(sequences)
         size = self._size_and_step()[0]
@@ -109,4 +119,7 @@ class Windows(WindowStep):
             windows = (windows - means[:, None]) / scales[:, None]
         stack = self._stack(sequences, windows.reshape(rows.size, -1), np.full(len(rows), size), rows.ravel())
         names = None if sequences.names is None else [sequences.names[number] for number in owner.tolist()]
-        return Sequences.of(replace(stack, form="3-D", names=names))
+        if sequences.positions is None or (real := sequences.positions[rows] >= 0).all():
+            return Sequences.of(replace(stack, form="3-D", names=names))
+        positions, starts = np.where(real.ravel(), np.cumsum(real) - 1, -1), running_offsets(real.sum(axis=1))[:-1]
+        return Sequences.of(replace(stack, form="list", names=names, positions=positions, part_starts=starts))

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from statewise.data.dates import parse_times
+from statewise.data.files.assemble import as_time
 from statewise.data.files.sources import expand
-from statewise.data.frames import TEXT_TYPES, concatenate
+from statewise.data.files.table import Table
+from statewise.data.frames import concatenate
 from statewise.data.names import listed, quoted
+from statewise.data.pace import Pace
 from statewise.data.stack import running_offsets
 from statewise.errors import InputError
+from statewise.scale.timing import Steps, long_gaps
 
 _PLACE = re.compile(r"sequence (\d+), row (\d+)")  # as `Sequences.locate` words it
 
@@ -121,14 +124,22 @@ class Stretch(NamedTuple):
         return self.files.read(self.begin, self.end, columns)
 
 
-def sequence_starts(
-    order: tuple[list[str], list[str], bool], stretch: Stretch
-) -> tuple[np.ndarray, pl.DataFrame | None]:
-    """The rows at which a sequence begins, and their keys. Unless it opens the table, the first row is only looked at.
+class Starts(NamedTuple):
+    """The rows of a stretch at which a sequence begins."""
 
-    `order` has the key columns, the time column if there is one, and whether a sequence may go on into the next file.
+    rows: np.ndarray
+    keys: pl.DataFrame | None
+    steps: Steps | None
+    after_gaps: np.ndarray  # further such rows, each of which carries on with the key before it
+
+
+def sequence_starts(order: tuple[list[str], list[str], bool, int, Pace | None], stretch: Stretch) -> Starts:
+    """Unless it opens the table, the first row is only looked at.
+
+    `order` has the key columns, the time column if there is one, whether a sequence may go on into the next file, the
+    rows in all the files, and the pace to find gaps by once that is known.
     """
-    (keys, clock, joined), (files, begin, end) = order, stretch
+    (keys, clock, joined, total, pace), (files, begin, end) = order, stretch
     table, begins = stretch.read(list(dict.fromkeys(keys + clock))), np.zeros(end - begin, bool)
     for column in table:
         absent = ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
@@ -141,16 +152,21 @@ def sequence_starts(
         begins[1:] |= (table[key][1:] != table[key][:-1]).to_numpy()
     if not joined:
         begins[files.offsets[1:-1] - begin] = True
+    steps, after_gaps = None, np.empty(0, np.int64)
     for name in clock:
-        time = parse_times(table[name].cast(pl.String)) if table[name].dtype in TEXT_TYPES else table[name]
+        time = as_time(table[name], Table(table, file_starts=np.array([-begin])), None)
         if (falls := (time[1:] < time[:-1]).to_numpy() & ~begins[1:]).any():
             raise InputError(
                 f"the time in {quoted(name)} goes back at {files.place(begin + 1 + int(falls.argmax()))}, and a scan "
                 "cannot sort: write the rows of each sequence together and in order, and name the sequences' keys"
             )
+        steps = Steps.of(time, begins, total)
+        if pace is not None:
+            with files.locating(np.zeros(1, np.int64), range(begin, end)):
+                after_gaps = begin + 1 + np.flatnonzero(long_gaps(pace, time, begins))
     begins[0] = begin == 0
     rows = np.flatnonzero(begins)
-    return begin + rows, table[keys][rows] if keys else None
+    return Starts(begin + rows, table[keys][rows] if keys else None, steps, after_gaps)
 
 
 def sequence_names(files: Files, starts: np.ndarray, keys: pl.DataFrame | None, joined: bool) -> pl.Series:

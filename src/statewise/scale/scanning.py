@@ -7,17 +7,20 @@ import numpy as np
 import polars as pl
 
 from statewise.data.names import Names, find_columns, listed, quoted
+from statewise.data.pace import LONGEST_FILLED_GAP, Pace
+from statewise.data.reader import require_usable_gap
 from statewise.errors import InputError
 from statewise.hmm.fitting import Training
 from statewise.hmm.scanned import Scanned
 from statewise.knowledge.given import whole_number
 from statewise.learn.batch import Parameters
 from statewise.scale import tables
-from statewise.scale.files import Files, Stretch, sequence_names, sequence_starts
+from statewise.scale.files import Files, Starts, Stretch, sequence_names, sequence_starts
 from statewise.scale.fitting import training_on
 from statewise.scale.passes import Task
 from statewise.scale.pieces import Recipe
 from statewise.scale.source import ScanSource
+from statewise.scale.timing import pace_with_gaps
 from statewise.scale.workers import Cluster, ThisProcess, Workers
 
 _CELLS_IN_PIECE = 8_000_000  # 64 MB of numbers: reading is efficient, and a piece takes well under a second
@@ -32,6 +35,8 @@ def scan(
     time: str | None = None,
     ignore: Names = (),
     labels: str | None = None,
+    gaps: bool = True,
+    max_gap: int = LONGEST_FILLED_GAP,
     joined: bool = False,
     client: Any = None,
     piece_rows: int | None = None,
@@ -42,13 +47,17 @@ def scan(
         path: a file, a folder, a pattern, or a list of them. Each file starts a new sequence.
         by: the columns that tell sequences apart. The rows of each must lie together, in time order.
         columns: the columns to model; by default all the others, less `ignore`.
-        time: a column that is checked to be in order, and is copied to decoded rows. Gaps in it are not filled.
+        time: a column that is checked to be in order, and is copied to decoded rows.
         labels: a column of known states, whose cells may be empty. Only `fit` uses it unless it is given as `y`.
+        gaps: whether an outage in `time` starts a new sequence or, being too short for that, is refused.
+        max_gap: the longest outage, in rows, that does not start a new sequence.
         joined: whether the files are parts of one table, so that a sequence may go on into the next file.
         client: a Dask `Client`, whose workers then read and keep the rows. They must see the files at the same paths.
         piece_rows: the most rows to work on at once; by default a million, and fewer for wide data or many states.
     """
-    return Scan(Files.at(path), by, columns, time, ignore, labels, joined, client, piece_rows)
+    return Scan(
+        Files.at(path), by, columns, time, ignore, labels, max_gap if gaps else None, joined, client, piece_rows
+    )
 
 
 class Scan(Scanned):
@@ -68,6 +77,7 @@ class Scan(Scanned):
         time: str | None,
         ignore: Names,
         labels: str | None,
+        max_gap: int | None,
         joined: bool,
         client: Any,
         piece_rows: int | None,
@@ -83,16 +93,29 @@ class Scan(Scanned):
             self.columns = tuple(name for name in find_columns(columns, available, "columns") if name not in ignored)
         if not self.columns:
             raise InputError(f"no column is left to model among {listed(available)}")
-        starts, found = files.offsets[: 1 if joined else -1], None
-        if keys or self.time:
-            size, order = self.rows_in_piece(), (keys, [self.time] if self.time else [], joined)
-            calls = [
-                (Stretch.of(files, max(row - 1, 0), min(row + size, files.rows)),) for row in range(0, files.rows, size)
-            ]
-            parts = list(self.workers.map(sequence_starts, order, calls))
-            starts = np.concatenate([rows for rows, _ in parts])
-            found = pl.concat([own for _, own in parts], how="vertical_relaxed") if keys else None
-        self.offsets, self.names = np.append(starts, files.rows), sequence_names(files, starts, found, joined)
+        require_usable_gap(max_gap)
+        self.key_columns, self.time_columns = tuple(keys), (self.time,) if self.time else ()
+        self._divide(joined, max_gap)
+
+    def _divide(self, joined: bool, max_gap: int | None) -> None:
+        """Find the sequences: one for each file, key and unbroken stretch of time."""
+        files, parts = self.files, self._starts(joined, None) if self.key_columns or self.time else []
+        starts = np.concatenate([part.rows for part in parts]) if parts else files.offsets[: 1 if joined else -1]
+        keys = [part.keys for part in parts if part.keys is not None]
+        names = sequence_names(files, starts, pl.concat(keys, how="vertical_relaxed") if keys else None, joined)
+        steps = [part.steps for part in parts if part.steps is not None]
+        if steps and max_gap is not None and (pace := pace_with_gaps(steps, files.rows, max_gap)):
+            every = np.union1d(starts, np.concatenate([part.after_gaps for part in self._starts(joined, pace)]))
+            owners, starts = np.searchsorted(starts, every, side="right") - 1, every
+            is_named = keys or (len(files.paths) > 1 and not joined)
+            names = names.gather(owners) if is_named else pl.Series("sequence", np.arange(len(every)))
+        self.offsets, self.names = np.append(starts, files.rows), names
+
+    def _starts(self, joined: bool, pace: Pace | None) -> list[Starts]:
+        size, rows = self.rows_in_piece(), self.n_rows
+        order = list(self.key_columns), list(self.time_columns), joined, rows, pace
+        calls = [(Stretch.of(self.files, max(row - 1, 0), min(row + size, rows)),) for row in range(0, rows, size)]
+        return list(self.workers.map(sequence_starts, order, calls))
 
     @property
     def lengths(self) -> np.ndarray:

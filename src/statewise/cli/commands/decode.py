@@ -49,7 +49,7 @@ def run(
             else:
                 write_tables(destination, scan.per_row(fitted, labels, states=True, probabilities=probabilities))
             return
-    data = reading.read(files, fitted.columns_)
+    data = reading.read(files, fitted)
 
     from statewise.cli import rows
     from statewise.cli.accounts import segments_of

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 import statewise
 from statewise.cli.messages import note, progress_bar
 from statewise.cli.options import READING, Files, Reading
+from statewise.cli.options.habits import Habits
 from statewise.cli.options.output import model_destination
 from statewise.cli.options.reading import load_model
 from statewise.errors import InputError
@@ -47,8 +48,9 @@ def run(
     diagnoser = load_model(path, "Diagnoser") if os.path.exists(path) else statewise.Diagnoser()
     is_new, changes_signal = not diagnoser.__sklearn_is_fitted__(), signal not in (None, diagnoser.signal)
     diagnoser.set_params(signal=signal or diagnoser.signal)
-    data = reading.read(files, None if is_new else diagnoser.columns_)
-    sound = replace(reading, labels=()).read(healthy, data.columns) if healthy else None
+    data = reading.read(files, None if is_new else diagnoser)
+    habits = Habits.of(diagnoser)
+    sound = replace(reading, labels=()).read(healthy, None if is_new else diagnoser, data.columns) if healthy else None
     names, truth = per_sequence(data, [fault] * len(data) if fault else reading.label_column, "fault")
     names = list(map(str, names))  # so that 7 in a column and --fault 7 are one fault
     with progress_bar("learning faults"):
@@ -59,7 +61,11 @@ def run(
                 diagnoser.add(name, data.take(truth == place), healthy=sound if name == names[-1] else None)
             if retune or changes_signal:
                 diagnoser.retune()
-    diagnoser.save(path)
+    if is_new:
+        reading.save(diagnoser, path, data)
+    else:
+        habits.keep_in(diagnoser)
+        diagnoser.save(path)
     note(
         f"{path!r} holds {len(diagnoser.classes_):,} fault(s) of {diagnoser.signal_} data, with {diagnoser.states_} "
         f"state(s), {diagnoser.lags_} lag(s) and windows of {diagnoser.window_:,} rows."

@@ -37,7 +37,7 @@ def run(
     diagnoser = load_model(library, "Diagnoser")
     if not diagnoser.__sklearn_is_fitted__():
         raise InputError(f"{library!r} holds no fault yet")
-    data = reading.read(files, diagnoser.columns_)
+    data = reading.read(files, diagnoser)
     table = diagnoser.rank(data, top, per_window=per == "window")
     if strays := table.filter(rank=1)["unknown"].sum():
         note(f"{strays:,} {per}(s) fit no known fault: their ranks only show the nearest.")

@@ -110,7 +110,7 @@ def _decoded(paths: list[str], reading: Reading) -> tuple[Sequences, Any, list[A
 def _given(paths: list[str], reading: Reading, column: str) -> tuple[Sequences, Any, list[Any]]:
     import numpy as np
 
-    data = replace(reading, columns=()).read(paths, [column])
+    data = replace(reading, columns=()).read(paths, columns=[column])
     path = data.values[:, 0]
     if not data.levels:
         return data, path, []

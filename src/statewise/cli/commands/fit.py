@@ -39,7 +39,7 @@ def run(
 
             data = first_rows(scan)
         model, findings = modelling.fit(data, reading.label_column, scan, checkpoint)
-    model.save(path)
+    reading.save(model, path, data if scan is None else scan)
     note(f"Saved the model as {path!r}.")
 
     from statewise.cli.accounts import account_of, segments_of

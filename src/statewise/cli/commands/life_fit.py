@@ -51,7 +51,7 @@ def run(
     data = replace(reading, labels=() if censored is None else (censored,)).read(files)
     with progress_bar("learning how units wear"):
         model = statewise.Prognoser(horizon).fit(data, censored=_marks(data, items(running)) if running else censored)
-    model.save(path)
+    reading.save(model, path, data)
     note(
         f"Learned from {model.n_failed_:,} failures and {model.n_censored_:,} running units, in "
         f"{model.n_conditions_} operating condition(s). A typical life is {model.typical_life_:,.0f} rows.",

@@ -57,7 +57,7 @@ def run(
     fitted = load_model(model, "Prognoser")
     if not hasattr(fitted, "model_"):
         raise InputError(f"{model!r} holds a model that was saved before it was fitted")
-    data = reading.read(files, fitted.columns_)
+    data = reading.read(files, fitted)
     questions = {
         "level": level,
         "quantiles": items(quantiles),

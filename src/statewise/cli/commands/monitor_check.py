@@ -38,7 +38,7 @@ def run(
     monitor = load_model(model, "Monitor")
     if not monitor.__sklearn_is_fitted__():
         raise InputError(f"{model!r} holds a monitor that was saved before it was fitted")
-    data = reading.read(files, monitor.columns_)
+    data = reading.read(files, monitor)
     events = monitor.events(data, age=age)
     rows = (events["end"] - events["start"]).sum()
     note(f"{len(events):,} alarm(s), over {rows:,} of {data.part_lengths.sum():,} rows.")

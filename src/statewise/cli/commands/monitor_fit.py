@@ -44,7 +44,7 @@ def run(
     data = reading.read(files)
     with progress_bar("learning healthy behaviour"):
         monitor = statewise.Monitor(model, false_alarm_rate, likelihood=likelihood, limits=limits).fit(data)
-    monitor.save(path)
+    reading.save(monitor, path, data)
     note(*monitor.summary().splitlines(), f"Saved the monitor as {path!r}.")
 
 

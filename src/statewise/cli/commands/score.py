@@ -38,7 +38,7 @@ def run(
 
     with large.opened(files, reading, fitted) as scan:
         if scan is None:
-            data = reading.read(files, fitted.columns_)
+            data = reading.read(files, fitted)
             modelled = rows.as_modelled(fitted, data)
             if per == "row":
                 by_row = pl.Series("log_likelihood", rows.stacked(fitted.score_samples(data), modelled))

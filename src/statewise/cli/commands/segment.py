@@ -37,7 +37,7 @@ def run(
     segments = segments_of(model, data, reading.label_column)
     account = account_of(model, model.summary(), data, segments)
     if model_path is not None:
-        model.save(model_path)
+        reading.save(model, model_path, data)
     if page is not None:
         from statewise.cli.rows import as_modelled
         from statewise.report.states import segment_page

@@ -54,7 +54,7 @@ def run(
         grid = {name: values for name, values in tried.items() if values}
         selection = statewise.select(data, **grid, criterion=criterion, progress=progress, **arguments)
     if model_path is not None:
-        selection.best.save(model_path)
+        reading.save(selection.best, model_path, data)
     settings = selection.table.columns[: selection.table.columns.index("parameters")]
     best = " ".join(f"--{name} {selection.table[name][0]}" for name in settings)
     findings = [f"Best by {criterion}, on {selection.rows:,} rows: {best}", *selection.notes]

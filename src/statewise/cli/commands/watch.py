@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from statewise.cli.messages import note
 from statewise.cli.options import ModelFile
+from statewise.cli.options.habits import Habits
 from statewise.cli.options.lists import items, single
 from statewise.cli.options.output import model_destination, write_all
 from statewise.cli.options.reading import LINES, Lines, load_model
@@ -46,20 +47,23 @@ def run(
         raise InputError(f"--checkpoint-every must be 0 seconds or more, not {checkpoint_every}")
     path = None if checkpoint is None else model_destination(checkpoint, model, "-")
     fitted = load_model(model, *FIELDS)
+    lines = lines.as_fitted(fitted, None)
     width = count_columns(fitted)
     columns = lines.columns_for(fitted.columns_, width)
     layout = Layout(
         columns,
         width,
         text_columns(fitted),
-        items(lines.by),
+        lines.keys,
         single("--time", lines.time),
         items(lines.ignore),
         lines.separator_character,
         lines.decimal,
         items(lines.missing),
+        Habits.of(fitted),
+        bool(lines.columns),
     )
-    watcher = Watcher(fitted, layout, FIELDS[type(fitted).__name__])
+    watcher = Watcher(fitted, layout, FIELDS[type(fitted).__name__], lines.longest_gap)
     if path is not None and os.path.exists(path):
         watcher.resume(path)
         watcher.rows_to_skip = watcher.rows if replay else 0

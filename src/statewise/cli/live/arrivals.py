@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from statewise.errors import InputError
+from statewise.data.options import Dialect
 
 LONGEST_LINE = 1 << 20  # characters; the rest is dropped, so that a source that never ends its line cannot fill memory
 _BYTES_AT_ONCE = 1 << 17  # a few thousand rows: enough to spread a chunk's fixed costs, and little memory
@@ -13,10 +13,8 @@ _BYTES_AT_ONCE = 1 << 17  # a few thousand rows: enough to spread a chunk's fixe
 
 def arrivals(source: Any, encoding: str | None) -> Iterator[list[str]]:
     """All the whole lines that have come from a binary stream since the last time. It waits only if there are none."""
-    try:
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding or "utf-8-sig")("replace"), True)
-    except LookupError as error:
-        raise InputError(f"--encoding: {error}") from error
+    Dialect(encoding)  # refuses an unknown one
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding or "utf-8")("replace"), True)
     unfinished = ""
     while block := source.read1(_BYTES_AT_ONCE):
         *lines, unfinished = (unfinished + decoder.decode(block)).split("\n")

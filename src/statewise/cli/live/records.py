@@ -11,6 +11,7 @@ import msgspec
 
 from statewise.cli.live.arrivals import LONGEST_LINE
 from statewise.cli.messages import note
+from statewise.cli.options.habits import Habits
 from statewise.data.names import find_columns, folded, listed, quoted, require_distinct
 from statewise.data.options import Dialect
 from statewise.errors import InputError
@@ -35,22 +36,29 @@ class Layout:
     """What to take from each line, and how lines are written, which the first one shows.
 
     `columns` are the model's `width` columns, if it has names for them. `words` are the places of those that hold text.
+    A key or a time that was not given is that of the model's own data, if the first line has it.
     """
 
     columns: Sequence[str] | None
     width: int
     words: frozenset[int]
-    by: Sequence[str]
+    given_by: Sequence[str] | None
     time: str | None
     ignore: Sequence[str]
     separator: str | None
     decimal: str | None
     missing: Sequence[str]
+    habits: Habits
+    columns_were_given: bool
+    by: Sequence[str] = field(init=False)
     names: list[str] | None = field(default=None, init=False)  # of every column of CSV
     is_json: bool | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         Dialect(separator=self.separator, decimal=self.decimal)  # refuses what a file's reader would
+        self.by = self.given_by or []
+        if not self.habits.by:
+            self.given_by = self.by
         self._absent = {word.lower() for word in self.missing}
         self._codes = {code for word in self.missing if (code := _float(word)) is not None}
         self._header: list[str] = []
@@ -58,9 +66,11 @@ class Layout:
         self._left_out: set[str] = set()
         self._places: dict[tuple[str, ...], tuple[list[int], list[int], int | None]] = {}
 
-    def expect(self, names: list[str] | None, separator: str | None) -> None:
+    def expect(self, names: list[str] | None, separator: str | None, by: list[str]) -> None:
         """Take these from an earlier run, unless the first line shows others."""
         self.names, self._earlier_separator = names, separator
+        if self.given_by is None:
+            self.by = self.given_by = by
 
     def read(self, line: str) -> Record | None:
         """The row on a line; None for an empty line or a header."""
@@ -70,7 +80,7 @@ class Layout:
             self.is_json = stripped.startswith("{") or stripped.endswith("}")
             if not self.is_json:
                 self._begin_table(stripped)
-        key: tuple[Any, ...] | None = None if self.by else ()
+        key: tuple[Any, ...] | None = None if self.by or self.given_by is None else ()
         time = None
         try:
             if len(line) > LONGEST_LINE:
@@ -132,11 +142,21 @@ class Layout:
                 )
             note(f"There is no header, so the cells are taken for {listed(self.columns)}, in that order.")
             self.columns = None
+        if self.names == _numbered(len(self.names)) and self.columns and not self.columns_were_given:
+            self.habits.require_width(len(self.names))
         self._names = tuple(self.names)
         self._find(self._names)
 
+    def _recall(self, names: Sequence[str]) -> None:
+        taken = [*self.by, *(self.columns or ()), *self.ignore]
+        if self.given_by is None:
+            self.by = self.given_by = self.habits.keys_among(names, [*taken, self.time or ""]) or []
+        self.time = self.time or self.habits.time_among(names, taken)
+
     def _find(self, names: tuple[str, ...]) -> tuple[list[int], list[int], int | None]:
         """The places of the sensors (-1 for one that a JSON line leaves out), the keys and the time."""
+        if not self._places:
+            self._recall(names)
         known = set(map(folded, names))
         keys = find_columns(self.by, names, "--by")
         clock = [name for name in names if _TIME.fullmatch(folded(name)) and name not in (self.columns or ())][:1]

@@ -2,20 +2,25 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from statewise.cli.live.answers import Fields
+from statewise.cli.live.clocks import Clocks
 from statewise.cli.live.records import Layout, Record
 from statewise.cli.messages import inert_json, note
+from statewise.data.names import quoted
 from statewise.errors import InputError
 from statewise.storage import dumps, load, write_atomically
 
 
 class _Checkpoint(msgspec.Struct):
-    setting: str  # a digest of the model, and of whether it follows a fleet
+    setting: str  # a digest of the model
+    by: list[str]
+    clocks: Clocks | None
     rows: int
     names: list[str] | None  # a source that carries on does not send its header again
     separator: str | None
@@ -25,11 +30,16 @@ class _Checkpoint(msgspec.Struct):
 class Watcher:
     """Follows one machine, or with `layout.by` a fleet. `rows` counts the rows answered, in earlier runs too."""
 
-    def __init__(self, model: Any, layout: Layout, fields: Callable[[Any, Any], Fields]) -> None:
-        self.layout, self.fields = layout, fields
-        self.stream = model.stream(fleet=True) if layout.by else model.stream()
+    def __init__(self, model: Any, layout: Layout, fields: Callable[[Any, Any], Fields], max_gap: int | None) -> None:
+        self.model, self.layout, self.fields = model, layout, fields
+        self.clocks = None if max_gap is None else Clocks(max_gap)
         self.rows = self.rows_to_skip = self._lines = 0
-        self._setting = hashlib.sha256(dumps([model, len(layout.by)])).hexdigest()
+        self._setting = hashlib.sha256(dumps(model)).hexdigest()
+
+    @cached_property
+    def stream(self) -> Any:
+        """Made when first used, since the first line may show that the rows are a fleet's."""
+        return self.model.stream(fleet=True) if self.layout.by else self.model.stream()
 
     def answer(self, lines: list[str]) -> bytes:
         """A line of JSON for each row among these lines."""
@@ -39,7 +49,7 @@ class Watcher:
         skipped = min(self.rows_to_skip, len(numbered))
         self.rows_to_skip -= skipped
         records = [record for _, record in numbered[skipped:] if record is not None]
-        answers = self._answers(records)
+        answers = self._answers_in_time(records)
         for (number, _), answer in zip(numbered[skipped:], answers, strict=True):
             if "error" in answer:
                 fate = "counts as missing" if len(answer) > 1 else "belongs to no known machine"
@@ -53,8 +63,12 @@ class Watcher:
 
     def save(self, path: str) -> None:
         """Write a checkpoint. A failure leaves the earlier one whole."""
-        checkpoint = _Checkpoint(self._setting, self.rows, self.layout.names, self.layout.separator, self.stream)
-        content = dumps(msgspec.structs.asdict(checkpoint))
+        if (layout := self.layout).given_by is None:  # no line has shown yet whether the rows are a fleet's
+            return
+        checkpoint = _Checkpoint(
+            self._setting, list(layout.by), self.clocks, self.rows, layout.names, layout.separator, self.stream
+        )
+        content = dumps(msgspec.structs.asdict(checkpoint) | {"clocks": msgspec.to_builtins(self.clocks)})
         with write_atomically(path) as file:
             file.write(content)
 
@@ -64,10 +78,13 @@ class Watcher:
             checkpoint = msgspec.convert(load(path), _Checkpoint)
         except msgspec.ValidationError as error:
             raise InputError(f"{path!r} is not a checkpoint of statewise watch, or is damaged") from error
-        if checkpoint.setting != self._setting or type(checkpoint.stream) is not type(self.stream):
+        self.layout.expect(checkpoint.names, checkpoint.separator, checkpoint.by)
+        is_alike = len(checkpoint.by) == len(self.layout.by) and type(checkpoint.stream) is type(self.stream)
+        if checkpoint.setting != self._setting or not is_alike:
             raise InputError(f"{path!r} is the checkpoint of another model, or another --by: name a new file")
         self.rows, self.stream = checkpoint.rows, checkpoint.stream
-        self.layout.expect(checkpoint.names, checkpoint.separator)
+        if self.clocks is not None and checkpoint.clocks is not None:
+            self.clocks = msgspec.structs.replace(checkpoint.clocks, max_gap=self.clocks.max_gap)
 
     def _line(self, row: int, record: Record, answer: dict[str, Any]) -> dict[str, Any]:
         line: dict[str, Any] = {"row": row}
@@ -76,6 +93,37 @@ class Watcher:
         if record.time is not None:
             line["time"] = record.time
         return line | answer
+
+    def _answers_in_time(self, records: list[Record]) -> list[dict[str, Any]]:
+        """A short gap becomes missing rows, which get no answer, and a long one starts its machine afresh."""
+        if self.clocks is None or not (self.clocks.last or any(record.time is not None for record in records)):
+            return self._answers(records)
+        answers: list[dict[str, Any]] = []
+        waiting: list[Record] = []
+        places = []
+        for record in records:
+            is_followed = record.key is not None and (record.fault is None or _machine(record) in self.clocks.last)
+            absent, breaks = self.clocks.advance(_machine(record), record.time) if is_followed else (0, False)
+            if breaks:
+                answers += self._answers(waiting)
+                waiting = []
+                self._start_afresh(record)
+            if absent:
+                waiting += [Record([None] * self.layout.width, record.key)] * absent
+            places.append(len(answers) + len(waiting))
+            waiting.append(record)
+        answers += self._answers(waiting)
+        return [answers[place] for place in places]
+
+    def _start_afresh(self, record: Record) -> None:
+        if type(self.model).__name__ == "Prognoser":  # a pause makes no unit new
+            note(
+                f"The long gap before {quoted(record.time)} counts as standing still; --max-gap sets how long is long."
+            )
+        elif not self.layout.by:
+            self.stream.reset()
+        elif _machine(record) in self.stream:
+            self.stream.forget([_machine(record)])
 
     def _answers(self, records: list[Record]) -> list[dict[str, Any]]:
         """A stream refuses a chunk as a whole and stays as it was, so halving the chunk finds the row to blame."""
@@ -99,7 +147,7 @@ class Watcher:
     def _placed(self, records: list[Record]) -> list[bool]:
         """Which records have a machine. The key on a bad line may be damaged too, so it never begins a new one."""
         if not self.layout.by:
-            return [True] * len(records)
+            return [record.key is not None for record in records]
         placed, arrived = [], set()
         for record in records:
             if record.fault is None:

@@ -19,6 +19,11 @@ def items(values: tuple[str, ...]) -> list[str]:
     return [item.strip() for row in rows for item in row if item.strip()]
 
 
+def as_flag(values: list[str]) -> tuple[str, ...]:
+    """What `items` would read as these values."""
+    return tuple('"' + value.replace('"', '""') + '"' for value in values) or ("",)
+
+
 def single(flag: str, values: tuple[str, ...]) -> str | None:
     """The one value of an option, if it was given."""
     found = items(values)

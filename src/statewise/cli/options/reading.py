@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from cyclopts import Group, Parameter
 
 import statewise
 from statewise.cli.messages import note
-from statewise.cli.options.lists import Names, items, single
+from statewise.cli.options.habits import Habits
+from statewise.cli.options.lists import Names, as_flag, items, single
 from statewise.errors import InputError
 
 if TYPE_CHECKING:
     from statewise.data import Sequences
+    from statewise.scale import Scan
 
 Files = Annotated[
     list[str], Parameter(help="Files, folders or patterns (a sequence per file), or - for standard input.")
@@ -39,6 +41,8 @@ class Lines:
         separator: The character between cells, or "tab" or "space".
         decimal: The decimal mark, a point or a comma.
         missing: Further words or numbers that stand for a missing value.
+        max_gap: The longest outage, in rows, that does not start a new sequence.
+        no_gaps: Count the rows as evenly spaced, whatever their times.
     """
 
     by: Names = ()
@@ -49,6 +53,42 @@ class Lines:
     separator: str | None = None
     decimal: Annotated[str | None, Parameter(metavar="MARK")] = None
     missing: Annotated[Names, Parameter(allow_leading_hyphen=True, metavar="WORD")] = ()
+    max_gap: Annotated[int | None, Parameter(metavar="ROWS")] = None
+    no_gaps: bool = False
+
+    @property
+    def keys(self) -> list[str] | None:
+        """The library's `by`: None if it is left to be found."""
+        return items(self.by) if self.by else None
+
+    @property
+    def longest_gap(self) -> int | None:
+        """The longest outage that is filled; None if gaps are left alone."""
+        from statewise.data.pace import LONGEST_FILLED_GAP
+        from statewise.data.reader import require_usable_gap
+
+        if self.no_gaps and self.max_gap is not None:
+            raise InputError("--no-gaps cannot go with --max-gap")
+        require_usable_gap(self.max_gap)
+        return None if self.no_gaps else LONGEST_FILLED_GAP if self.max_gap is None else self.max_gap
+
+    def as_fitted(self, model: Any, names: Sequence[str] | None) -> Self:
+        """These options, with those that were left out as they were for the model's own data.
+
+        `names` are the columns at hand, and None if they are not known yet.
+        """
+        habits, recalled = Habits.of(model), dict[str, Any]()
+        if habits.missing and not self.missing:
+            recalled["missing"] = as_flag(habits.missing)
+        if self.max_gap is None and not self.no_gaps:
+            recalled |= {"max_gap": habits.max_gap, "no_gaps": habits.no_gaps}
+        if names is not None:
+            taken = [*items(self.by), *items(self.time), *items(self.columns), *items(self.ignore)]
+            if not self.by and (keys := habits.keys_among(names, taken)) is not None:
+                recalled["by"] = as_flag(keys)
+            if not self.time and (time := habits.time_among(names, taken)):
+                recalled["time"] = as_flag([time])
+        return replace(self, **recalled)
 
     @property
     def separator_character(self) -> str | None:
@@ -83,53 +123,62 @@ class Reading(Lines):
         header: The line with the column names, from 1; 0 if there is none.
         sheet: The sheet of a workbook, or the array of a .npz file.
         dayfirst: Whether 01/02/2024 is the first of February.
-        max_gap: The longest outage, in rows, that does not start a new sequence.
+        transposed: Whether each line of bare numbers is a sensor, and not a time step.
     """
 
     labels: Names = ()
     header: int | None = None
     sheet: str | None = None
     dayfirst: Annotated[bool | None, Parameter(negative="--no-dayfirst")] = None
-    max_gap: int | None = None
+    transposed: Annotated[bool | None, Parameter(negative="--no-transposed")] = None
 
     @property
     def label_column(self) -> str | None:
         """The `y` of the library's methods."""
         return single("--labels", self.labels)
 
-    def read(self, paths: Sequence[str], fitted_columns: Sequence[str] | None = None) -> Sequences:
-        """The data, after saying what was made of it. `fitted_columns` are those that a saved model needs."""
-        from statewise.data import read
+    def read(self, paths: Sequence[str], model: Any = None, columns: Sequence[str] | None = None) -> Sequences:
+        """The data, after saying what was made of it: as a saved `model` needs it, or else in these `columns`."""
+        from statewise.data.files.sources import load
         from statewise.data.names import listed
+        from statewise.data.options import Dialect
+        from statewise.data.reader import arrange
 
-        wanted = self.columns_for(fitted_columns, len(fitted_columns)) if fitted_columns else items(self.columns)
-        data = read(
-            paths[0] if len(paths) == 1 else list(paths),
-            by=items(self.by) if self.by else None,
-            time=single("--time", self.time),
-            columns=wanted or None,
-            ignore=items(self.ignore),
-            labels=self.label_column,
-            **({} if self.max_gap is None else {"max_gap": self.max_gap}),
-            encoding=self.encoding,
-            separator=self.separator_character,
-            decimal=self.decimal,
-            header=self.header,
-            missing=items(self.missing),
-            sheet=self.sheet,
-            dayfirst=self.dayfirst,
-        )
+        needed = columns if model is None else model.columns_
+        wanted = self.columns_for(needed, len(needed)) if needed else items(self.columns)
+        path, missing = paths[0] if len(paths) == 1 else list(paths), items(self.as_fitted(model, None).missing)
+        given = self.encoding, self.separator_character, self.decimal, self.header
+        dialect = Dialect(*given, missing, self.sheet, self.dayfirst, self.transposed)
+        table = load(path, dialect)
+        options = self.as_fitted(model, table.frame.columns)
+        roles = options.keys, single("--time", options.time), wanted or None, items(self.ignore), self.label_column
+        data = arrange(table, path, dialect, *roles, options.longest_gap)
+        if table.is_headerless and not self.columns:
+            Habits.of(model).require_width(table.frame.width)
         note(*data.notes)
-        if fitted_columns:
-            if len(data.columns or ()) != len(fitted_columns):
-                raise InputError(f"the model needs the columns {listed(fitted_columns)}, but some were left out")
-            data.columns = tuple(fitted_columns)
+        if needed:
+            if len(data.columns or ()) != len(needed):
+                raise InputError(f"the model needs the columns {listed(needed)}, but some were left out")
+            data.columns = tuple(needed)
         return data
+
+    def save(self, model: Any, path: str, data: Sequences | Scan) -> None:
+        """Save a model with the way in which its data was read, so that the flags need not be given again."""
+        is_one_column = bool(self.time) or len(data.time_columns) == 1
+        Habits(
+            by=list(data.key_columns) or self.keys,
+            time=data.time_columns[0] if is_one_column else None,
+            missing=items(self.missing),
+            max_gap=self.max_gap,
+            no_gaps=self.no_gaps,
+            width=getattr(data, "unnamed_width", None),
+        ).keep_in(model)
+        model.save(path)
 
     def read_for(self, model_path: str, paths: Sequence[str], kind: str = "HMM") -> tuple[Any, Sequences]:
         """A saved model, and the data in the columns that it was fitted on."""
         model = load_model(model_path, kind)
-        return model, self.read(paths, model.columns_)
+        return model, self.read(paths, model)
 
 
 def load_model(path: str, *kinds: str) -> Any:

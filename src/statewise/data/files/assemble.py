@@ -1,5 +1,6 @@
 """A cleaned table, and the roles of its columns, made into stacked sequences."""
 
+import re
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -14,12 +15,15 @@ from statewise.data.files.table import Table
 from statewise.data.files.timeline import follow_time
 from statewise.data.frames import TEXT_TYPES, stack_table
 from statewise.data.names import folded, quoted
+from statewise.data.pace import typical_tick
 from statewise.data.stack import Stack
 from statewise.errors import InputError
 
 _DAY = 86_400_000_000  # microseconds
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119, counted from the day below
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_LOGGING_INTERVALS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 3600)  # seconds
+_OTHER_UNIT = re.compile(r"sec|milli|min|hour|elapsed|(?<![a-z])([mμun]?s|h)(?![a-z])")
 
 
 def assemble(table: Table, roles: Roles, dayfirst: bool | None, max_gap: int | None) -> Stack:
@@ -39,6 +43,8 @@ def assemble(table: Table, roles: Roles, dayfirst: bool | None, max_gap: int | N
         files = [table.files[index] for index in table.file_of(rows[stack.offsets[:-1]]).tolist()]
         names = files if names is None else list(zip(files, names, strict=True))
     stack = replace(stack, names=names, notes=table.notes, part_starts=table.file_starts)
+    width = frame.width if table.is_headerless else None
+    stack = replace(stack, key_columns=tuple(roles.keys), time_columns=tuple(roles.time), unnamed_width=width)
     if not roles.time:
         return stack
     time = _time_column(table, roles.time, dayfirst)
@@ -66,14 +72,15 @@ def _time_column(table: Table, names: list[str], dayfirst: bool | None) -> pl.Se
         return parse_times(
             date + " " + hour + ":" + minute + ":" + second if len(parts) > 3 else date, place=table.place
         )
-    time, *clock = (_as_time(table.frame[name], table, dayfirst) for name in names)
+    time, *clock = (as_time(table.frame[name], table, dayfirst) for name in names)
     if not clock:
         return time
     halves = pl.DataFrame({"date": time.dt.date(), "clock": clock[0]})
     return halves.select(pl.col("date").dt.combine(pl.col("clock"))).to_series().alias(time.name)
 
 
-def _as_time(column: pl.Series, table: Table, dayfirst: bool | None) -> pl.Series:
+def as_time(column: pl.Series, table: Table, dayfirst: bool | None) -> pl.Series:
+    """One column as dates, times or plain numbers."""
     if mostly_numbers(column):
         _require_all(is_number(column), table, f"has text among the numbers in column {quoted(column.name)}")
     if column.dtype in TEXT_TYPES:
@@ -82,14 +89,26 @@ def _as_time(column: pl.Series, table: Table, dayfirst: bool | None) -> pl.Serie
         return column
     if not column.dtype.is_numeric():
         raise InputError(f"column {quoted(column.name)} holds neither times nor numbers, so it cannot be the time")
-    if "dat" in folded(column.name):
-        if column.dtype.is_integer() and column.is_between(10_000_101, 29_991_231).all():
-            return parse_times(column.cast(pl.String).str.replace(r"(\d{4})(\d\d)", "$1-$2-"), place=table.place)
-        if column.is_between(*_SPREADSHEET_DAYS).all():
-            table.notes.append(f"Read the numbers in {quoted(column.name)} as a spreadsheet's dates.")
-            since = (column.cast(pl.Float64) * (_DAY / 1000)).round().cast(pl.Int64) * 1000
-            return since.cast(pl.Duration("us")) + _SPREADSHEET_EPOCH
+    if "dat" in folded(column.name) and column.dtype.is_integer() and column.is_between(10_000_101, 29_991_231).all():
+        return parse_times(column.cast(pl.String).str.replace(r"(\d{4})(\d\d)", "$1-$2-"), place=table.place)
+    if _holds_spreadsheet_dates(column):
+        table.notes.append(f"Read the numbers in {quoted(column.name)} as a spreadsheet's dates.")
+        since = (column.cast(pl.Float64) * (_DAY / 1000)).round().cast(pl.Int64) * 1000
+        return since.cast(pl.Duration("us")) + _SPREADSHEET_EPOCH
     return column.cast(pl.Int64 if column.dtype.is_integer() else pl.Float64, strict=False)
+
+
+def _holds_spreadsheet_dates(column: pl.Series) -> bool:
+    """Seconds since midnight lie in the same range, so the name must say "date", or the step must be a logger's."""
+    name = folded(column.name)
+    if not column.is_between(*_SPREADSHEET_DAYS).all():
+        return False
+    if "dat" in name:
+        return True
+    step = typical_tick(np.abs(np.diff(column.drop_nulls().cast(pl.Float64).to_numpy())))
+    if step is None or _OTHER_UNIT.search(name):
+        return False
+    return bool(np.isclose(step * _DAY / 1e6, _LOGGING_INTERVALS, rtol=0.01).any())
 
 
 def _sequence_of_rows(offsets: np.ndarray) -> pl.Series:

@@ -1,6 +1,5 @@
 """Text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
 
-import codecs
 import csv
 import io
 import re
@@ -11,7 +10,7 @@ import polars as pl
 
 from statewise.data.files.header import HEAD_ROWS, Header, find_header, usual_width
 from statewise.data.files.table import Table
-from statewise.data.options import Dialect, option
+from statewise.data.options import Dialect
 from statewise.errors import InputError
 from statewise.limits import check_limit
 
@@ -20,9 +19,9 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _SPACED_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?(\s+-?\d+(,\d+)?)+\s*")
 
 
-def read_delimited(content: bytes, dialect: Dialect) -> Table:
+def read_delimited(text: str, dialect: Dialect) -> Table:
     """The table in a text file. Columns that are not plainly numbers come back as text."""
-    content = _utf8(content, dialect.encoding)
+    content = text.replace("\r\n", "\n").replace("\r", "\n").encode()
     separator = dialect.separator or _find_separator(_head(content), dialect.decimal)
     if separator == " ":
         spaced = pl.Series([content]).cast(pl.String).str.replace_all(r"[ \t]{2,}|\t", " ")
@@ -47,22 +46,6 @@ def read_delimited(content: bytes, dialect: Dialect) -> Table:
                 f"{table.place(short.arg_max() or 0)} has fewer than the {frame.width} cells of other lines"
             )
     return table
-
-
-def _utf8(content: bytes, encoding: str | None) -> bytes:
-    """The text as UTF-8 with plain line ends."""
-    if encoding is None:
-        encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    advice = f"name its encoding with {option('encoding')}, such as cp1252, gb18030 or utf-16-le"
-    try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
-        if text.count("\0", 0, 1000) > len(text[:1000]) / 4:
-            raise InputError(f"the file is not {encoding} text: if it is text, {advice}")
-        return text.replace("\0", "").encode()  # loggers pad with NULs
-    except LookupError as error:
-        raise InputError(f"{option('encoding')}: {encoding!r} is not a known text encoding") from error
-    except UnicodeError as error:
-        raise InputError(f"the file is not {encoding} text: if it is text, {advice}") from error
 
 
 def _head(content: bytes) -> list[str]:

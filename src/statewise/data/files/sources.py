@@ -1,5 +1,6 @@
 """Paths to files, and the bytes of each kind of file to a table."""
 
+import codecs
 import glob
 import gzip
 import io
@@ -9,12 +10,15 @@ import sys
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+import webencodings
 
 from statewise.data.files.delimited import read_delimited
 from statewise.data.files.header import HEAD_ROWS, find_header
@@ -29,6 +33,7 @@ from statewise.limits import check_limit, check_memory
 
 DATA_FILE = re.compile(r"[^.~_].*\.(csv|tsv|txt|dat|parquet|xls[xmb]?|ods|jsonl?|ndjson|np[yz]|wav)(\.gz)?", re.I)
 _ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.I)
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _BLOCK = 1 << 25  # bytes unpacked between checks of the memory
 _COPIES = 4  # bytes of memory per byte of file: the file, its text, the table and the values
 
@@ -89,9 +94,18 @@ def _natural_order(path: str) -> tuple[list[Any], str]:
 
 def _load_file(path: str, dialect: Dialect) -> Table:
     try:
-        return clean(_parse(_content(path), path, dialect), dialect)
+        table = clean(_parse(_content(path), path, dialect), dialect)
+        return _transposed(table) if dialect.transposed else table
     except InputError as error:
         raise InputError(f"{'standard input' if path == '-' else repr(path)}: {error}") from error
+
+
+def _transposed(table: Table) -> Table:
+    if not table.is_bare_matrix:
+        raise InputError(f"{option('transposed')} is for a table of numbers without a header")
+    turned = _from_array(table.frame.to_numpy().T)
+    turned.notes.append(f"Each line was read as a column, and they are named by number, 1 to {turned.frame.width}.")
+    return turned
 
 
 def _content(path: str) -> bytes:
@@ -121,16 +135,38 @@ def _parse(content: bytes, path: str, dialect: Dialect) -> Table:
         raise InputError("the file is empty")
     for kind, (signature, reader) in _FORMATS.items():
         if re.match(signature, content, re.S):
-            try:
+            with _refusing_damage(kind):
                 return reader(content, dialect)
-            except InputError:
-                raise
-            except (Exception, pl.exceptions.PanicException) as error:  # none of the readers lists what it raises
-                cause = str(error).partition("\n")[0]
-                raise InputError(f"cannot be read as {kind}, and may be damaged: {cause!r}") from error
     if suffix := re.search(r"\.(parquet|xlsx|np[yz]|wav)$", path, re.I):
         raise InputError(f"the file is damaged, or is not a {suffix[0]} file")
-    return read_delimited(content, dialect)
+    text = _text(content, dialect.encoding or "utf-8")
+    if _JSON.match(text):
+        with _refusing_damage("JSON"):
+            return _read_json(text.lstrip())
+    return read_delimited(text, dialect)
+
+
+@contextmanager
+def _refusing_damage(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:  # none of the readers lists what it raises
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"cannot be read as {kind}, and may be damaged: {cause!r}") from error
+
+
+def _text(content: bytes, encoding: str) -> str:
+    advice = f"if it is text, name its encoding with {option('encoding')}, such as cp1252, gb18030 or utf-16-le"
+    try:
+        text: str = webencodings.decode(content, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")[0]
+    except UnicodeError as error:
+        raise InputError(f"the file is not {encoding} text: {advice}") from error
+    if (place := (text := text.rstrip("\0")).find("\0")) >= 0:  # a logger may pad the end of its file
+        line = text.count("\n", 0, place) + 1
+        raise InputError(f"line {line} holds a zero byte, so the file is damaged or is not {encoding} text: {advice}")
+    return text
 
 
 def _read_parquet(content: bytes, dialect: Dialect) -> Table:
@@ -139,8 +175,7 @@ def _read_parquet(content: bytes, dialect: Dialect) -> Table:
     return Table(scan.collect())
 
 
-def _read_json(content: bytes, dialect: Dialect) -> Table:
-    text = content.decode(dialect.encoding or "utf-8").lstrip("\ufeff \t\r\n")
+def _read_json(text: str) -> Table:
     reader: Any = pl.read_json if text.startswith("[") else pl.read_ndjson
     frame = reader(io.StringIO(text), infer_schema_length=None)
     while nested := [column for column in frame if column.dtype == pl.Struct]:
@@ -229,5 +264,4 @@ _FORMATS = {
     "an Excel file": (rb"\xd0\xcf\x11\xe0", _read_workbook),
     "a .npy file": (rb"\x93NUMPY", _read_npy),
     "WAV": (rb"(RIF[FX]|RF64)....WAVE", _read_wav),
-    "JSON": (rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', _read_json),
 }

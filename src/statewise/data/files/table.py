@@ -17,6 +17,16 @@ class Table:
     files: list[str] = field(default_factory=list)
     file_starts: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
 
+    @property
+    def is_headerless(self) -> bool:
+        """Whether the columns have only their numbers for names."""
+        return self.frame.columns == [str(place + 1) for place in range(self.frame.width)]
+
+    @property
+    def is_bare_matrix(self) -> bool:
+        """Whether it holds numbers and nothing else, so that nothing shows which way its time runs."""
+        return self.is_headerless and all(dtype.is_numeric() for dtype in self.frame.dtypes)
+
     def file_of(self, rows: np.ndarray | int) -> np.ndarray:
         """The index of the file that each row came from."""
         return np.asarray(np.searchsorted(self.file_starts, rows, side="right") - 1)

@@ -1,20 +1,18 @@
 """Real time: rows put in order, short gaps filled with missing rows, and long ones made breaks."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from statewise.data.clock import in_own_unit, inner_steps, is_coarse, ticks_of, typical_tick
+from statewise.data.clock import in_own_unit, inner_steps, ticks_in_a_day, ticks_of, weekend_share
 from statewise.data.options import option
+from statewise.data.pace import Pace
 from statewise.data.stack import Stack, running_offsets
 from statewise.limits import check_memory
 
-_JITTER = 0.25  # a step within this share of a whole number of typical steps is on the grid
-_EVEN = 0.75  # the share of steps on the grid in a regular log; times at random would reach a half at most
 _SHUFFLED = 0.25  # rows in random order step back half of the time, and restarts far less often
-_RARE_WEEKENDS = 0.02  # the share of rows on Saturdays and Sundays below which only working days are recorded
-_TWO_WEEKS = 10  # working days
 
 
 def follow_time(stack: Stack, time: pl.Series, max_gap: int | None) -> Stack:
@@ -31,8 +29,9 @@ def follow_time(stack: Stack, time: pl.Series, max_gap: int | None) -> Stack:
             f"if the file mixes several sources, name their column with {option('by')}."
         )
     absent, breaks = np.zeros(len(steps), np.int64), np.zeros(len(steps), bool)
-    if max_gap is not None and (steps[inner] > 0).any():
-        absent, breaks = _gaps(np.where(inner, steps, 0), inner, time, max_gap, stack.notes)
+    if max_gap is not None and (pace := Pace.of(steps[inner], max_gap, ticks_in_a_day(time), weekend_share(time))):
+        absent, breaks = pace.gaps(np.where(inner, steps, 0))
+        stack.notes.extend(_gap_notes(pace, in_own_unit(pace.tick, time), absent, breaks))
     offsets = np.union1d(offsets, np.flatnonzero(breaks) + 1)
     if stack.names is not None:
         owners = np.searchsorted(stack.offsets, offsets[:-1], side="right") - 1
@@ -79,41 +78,15 @@ def _restarts(ticks: np.ndarray, offsets: np.ndarray, back: np.ndarray) -> np.nd
     return back[overlap]
 
 
-def _gaps(
-    steps: np.ndarray, inner: np.ndarray, time: pl.Series, max_gap: int, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each step, how many missing rows go into it, and whether it ends a sequence."""
-    tick = typical_tick(steps)
-    step = in_own_unit(tick, time)
-    ratios = steps / tick
-    forward = ratios[steps > 0]
-    on_grid = (np.abs(forward - np.rint(forward)) <= _JITTER) & (forward >= 1 - _JITTER)
-    absent = np.where(ratios >= 2 - _JITTER, np.rint(ratios) - 1, 0)
-    breaks = absent > max_gap
-    if _working_days_only(time, step):
-        notes.append("The rows are working days, so weekends and holidays are not gaps.")
-        breaks = ratios * 5 / 7 > max(max_gap, _TWO_WEEKS) + 1
-        absent[:] = 0
-    elif on_grid.mean() < _EVEN:
-        notes.append(f"The time steps are uneven (typically {step}); each row counts as one step.")
-        breaks = ratios > (max_gap + 1) * np.quantile(forward, 0.9, method="lower")
-        absent[:] = 0
-    elif is_coarse(steps[inner]):
-        absent[:] = 0
-    absent[breaks] = 0
+def _gap_notes(pace: Pace, step: object, absent: np.ndarray, breaks: np.ndarray) -> Iterator[str]:
+    if pace.kind == "working days":
+        yield "The rows are working days, so weekends and holidays are not gaps."
+    if pace.kind == "uneven":
+        yield f"The time steps are uneven (typically {step}); each row counts as one step."
     if absent.any():
-        notes.append(
-            f"{np.count_nonzero(absent):,} short gap(s) became {absent.sum():,.0f} missing row(s), {step} apart."
-        )
+        yield f"{np.count_nonzero(absent):,} short gap(s) became {absent.sum():,} missing row(s), {step} apart."
     if breaks.any():
-        notes.append(f"{breaks.sum():,} long gap(s) each start a new sequence; {option('max_gap')} sets how long.")
-    return absent.astype(np.int64), breaks
-
-
-def _working_days_only(time: pl.Series, step: object) -> bool:
-    if time.dtype not in (pl.Date, pl.Datetime) or getattr(step, "days", 0) != 1 or len(time) < _TWO_WEEKS:
-        return False
-    return (time.dt.weekday() > 5).sum() < _RARE_WEEKENDS * len(time)
+        yield f"{breaks.sum():,} long gap(s) each start a new sequence; {option('max_gap')} sets how long."
 
 
 def _spread(stack: Stack, time: pl.Series, order: np.ndarray, offsets: np.ndarray, absent: np.ndarray) -> Stack:
