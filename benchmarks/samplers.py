@@ -69,7 +69,7 @@ def bees():
     for bee in (4, 5, 6):
         dance = pl.read_csv(Path(os.environ["STATEWISE_DATA"]) / "bees" / f"bee{bee}_heading.csv")
         x = dance.select("x", "y", cos=pl.col("theta").cos(), sin=pl.col("theta").sin())
-        fits = [sw.StickyHDP(sw.Autoregressive(1), random_state=seed).fit(x) for seed in range(3)]
+        fits = [sw.StickyHDP(sw.Autoregressive(1), random_state=seed).fit(x) for seed in range(8)]
         scores = [sw.metrics.accuracy(dance["label"], fit.predict(x), match=True) for fit in fits]
         print(f"bee {bee}: accuracy {np.round(scores, 3)} by seed, with {[fit.n_states_ for fit in fits]} states")
 

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import statewise as sw
+from statewise.posterior.alignment import disagreements
 
 QUICK = {"max_states": 8, "draws": 30, "warmup": 250, "chains": 2}
 
@@ -41,6 +42,13 @@ def test_states_that_differ_only_in_dynamics_with_gaps_and_preparing():
     hdp = sw.StickyHDP(sw.Autoregressive(1), prepare=sw.prepare.Scale(), **QUICK).fit(frame)
     assert hdp.n_states_ == 2 and hdp.model_.columns_ == ("level",)
     assert sw.metrics.accuracy(truth, hdp.predict(frame), match=True) > 0.9
+
+
+def test_disagreements_count_pairs_of_rows_whatever_the_names():
+    paths = np.random.default_rng(0).integers(0, 3, (5, 12))
+    together = paths[:, :, None] == paths[:, None]
+    expected = (together[:, None] != together).sum(axis=(1, 2, 3)) / 2
+    np.testing.assert_array_equal(disagreements([*paths[:4], 2 - paths[4]], 3), expected)
 
 
 def test_other_emissions_are_refused():

@@ -82,13 +82,17 @@ def test_named_rows_and_refused_rows():
         sw.ParticleFilter(sw.HMM())
 
 
-def test_the_default_prior_leaves_more_states_for_later_regimes_than_a_flat_one():
-    truth = np.repeat([0, 1, 0, 2, 1], 50)
+def streamed_accuracy(truth, seed):
+    x = 6 * truth + np.random.default_rng(seed).normal(size=len(truth))
+    found = run(sw.ParticleFilter(sw.HMM(3), 300), x).argmax(axis=1)
+    return sw.metrics.accuracy(truth[50:], found[50:], match=True)
 
-    def accuracy(prior, seed):
-        x = 5 * truth + np.random.default_rng(seed).normal(size=250)
-        found = run(sw.ParticleFilter(sw.HMM(3, prior=prior), 300), x).argmax(axis=1)
-        return sw.metrics.accuracy(truth[30:], found[30:], match=True)
 
-    default, flat = ([accuracy(prior, seed) for seed in range(20, 24)] for prior in ("weak", sw.Prior()))
-    assert np.mean(default) > np.mean(flat) and max(default) > 0.98
+@pytest.mark.parametrize("seed", range(20, 28))
+def test_a_long_first_regime_leaves_states_for_later_ones(seed):
+    assert streamed_accuracy(np.repeat([0, 1, 0, 2, 1], 50), seed) > 0.9  # with no state left, at most 0.75
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_quick_switches_in_the_first_rows_are_not_taken_for_noise(seed):
+    assert streamed_accuracy(np.random.default_rng([1, seed]).integers(0, 3, 250), seed) > 0.95

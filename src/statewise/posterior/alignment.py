@@ -1,5 +1,7 @@
 """Keeps each state's name from draw to draw, where the posterior itself cannot tell states apart."""
 
+from itertools import combinations_with_replacement
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -45,3 +47,14 @@ class Aligner:
         overlap = np.zeros(self._barred.shape, np.int64)
         count_pairs(self.reference, path, overlap)
         return np.asarray(linear_sum_assignment(overlap + self._barred, maximize=True)[1])
+
+
+def disagreements(paths: list[np.ndarray], states: int) -> np.ndarray:
+    """For each path, the pairs of rows that it joins and another parts, or the reverse, summed over the others."""
+    joined = np.empty((len(paths), len(paths)))  # pairs that both paths join
+    for first, second in combinations_with_replacement(range(len(paths)), 2):
+        overlap = np.zeros((states, states), np.int64)
+        count_pairs(paths[first], paths[second], overlap)
+        joined[first, second] = joined[second, first] = np.vdot(overlap, overlap)
+    own = np.diagonal(joined)
+    return np.asarray((own[:, None] + own - 2 * joined).sum(axis=1) / 2)

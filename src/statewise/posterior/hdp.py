@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from statewise.data import Sequences
 from statewise.emissions import Autoregressive, Gaussian
 from statewise.errors import InputError
 from statewise.hmm import HMM
@@ -20,22 +20,23 @@ from statewise.knowledge.given import whole_number
 from statewise.learn.batch import Parameters
 from statewise.learn.labels import state_names
 from statewise.learn.problem import Progress
+from statewise.posterior.alignment import disagreements
 from statewise.posterior.chains import Schedule
 from statewise.posterior.conjugates import require_conjugate
 from statewise.posterior.gibbs import Target, target_for
 from statewise.posterior.jumps import warm_up
+from statewise.posterior.noise import noise_prior
 from statewise.storage import Stored
 
 if TYPE_CHECKING:
     import polars as pl
 
 _HYPERPARAMETERS = ("stickiness", "concentration", "diversity")
-# For each column that a variance involves. Real noise has heavy tails, and under a vaguer prior they get states of their own.
-_NOISE_ROWS = 5
+_COMPARED_DRAWS, _COMPARED_ROWS = 100, 2000  # about so many, evenly spaced, show which draw is typical
 
 
 class _Draw(NamedTuple):
-    score: float
+    path: np.ndarray  # at the rows that draws are compared on
     parameters: Parameters
     moves: np.ndarray  # the Dirichlet prior of the transitions
     used: np.ndarray
@@ -90,32 +91,35 @@ class StickyHDP(Stored, BaseEstimator):
         if emission.open_choices:
             chosen = copy.copy(plain).fit(X, lengths=lengths, progress=progress).emission_
             emission = emission.replace(lags=chosen.history)
-        plain.prior = _noise_prior(plain, emission, training.data)
+        plain.prior = noise_prior(emission, training.data, self.n_jobs)
         target = target_for(plain, emission, states, training.data)
 
         occupancy = np.empty((schedule.chains, schedule.draws, len(states)))
         hyperparameters = {name: np.empty(occupancy.shape[:2]) for name in _HYPERPARAMETERS}
 
-        def run_chain(index: int, rng: np.random.Generator) -> dict[int, _Draw]:
-            gibbs, best = warm_up(target, schedule, rng), dict[int, _Draw]()
+        draw_step = max(schedule.chains * schedule.draws // _COMPARED_DRAWS, 1)
+        rows = np.linspace(0, target.batch.rows - 1, min(target.batch.rows, _COMPARED_ROWS)).astype(int)
+
+        def run_chain(index: int, rng: np.random.Generator) -> list[_Draw]:
+            gibbs, kept = warm_up(target, schedule, rng), list[_Draw]()
             for draw in range(schedule.draws):
-                parameters = gibbs.parameters
                 gibbs.sweep()
                 shares = np.bincount(gibbs.path, minlength=len(states)) / len(gibbs.path)
                 used = np.flatnonzero((shares > self.min_share) | (shares == shares.max()))
-                if len(used) not in best or gibbs.score > best[len(used)].score:
-                    best[len(used)] = _Draw(gibbs.score, parameters, gibbs.chain_prior.moves, used)
+                if draw % draw_step == 0 or all(len(each.used) != len(used) for each in kept):
+                    kept.append(_Draw(gibbs.path[rows], gibbs.parameters, gibbs.chain_prior.moves, used))
                 occupancy[index, draw] = np.sort(shares)[::-1]
                 for name, store in hyperparameters.items():
                     store[index, draw] = getattr(gibbs.chain_prior, name)
                 schedule.tick()
-            return best
+            return kept
 
-        bests = schedule.run(run_chain, self.n_jobs)
+        draws = [draw for kept in schedule.run(run_chain, self.n_jobs) for draw in kept]
         counts = _count_table(np.maximum((occupancy > self.min_share).sum(axis=2), 1))
         likeliest = int(counts["states"][int(counts["probability"].arg_max() or 0)])
-        draw = max((best[likeliest] for best in bests if likeliest in best), key=lambda each: each.score)
-        model = self._ordinary(draw, target)
+        distances = disagreements([draw.path for draw in draws], len(states))
+        distances[[len(draw.used) != likeliest for draw in draws]] = np.inf
+        model = self._ordinary(draws[int(distances.argmin())], target, plain.prior)
         model.__dict__.update(training.source, prepare=self.prepare)
         self.n_states_, self.counts_, self.model_ = likeliest, counts, model
         self.occupancy_, self.hyperparameters_ = occupancy, hyperparameters
@@ -139,12 +143,12 @@ class StickyHDP(Stored, BaseEstimator):
         require_conjugate(plain, "StickyHDP")
         return plain
 
-    def _ordinary(self, draw: _Draw, target: Target) -> HMM:
-        """EM from a draw's states in use, under the prior on transitions that the draw had."""
+    def _ordinary(self, draw: _Draw, target: Target, noise: Prior) -> HMM:
+        """EM from a draw's states in use, under the priors on noise and transitions that the draw had."""
         levels = next(iter(draw.parameters.emission.profile().values()))[draw.used, 0]
         used = draw.used[np.argsort(levels)]
         chain, emission = draw.parameters.take_states(used)
-        prior = Prior(transitions=draw.moves[np.ix_(used, used)])
+        prior = replace(noise, transitions=draw.moves[np.ix_(used, used)])
         transitions = chain.transitions + 1 / target.batch.rows
         return HMM(
             emission=emission,
@@ -153,16 +157,6 @@ class StickyHDP(Stored, BaseEstimator):
             prior=prior,
             n_jobs=self.n_jobs,
         ).fit(target.batch.data)
-
-
-def _noise_prior(plain: HMM, emission: Any, data: Sequences) -> Prior:
-    """Every state's noise leans towards what the weak prior expects of a single state."""
-    conjugate: Any = target_for(plain, emission, [0], data).conjugate
-    prior = conjugate.prior
-    noise = prior.belief({prior.name: np.zeros(prior.sums.shape)}).scatter[0]
-    rows = _NOISE_ROWS * data.values.shape[1] if emission.covariance == "full" else _NOISE_ROWS
-    noise = noise.mean() if emission.covariance == "spherical" else noise
-    return Prior() if emission.shared else Prior(covariances=noise, covariance_rows=rows)
 
 
 def _count_table(counts: np.ndarray) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -24,6 +25,7 @@ from statewise.posterior.alignment import exchangeable_groups
 from statewise.posterior.conjugates import require_conjugate
 from statewise.posterior.gibbs import target_for
 from statewise.posterior.learners import learner_for
+from statewise.posterior.noise import noise_prior, shows_one_regime
 from statewise.posterior.result import values_of, with_values
 from statewise.storage import Stored
 
@@ -41,7 +43,7 @@ class ParticleFilter(Stored):
 
     Args:
         model: an `HMM` that says how many states there are. Whatever it does not freeze is learned from its prior,
-            which is `Prior(sticky=10)` unless it has a `Prior` or `stays`.
+            which by default expects states that last, with noise like that of the first rows.
         particles: how many. They are resampled when their effective number falls under the share `resample_below`.
         warmup: the first rows, which set the prior's scale. Until they have come, `update` gives the prior's view of
             the states; then it learns from them too. Symbols and frozen emissions need none.
@@ -169,14 +171,17 @@ class ParticleFilter(Stored):
     def _prepare(self, first_rows: np.ndarray) -> None:
         """Work out the priors, which the model and the first rows decide."""
         model, emission = copy.copy(self.model), self._emission
-        if not isinstance(model.prior, Prior) and model.stays is None:
-            model.prior = Prior(sticky=_IMAGINED_STAYS)
         if isinstance(emission, Categorical):
             data = Sequences.stacked(np.full(first_rows.shape, np.nan))
         elif self._is_fixed:  # no scale is used, so any will do
             data = Sequences.stacked(np.zeros((emission.history + 1, first_rows.shape[1])))
         else:
             data = Sequences.stacked(first_rows, columns=self.columns_)
+        if not isinstance(model.prior, Prior):
+            learns_noise = "covariances" in set(emission.parameters) - model._frozen()
+            is_noise = learns_noise and shows_one_regime(emission, data, len(self._states), model.n_jobs)
+            prior = noise_prior(emission, data, model.n_jobs) if is_noise else Prior()
+            model.prior = replace(prior, sticky=_IMAGINED_STAYS) if model.stays is None else prior
         target = target_for(model, emission, self._states, data)
         self._chain_prior, self._groups = target.chain_prior, exchangeable_groups(target)
         self._learner = learner_for(target.parameters.emission, target.conjugate, len(self._states))
