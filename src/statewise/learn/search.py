@@ -30,6 +30,7 @@ _EASY = 0.75  # of the starts; if so many reach the best optimum, few moves are 
 _MOST_SPLITS = 8
 _ROUNDS_PER_START = 3
 _WITHIN_REACH = 0.03  # nats a row; a proposal that is further behind after a short run is dropped
+_CLEAR_GAIN = 0.01  # nats a row, by which a fit must beat the one that began from the labels
 _AMPLE_WORK = 2e8  # multiply-adds in a step, above which the search tries less
 _THREADED_WORK = 1e6  # below it a step is mostly Python, which threads only slow down
 
@@ -77,6 +78,7 @@ class _Search:
             return problem.seeded(self.guesser.guess(kinds[0], problem.batch, self.rng), self.rng)
         usable = [hint for hint in hints if type(hint.chain) is Chain and self.states == self.guesser.states]
         found = self._each("trying starts", self._start, usable + [kinds[i % len(kinds)] for i in range(starts)])
+        labelled = found[len(usable)] if kinds[0] == "labels" else None
         found.sort(key=lambda each: each.merit, reverse=True)
         found[: self.finalists] = self._each("comparing the best", self._finish, found[: self.finalists])
         best = max(found, key=lambda each: each.merit)
@@ -85,8 +87,16 @@ class _Search:
                 found
             )
             best = self._improved(best, _ROUNDS_PER_START * starts, 2 if is_easy else starts // 2 + self.states)
+        if labelled is not None:
+            best = self._unless_clearly_beaten(self._finish(labelled, problem.batch, self.rng), best)
         self._note_agreement(best, found)
         return best.run.parameters
+
+    def _unless_clearly_beaten(self, labelled: _Candidate, rival: _Candidate) -> _Candidate:
+        """Among many candidates, some suit a few labels better by chance, so a rival must also fit the data better."""
+        gain = rival.run.history[-1] - labelled.run.history[-1]
+        is_clear = rival.merit[0] > labelled.merit[0] or gain > _CLEAR_GAIN * self.rows
+        return rival if is_clear and rival.merit > labelled.merit else labelled
 
     def _each(self, stage: str | None, function: Callable[..., _Candidate], items: Sequence[Any]) -> list[_Candidate]:
         """`function` of each item, with a batch and random numbers of its own."""
@@ -178,7 +188,7 @@ class _Search:
         """How the starts that were run to the end compare with the winner."""
         batch, count = self.problem.batch, self.guesser.states
         path, shares = batch.path(best.run.parameters)[1], []
-        rivals = [each for each in found[: self.finalists] if each is not best]
+        rivals = [each for each in found[: self.finalists] if each.run is not best.run]
         for rival in rivals:
             table = np.bincount(path * count + batch.path(rival.run.parameters)[1], minlength=count**2)
             table = table.reshape(count, count)
