@@ -110,3 +110,22 @@ def test_no_lags_are_called_gaussian():
 def test_a_last_state_with_durations_takes_the_whole_stationary_share():
     model = sw.HMM(2, durations="poisson", topology="left-right").fit(X[:100])
     assert model.summary().stationary.tolist() == [0, 1]
+
+
+def test_inputs_are_no_part_of_the_alphabet():
+    table = np.column_stack([np.arange(200) % 2, PATH])
+    assert sw.HMM(emission=sw.Categorical(), inputs=[0]).fit(table).emission_.symbols.tolist() == [0, 1]
+    parts, labels = list(table.reshape(8, 25, 2)), PATH[::25]
+    classifier = sw.Classifier(sw.HMM(2, sw.Categorical(), inputs=[0], n_init=1)).fit(parts, labels)
+    assert np.array_equal(classifier.predict(parts), labels)
+
+
+def test_the_search_still_overrules_a_start_from_labels_that_say_little_of_their_neighbours():
+    rng = np.random.default_rng(0)
+    path = rng.integers(3, size=600)
+    x, y = 6.0 * path + rng.standard_normal(600), np.where(rng.random(600) < 0.03, path, None)
+    assert np.mean(sw.HMM(3).fit(x, y).predict(x) == path) > 0.98
+
+
+def test_select_chooses_though_too_little_is_present_to_hold_any_out():
+    assert sw.select(np.r_[X[:20], np.full(180, np.nan)], states=[1, 2], lags=[0, 1]).best.states_ == [0]

@@ -116,6 +116,11 @@ def build_chain(arguments: ChainArguments, states: int, data: Sequences | None =
     return chain
 
 
+def shown_columns(arguments: ChainArguments, states: int, data: Sequences) -> Sequences:
+    """The training data as the emission sees it: without the columns that the transitions depend on."""
+    return data if arguments.inputs is None else build_chain(arguments, states, data).split(data)[0]
+
+
 def _without_loops(chain: Chain) -> Chain:
     """Every stay ends in another state, unless there is none to go to."""
     can_move = chain.can_move & ~np.eye(len(chain.start), dtype=bool)

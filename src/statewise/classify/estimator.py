@@ -119,7 +119,7 @@ class Classifier(Library):
         for place, label in enumerate(labels):
             own, given = data.take(truth == place), self._template(label)
             if id(given) not in emissions:
-                emissions[id(given)] = training.shared_emission(given and given.emission, data, others)
+                emissions[id(given)] = training.shared_emission(given, data, others)
             emission = emissions[id(given)]
             template = training.default_model(own, emission, self.spread_) if given is None else clone(given)
             templates.append(template.set_params(emission=emission, n_jobs=self.n_jobs or template.n_jobs))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from statewise.chain.build import shown_columns
 from statewise.data import Sequences
 from statewise.emissions import Categorical, Gaussian
 from statewise.errors import InputError
@@ -28,8 +29,12 @@ def holds_symbols(data: Sequences) -> bool:
     return bool(np.isin(data.values[~np.isnan(data.values)], range(_MOST_WHOLE_SYMBOLS)).all())
 
 
-def shared_emission(emission: Any, data: Sequences, others: Sequence[HMM]) -> Any:
+def shared_emission(model: HMM | None, data: Sequences, others: Sequence[HMM]) -> Any:
     """The emission that a label starts from. Open symbols get the alphabet of all labels, and a share for new ones."""
+    emission = None if model is None else model.emission
+    if model is not None and model.inputs is not None:
+        states = model._declared_states(Gaussian()) or [0]
+        data = shown_columns(model._chain_arguments(), len(states), data)
     if emission is None:
         emission = (
             Categorical() if (others[0].emission_.takes_symbols if others else holds_symbols(data)) else Gaussian()

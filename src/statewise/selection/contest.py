@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statewise.chain.build import shown_columns
 from statewise.data import Sequences
 from statewise.emissions import Emission
 from statewise.engine import Labels
@@ -125,7 +126,8 @@ class Contest:
         self, request: Request, data: Sequences, labels: Labels | None, hints: list[Parameters]
     ) -> tuple[Problem, Outcome]:
         """A quick search, scored like every other."""
-        emission = request.emission.adapted(self.training.data) if request.emission.takes_symbols else request.emission
+        if (emission := request.emission).takes_symbols:  # a sample may lack some of the symbols
+            emission = emission.adapted(shown_columns(request.chain, len(request.states), self.training.data))
         request = replace(request, emission=emission, stopping=_QUICK, skip=self.skip, progress=None)
         problem = pose(request, data, labels)
         return problem, solve(problem, self.rng, hints, quick=True)

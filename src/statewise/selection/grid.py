@@ -117,5 +117,8 @@ def _compare_with_plain(contest: Contest, ranked: list[Candidate]) -> list[str]:
     best = {bool(contest.emission_of(each).history): each for each in reversed(ranked)}
     if len(best) < 2 or contest.data.n_rows < 16 * (contest.skip + 1):
         return []
-    plain, lagged = contest.hold_out(best[False]), contest.hold_out(best[True])
+    try:
+        plain, lagged = contest.hold_out(best[False]), contest.hold_out(best[True])
+    except InputError:  # a part of the data cannot be fitted alone, which must not cost the choice itself
+        return []
     return [f"On held-out rows, the best plain HMM scores {plain:.3f} nats a row and the best AR-HMM {lagged:.3f}."]
