@@ -4,7 +4,12 @@ import importlib
 import inspect
 import os
 from collections.abc import Iterator
+from dataclasses import is_dataclass
+from functools import cache
+from numbers import Integral, Real
 from typing import Any, Self
+
+import numpy as np
 
 import statewise
 from statewise.errors import InputError
@@ -13,6 +18,7 @@ from statewise.storage.atomic import write_atomically
 _BUILT_IN: dict[str, type["Stored"]] = {}
 _USER_DEFINED: dict[str, dict[str, type["Stored"]]] = {}  # by class name, then by module
 _NOTHING_STORED = ("plot", "testing")
+_DECLARED_KINDS: dict[Any, type] = {int: Integral, float: Real, np.ndarray: np.ndarray}
 
 
 class Stored:
@@ -53,6 +59,8 @@ class Stored:
 
     @classmethod
     def _from_stored_state(cls, state: dict[str, Any]) -> Self:
+        if is_built_in(cls):
+            _require_declared_types(cls, state)
         restored = cls(**state["arguments"])
         for name, value in state["fitted"].items():
             if not _is_fitted_name(name):
@@ -62,6 +70,25 @@ class Stored:
 
     def _check_restored(self) -> None:
         """Raise if what was just read from a file is not a usable object."""
+
+
+def _require_declared_types(cls: type, state: dict[str, Any]) -> None:
+    """Hold fitted attributes and a record's fields to their annotations. Other arguments are their class's to check."""
+    fields, declared = state["arguments"] if is_dataclass(cls) and not _has_own_checks(cls) else {}, _declared(cls)
+    for name, value in (fields | state["fitted"]).items():
+        is_text = name in fields and isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
+        if name in declared and (is_text or not isinstance(value, declared[name])):
+            raise InputError(f"{name} of its {cls.__name__} has the wrong type")
+
+
+def _has_own_checks(record: type) -> bool:
+    return hasattr(record, "__post_init__")
+
+
+@cache
+def _declared(cls: type) -> dict[str, type]:
+    hints = {name: hint for base in cls.__mro__[::-1] for name, hint in inspect.get_annotations(base).items()}
+    return {name: kind for name, hint in hints.items() for plain, kind in _DECLARED_KINDS.items() if hint is plain}
 
 
 def _is_fitted_name(name: str) -> bool:

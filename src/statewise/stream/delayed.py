@@ -69,6 +69,8 @@ class DelayedStream(Live):
     likeliest state; with "viterbi", what `predict` would.
     """
 
+    settled_: int
+
     def __init__(self, model: Any, delay: int | None = None, method: str = "smooth") -> None:
         super().__init__(model)
         require_choice("method", method, ("smooth", "viterbi"))
@@ -150,7 +152,12 @@ class DelayedStream(Live):
         blank, rows = type(self)(self.model, self.delay, self.method), len(self.waiting_)
         moves = blank.varying_.shape[1]
         shapes = (rows, *blank.waiting_.shape[1:]), (rows if moves else 0, moves)
-        if (self.waiting_.shape, self.varying_.shape) != shapes or not -1 <= self.last_ < len(self.states):
+        fits = (
+            self.waiting_.shape,
+            self.varying_.shape,
+        ) == shapes and self.waiting_.dtype == self.varying_.dtype == float
+        self.waiting_, self.varying_ = np.ascontiguousarray(self.waiting_), np.ascontiguousarray(self.varying_)
+        if not fits or whole_number("the last state", self.last_, -1) >= len(self.states):
             raise InputError("the stream's waiting rows do not fit its model")
 
 

@@ -36,6 +36,10 @@ class DriftingStream(Live):
         score_: log p(the last row given those before it).
     """
 
+    block_rows_: int
+    began_: float
+    latest_: float
+
     def __init__(
         self, model: Any, refit_rows: int | None = None, refit_seconds: float | None = None, inertia: float = 100.0
     ) -> None:
@@ -137,6 +141,8 @@ class DriftingStream(Live):
         Memory(**self.before_).require_fit(self.tracker_.parameters)
         if sum(unpacked(part).n_rows for part in self.block_) != self.block_rows_ or self._room(np.zeros(1)) < 0:
             raise InputError("the stream's block does not have the rows that it counts")
+        if self.block_:
+            copy.deepcopy(self)._refit()  # parts that do not fit together fail here, and not at the next block
 
 
 def _recalibrated(emission: Any, statistics: Statistics, centre: np.ndarray, inertia: float) -> Emission:

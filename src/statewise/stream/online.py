@@ -50,6 +50,22 @@ def partial_fit(
     fading = 0.0 if half_life is None else math.log(2) / positive("half_life", half_life)
     if not 0.5 <= positive("step_power", step_power) <= 1:
         raise InputError(f"step_power must be from 0.5 to 1, not {step_power!r}")
+    try:
+        model.__dict__ = _advanced(model, X, y, lengths, continues, fading, step_power)
+    except InputError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # The shapes of sums from a file show only against new rows. If those rows work alone, the sums are at fault.
+        bare = copy.copy(model)
+        vars(bare).pop("online_", None)
+        _advanced(bare, X, y, lengths, False, fading, step_power)
+        raise InputError("what the model keeps of its earlier rows does not fit it; fit it afresh") from error
+
+
+def _advanced(
+    model: Any, X: Any, y: Any, lengths: Any, continues: bool, fading: float, step_power: float
+) -> dict[str, Any]:
+    """The attributes that `model` has after these rows."""
     draft = copy.copy(model)
     with single_threaded_blas():
         sums = _sums_so_far(draft, X, y, lengths)
@@ -68,7 +84,7 @@ def partial_fit(
             sums.early = early.extended(sums.early, raw, labels, draft.states_, continues)
         if sums.early is not None and early.is_due(sums.early):
             sums = _start_afresh(draft, sums.early)
-    model.__dict__ = vars(draft) | {"online_": dict(vars(sums))}
+    return vars(draft) | {"online_": dict(vars(sums))}
 
 
 def _step(model: Any, sums: Sums, raw: Sequences, y: Any, ending: dict[str, Any] | None, kept: float) -> Labels | None:

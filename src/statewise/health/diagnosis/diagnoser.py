@@ -11,7 +11,6 @@ from statewise.classify.answers import UNKNOWN
 from statewise.classify.labelled import per_sequence
 from statewise.data import Sequences, as_sequences
 from statewise.data.names import quoted
-from statewise.data.stack import running_offsets
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.health.diagnosis.calibration import FaultCalibration, calibrate
@@ -129,7 +128,7 @@ class Diagnoser(Stored, ClassifierMixin, BaseEstimator):
         order = np.argsort(-scores.likelihoods, axis=1)[:, : None if top is None else whole_number("top", top, 1)]
         places, ranks = np.indices(order.shape).reshape(2, -1)
         owners = np.searchsorted(data.offsets, edges[places], side="right") - 1
-        counted = np.arange(data.n_rows + 1) if data.positions is None else running_offsets(data.positions >= 0)
+        counted = data.rows_before
         before = counted[data.offsets[owners]]
         table = pl.DataFrame(
             {

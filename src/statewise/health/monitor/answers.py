@@ -91,5 +91,5 @@ def _names(data: Sequences, owners: np.ndarray) -> pl.Series:
 
 def _own_rows(data: Sequences, stacked: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Stacked rows as counted from 0 in their sequences, without those that only fill a gap in time."""
-    real = np.arange(data.n_rows + 1) if data.positions is None else np.append(0, np.cumsum(data.positions >= 0))
+    real = data.rows_before
     return np.asarray(real[stacked] - real[data.offsets[owners]])

@@ -1,0 +1,61 @@
+"""What is asked of each kind of saved object."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import statewise as sw
+from statewise.storage import loads
+from statewise.stream.keyed import Keyed
+
+FOLDER = Path(__file__).parent / "files"
+NAMES = sorted(path.name.removesuffix(".model.gz") for path in FOLDER.glob("*.model.gz"))
+
+
+def content(name, part="model"):
+    return gzip.decompress((FOLDER / f"{name}.{part}.gz").read_bytes())
+
+
+def expected(name):
+    saved = loads(content(name, "answers"))
+    return saved["rows"], saved["answers"]
+
+
+def answers(model, rows):
+    """A list of arrays. A stream moves on past the rows."""
+    return [np.asarray(answer) for answer in _ask(model, rows) if answer is not None]
+
+
+def _ask(model, rows):
+    match model:
+        case sw.HMM() if isinstance(sums := getattr(model, "online_", None), dict) and "ending" in sums:
+            return model.score_samples(rows), model.partial_fit(rows, continues=True).transitions_
+        case sw.HMM():
+            return model.score_samples(rows), model.predict_proba(rows), model.predict(rows)
+        case sw.StickyHDP():
+            return *_ask(model.model_, rows), model.n_states_
+        case sw.Classifier() | sw.Diagnoser():
+            return model.predict_proba([rows]), model.predict([rows])
+        case sw.Monitor():
+            return _columns(model.assess(rows))
+        case sw.Wear():
+            return model.filter(rows), model.rows_until("worn", rows[:5]).mean
+        case sw.Prognoser():
+            return _columns(model.assess(rows, every_row=True, within=5, costs=(1, 10)))
+        case sw.prepare.Step():
+            return [model.transform(rows)]
+        case sw.ParticleFilter():
+            return [model.update(row) for row in rows]
+        case sw.DelayedStream():
+            return model.update_many(rows)[:3]
+        case sw.Stream():
+            return model.update(rows.row(0, named=True)), *model.update_many(rows[1:])
+        case Keyed():
+            return _columns(model.update([f"pump {row % 2}" for row in range(len(rows))], rows))
+    return _columns(model.update_many(rows))
+
+
+def _columns(result):
+    return [column.to_numpy() for column in result] if isinstance(result, pl.DataFrame) else result
