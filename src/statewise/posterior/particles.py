@@ -264,11 +264,12 @@ class ParticleFilter(Stored):
     def _check_restored(self) -> None:
         if not self.swarm_:
             return
-        saved, columns = self.swarm_, np.asarray(self.first_rows_).shape[1]
+        saved = {name: np.asarray(value) for name, value in self.swarm_.items()}
+        columns = np.asarray(self.first_rows_).shape[1]
         self._prepare(np.asarray(self.first_rows_))
         self._populate(columns)
-        shapes = ({name: np.shape(value) for name, value in swarm.items()} for swarm in (saved, self.swarm_))
-        if next(shapes) != next(shapes) or not np.isin(saved["state"], range(len(self._states))).all():
+        forms = ({name: (each.shape, each.dtype) for name, each in swarm.items()} for swarm in (saved, self.swarm_))
+        if next(forms) != next(forms) or not np.isin(saved["state"], range(len(self._states))).all():
             raise InputError("the filter's particles do not match its model")
         self.swarm_ = saved
 
