@@ -52,7 +52,7 @@ def test_help_imports_nothing_heavy():
         ("--prepare smooth", "'smooth'"),
         ("--emission poisson --lags 2", "--lags does not apply"),
         ("--threads 0", "--threads"),
-        ("--seed -1 --states 2", "random_state"),
+        ("--seed -1 --states 2", "--seed must"),
         ("--format xml", "xml"),
         ("--encoding klingon", "klingon"),
         ("-o result.xlsx", "format"),
@@ -134,3 +134,10 @@ def test_a_closed_pipe_exits_quietly(two_levels):
         assert process.stdout.readline().split() == [b"1", b"state"]
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_refusals_name_the_flag_that_settles_them(run, pump, pump_model):
+    assert "--rows must" in run("sample", pump_model, "--rows -1").refusal()
+    assert "more states than" in run("segment", pump, "--states 2000").refusal()
+    assert "give those with --columns" in run("decode", pump_model, "-", stdin="a,b\n1,2\n").refusal()
+    assert "--encoding" in run("watch", pump_model, stdin=pump.read_text().encode("utf-16")).refusal()

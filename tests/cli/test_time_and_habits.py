@@ -68,7 +68,7 @@ def test_a_table_without_a_header_must_keep_its_width(run):
 )
 def test_watch_meets_gaps_as_a_file_does(run, spelling, by, monkeypatch):
     monkeypatch.setattr(arrivals, "_BYTES_AT_ONCE", 1001)
-    minutes = np.delete(np.arange(200), [20, 40, 41, 42, *range(100, 130)]).tolist()
+    minutes = np.delete(np.arange(200), [3, 40, 41, 42, *range(100, 130)]).tolist()
     times = pl.Series([datetime(2024, 1, 31, 23) + timedelta(minutes=minute) for minute in minutes])
     frame = pl.DataFrame({"time": times.dt.to_string(spelling), "x": noisy(len(times)), "pump": "a"})
     frame.write_csv("log.csv")

@@ -52,3 +52,10 @@ def test_windows_do_not_count_rows_that_fill_a_gap(tmp_path):
     np.testing.assert_allclose(np.concatenate(windows.restore(windows.values[:, 0])), np.sin(time))
     model = sw.HMM(1, sw.Gaussian(), prepare=[step]).fit(data)
     assert model.segments(data)["duration"].to_list() == [3, 4, 3, 4, 4]
+
+
+def test_a_unit_in_every_cell_costs_no_sensor(tmp_path):
+    (tmp_path / "x.csv").write_text("a,b,c\n1.5,2.5 m³/h,1 kg\n0.5,NA,2 g\n1.0,-3 m³/h,5 g\n", "utf-8")
+    data = sw.read(tmp_path / "x.csv")
+    assert data.columns == ("a", "b")
+    np.testing.assert_array_equal(data.values[:, 1], [2.5, np.nan, -3])

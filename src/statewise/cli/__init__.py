@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from statewise.cli.messages import note
+from statewise.cli.messages import note, with_flags
 from statewise.errors import InputError, MissingExtraError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -33,7 +33,7 @@ def _run(arguments: Sequence[str]) -> int:
             dispatch(arguments)
         sys.stdout.flush()
     except (InputError, MissingExtraError) as error:
-        return _refuse(str(error))
+        return _refuse(with_flags(str(error)))
     except MemoryError:
         return _refuse("there is not enough memory for this job")
     except BaseException as error:

@@ -1,11 +1,11 @@
 """What the library says of a fitted model, as parts of a result."""
 
-import re
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from statewise.cli.messages import remedy_with_flags
 from statewise.cli.options.output import Part
 from statewise.cli.rows import as_modelled, modelled_columns, side_by_side, symbol_names
 from statewise.cli.tables import rounded
@@ -15,7 +15,6 @@ from statewise.metrics.profiles import column_profiles, stay_table
 from statewise.results.segments import name_series
 
 _SYMBOLS_SHOWN = 8  # for each state
-_FLAGS = {"max_iter": "--max-iter", "n_init": "--starts", "with stays": "with --stays", "a prepare step": "--prepare"}
 
 
 def account_of(model: Any, summary: Any, data: Sequences | None = None, segments: Part | None = None) -> list[Part]:
@@ -31,7 +30,7 @@ def account_of(model: Any, summary: Any, data: Sequences | None = None, segments
         table = pl.DataFrame(segments.content)
         states = _states(stay_table(name_series(model.states_), table))
         profiles = _profiles(model, as_modelled(model, data), table)
-    doubts = [f"{trouble.problem} {_with_flags(trouble.remedy)}" for trouble in summary.troubles]
+    doubts = [f"{trouble.problem} {remedy_with_flags(trouble.remedy)}" for trouble in summary.troubles]
     return [Part("model", [f"{summary.title}.", *summary.notes]), states, profiles, Part("doubts", doubts, "To doubt")]
 
 
@@ -49,10 +48,6 @@ def transitions_of(model: Any) -> Part:
     columns = [pl.Series(f"to {state}", to) for state, to in zip(model.states_, model.transitions_.T, strict=True)]
     table = side_by_side([name_series(model.states_).alias("from"), *columns])
     return Part("transitions", table, "Transitions")
-
-
-def _with_flags(remedy: str) -> str:
-    return re.sub("|".join(_FLAGS), lambda found: _FLAGS[found[0]], remedy)
 
 
 def _states(table: pl.DataFrame) -> Part:

@@ -7,6 +7,28 @@ from contextlib import contextmanager
 
 # Control characters, and those that reverse the direction of what follows. Python and Polars both read this.
 CONTROLS = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_FLAGS = {  # the library's arguments that the command line spells otherwise
+    "max_iter": "--max-iter",
+    "n_init": "--starts",
+    "random_state": "--seed",
+    "false_alarm_rate": "--false-alarm-rate",
+    "lead_time": "--lead-time",
+    "n": "--rows",
+}
+_REMEDIES = {"with stays": "with --stays", "a prepare step": "--prepare"} | {
+    name: _FLAGS[name] for name in ("max_iter", "n_init")
+}
+
+
+def with_flags(refusal: str) -> str:
+    """A refusal of one of the library's arguments, as that of the flag which set it."""
+    name, must, rest = refusal.partition(" must ")
+    return _FLAGS.get(name, name) + must + rest
+
+
+def remedy_with_flags(remedy: str) -> str:
+    """The library's advice in the command line's words."""
+    return re.sub("|".join(_REMEDIES), lambda found: _REMEDIES[found[0]], remedy)
 
 
 def printable(text: object) -> str:

@@ -17,6 +17,7 @@ _EPOCH = datetime(1970, 1, 1)
 _THURSDAY = 3  # the weekday of the epoch
 _FEWEST_STEPS, _MOST_STEPS = 8, 512  # to tell the pace by
 _ENOUGH_STEPS, _PLAIN = 64, 0.75  # fewer steps are trusted only if this share of them is one tick long
+_ALIKE = 0.1  # the share of a tick by which a step may differ from it
 _STEADY = 0.85  # the share of steps that do not go back in a clock; a column named "t" may be a temperature
 _SPELLED = re.compile(r"(?:(\d+)[-./](\d\d?)[-./](\d+))?[ T,]*(?:(\d\d?)(:\d\d[\d:.,]*) ?([AaPp])?[Mm]?)?")
 
@@ -27,6 +28,7 @@ class Clocks(msgspec.Struct):
     """Each machine's last time, and the pace that they share."""
 
     max_gap: int
+    fitted_step: float | None  # that of the model's own data, which stands in while the first steps bear it out
     last: dict[str, tuple[Stamp, int]] = {}  # with the rows since then that had no time
     steps: list[float] = []
     seen: int = 0
@@ -64,18 +66,23 @@ class Clocks(msgspec.Struct):
     def _learn(self, step: float) -> None:
         self.steps.append(step)
         self.seen += 1
+        day = _DAY if self.kind == "date" else None
+        if self.seen < _FEWEST_STEPS and self.fitted_step:
+            agrees = 2 * _share_alike(np.array(self.steps), self.fitted_step) >= 1
+            self._keep(Pace.of(np.array([self.fitted_step]), self.max_gap, day, self.weekend_rows) if agrees else None)
         is_due = self.seen % _MOST_STEPS == 0 or (self.seen < _MOST_STEPS and self.seen.bit_count() == 1)
         if is_due and self.seen >= _FEWEST_STEPS:
             steps = np.array(self.steps)
-            day = _DAY if self.kind == "date" else None
             pace = Pace.of(steps[steps >= 0], self.max_gap, day, self.weekend_rows / self.seen)
-            self.pace = None
-            if pace is not None and np.mean(steps >= 0) >= _STEADY:
-                alike = np.mean(np.isclose(steps[steps > 0], pace.tick, rtol=0.1, atol=0))
-                if self.seen >= _ENOUGH_STEPS or alike >= _PLAIN:
-                    self.pace = pace.tick, pace.kind, pace.longest
+            is_plain = pace is not None and (
+                self.seen >= _ENOUGH_STEPS or _share_alike(steps[steps > 0], pace.tick) >= _PLAIN
+            )
+            self._keep(pace if is_plain and np.mean(steps >= 0) >= _STEADY else None)
             if len(steps) >= _MOST_STEPS:
                 self.steps.clear()
+
+    def _keep(self, pace: Pace | None) -> None:
+        self.pace = None if pace is None else (pace.tick, pace.kind, pace.longest)
 
     def _stamp(self, cell: Any) -> Stamp | None:
         if cell is None or not (text := str(cell).strip()):
@@ -90,6 +97,10 @@ class Clocks(msgspec.Struct):
             self.has_complained = True
             return None
         return stamp
+
+
+def _share_alike(steps: np.ndarray, tick: float) -> float:
+    return float(np.mean(np.isclose(steps, tick, rtol=_ALIKE, atol=0)))
 
 
 def _number(text: str) -> float | None:

@@ -115,6 +115,8 @@ class Layout:
 
     def _begin_table(self, line: str) -> None:
         """The first line is a header if it names the columns. A layout that cannot work is refused at once."""
+        if "\ufffd" in line or "\0" in line:
+            raise InputError("the first line is not readable text: name its encoding with --encoding, such as utf-16")
         if self.separator is None:
             usual = " " if " " in line and self.width + len(self.by) > 1 else ","
             marks = [mark for mark in "\t;|," if mark in line and mark != self.decimal]

@@ -32,7 +32,7 @@ class Watcher:
 
     def __init__(self, model: Any, layout: Layout, fields: Callable[[Any, Any], Fields], max_gap: int | None) -> None:
         self.model, self.layout, self.fields = model, layout, fields
-        self.clocks = None if max_gap is None else Clocks(max_gap)
+        self.clocks = None if max_gap is None else Clocks(max_gap, layout.habits.step)
         self.rows = self.rows_to_skip = self._lines = 0
         self._setting = hashlib.sha256(dumps(model)).hexdigest()
 

@@ -17,6 +17,7 @@ class Habits(msgspec.Struct):
     missing: list[str] = []
     max_gap: int | None = None
     no_gaps: bool = False
+    step: float | None = None  # from a row to the next, in seconds or the time's own numbers
     width: int | None = None  # of a table without a header
 
     @classmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from cyclopts import Group, Parameter
@@ -150,6 +151,8 @@ class Reading(Lines):
         given = self.encoding, self.separator_character, self.decimal, self.header
         dialect = Dialect(*given, missing, self.sheet, self.dayfirst, self.transposed)
         table = load(path, dialect)
+        if needed and not self.columns:
+            _require_columns(needed, table.frame.columns)
         options = self.as_fitted(model, table.frame.columns)
         roles = options.keys, single("--time", options.time), wanted or None, items(self.ignore), self.label_column
         data = arrange(table, path, dialect, *roles, options.longest_gap)
@@ -165,12 +168,14 @@ class Reading(Lines):
     def save(self, model: Any, path: str, data: Sequences | Scan) -> None:
         """Save a model with the way in which its data was read, so that the flags need not be given again."""
         is_one_column = bool(self.time) or len(data.time_columns) == 1
+        step = getattr(data, "time_step", None)
         Habits(
             by=list(data.key_columns) or self.keys,
             time=data.time_columns[0] if is_one_column else None,
             missing=items(self.missing),
             max_gap=self.max_gap,
             no_gaps=self.no_gaps,
+            step=step.total_seconds() if isinstance(step, timedelta) else step,
             width=getattr(data, "unnamed_width", None),
         ).keep_in(model)
         model.save(path)
@@ -179,6 +184,15 @@ class Reading(Lines):
         """A saved model, and the data in the columns that it was fitted on."""
         model = load_model(model_path, kind)
         return model, self.read(paths, model)
+
+
+def _require_columns(needed: Sequence[str], names: Sequence[str]) -> None:
+    from statewise.data.names import find_columns
+
+    try:
+        find_columns(needed, names)
+    except InputError as error:
+        raise InputError(f"{error}. If the model's columns go by other names here, give those with --columns") from None
 
 
 def load_model(path: str, *kinds: str) -> Any:

@@ -14,6 +14,7 @@ _MISSING_AMONG_WORDS = ["", "NA", "N/A", "n/a", "#N/A", "NaN"]  # "none" or "-" 
 _MISSING_AMONG_NUMBERS = {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "none", "-", "--", "?", "."}
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|average|mean|合计|总计):?", re.I)
+_WITH_UNIT = r"^[-+]?[0-9][0-9.,]*\s?([\p{L}%°][\p{L}%°/²³]{0,7})$"
 _GROUPING = {".": "[, ']", ",": "[. ']"}  # what may stand between thousands, for each decimal mark
 _SAMPLE = 1_000  # cells, spread over a column, that tell whether it is mostly numbers
 
@@ -32,6 +33,7 @@ def clean(table: Table, dialect: Dialect) -> Table:
     after_blank = _drop_rows(table) if table.lines is not None and table.frame.width else None
     if table.frame.is_empty():
         raise InputError("the file has no rows of data")
+    table.frame = pl.DataFrame([_without_unit(column, table, dialect) for column in table.frame])
     texts = {column.name: _without_missing(column, dialect) for column in table.frame if column.dtype == pl.String}
     converted = _numbers({name: text for name, text in texts.items() if mostly_numbers(text)}, table, dialect)
     table.frame = pl.DataFrame([_final(column, converted, texts, dialect) for column in table.frame])
@@ -63,6 +65,18 @@ def _drop_rows(table: Table) -> np.ndarray:
     if len(kept) < table.frame.height and table.lines is not None:
         table.frame, table.lines = table.frame[kept], table.lines[kept]
     return np.flatnonzero(np.diff(kept) > 1) + 1
+
+
+def _without_unit(column: pl.Series, table: Table, dialect: Dialect) -> pl.Series:
+    """Cells such as "2.5 bar" as their numbers, if they all have the same unit."""
+    if column.dtype != pl.String or not _sample(column).str.contains(_WITH_UNIT).any():
+        return column
+    cells = _without_missing(column, dialect)
+    units = cells.drop_nulls().str.extract(_WITH_UNIT, 1).unique()
+    if len(units) != 1 or units.has_nulls() or not cells.str.contains(r"[ .,%°]").any():  # "1a" may be a code
+        return column
+    table.notes.append(f"Took the unit {quoted(units.item())} off the numbers in {quoted(column.name)}.")
+    return cells.str.strip_suffix(units.item()).str.strip_chars()
 
 
 def _without_missing(text: pl.Series, dialect: Dialect) -> pl.Series:
