@@ -191,3 +191,14 @@ def test_a_parameter_changed_in_place_is_noticed(model, x):
         held.covariances[0] *= -1
         with pytest.raises(sw.InputError, match="not positive definite"):
             each.score(x)
+
+
+def test_units_whose_squares_underflow_are_refused(x):
+    with pytest.raises(sw.InputError, match="change its unit"):
+        sw.HMM(2).fit(x * 1e-170)
+
+
+def test_a_partly_missing_symbol_that_matches_none_is_missing():
+    rows = np.array([[0, 1], [1, 1], [0, 1], [np.nan, 9]])
+    fitted = sw.HMM(1, sw.Categorical(), prior=None).fit(rows)
+    assert_allclose(fitted.score_samples(rows), np.log([2 / 3, 1 / 3, 2 / 3, 1]))

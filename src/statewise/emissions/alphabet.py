@@ -86,8 +86,10 @@ class Alphabet:
                 places[kind] = MISSING
             elif self.width == 1:  # a column of words may reach us as numbers if this part of it has only numerals
                 places[kind] = UNKNOWN if isinstance(cells[0], str) else place_of(str(cells[0]), UNKNOWN)
-            elif None in cells and len(matches := self._matches(cells)):
-                places[kind], partial[kind] = MISSING, matches
+            elif None in cells:  # one that matches no symbol says nothing; training data can hold such a row too
+                places[kind] = MISSING
+                if len(matches := self._matches(cells)):
+                    partial[kind] = matches
         if (unknown := places == UNKNOWN).any():
             if not allow_unknown:
                 row = int(unknown[codes].argmax())

@@ -90,6 +90,8 @@ def scale_of(rules: Rules, lags: int) -> Scale:
         column = int(counts.argmin())
         raise InputError(f"column {column if rules.columns is None else repr(rules.columns[column])} has no values")
     mean = sums / counts
+    if ((rules.anchor["jitter"] < _LARGEST_VALUE**-2) & (squares / counts < _LARGEST_VALUE**-2)).any():
+        raise InputError(f"a column varies by less than {1 / _LARGEST_VALUE:g}, too little to fit: change its unit")
     variance = np.maximum(squares / counts - mean**2, 0.0)
     variance[variance <= (4e-16 * rules.anchor["centre"]) ** 2 + 1e-14 * mean**2] = 0.0  # only rounding varies
     centre, mean, variance, jitter = (
