@@ -25,7 +25,7 @@ _FIRST_STEP, _HALVINGS = 0.75, 16  # in log rows: a move is by a factor of at mo
 _LEAST_PEAK_SPREAD = 0.05  # in logs, however alike the held-out units were
 _LONG_LIFE = 2.0  # standard deviations of log life
 _MISTAKEN_UNITS = 0.03  # the share of new units that may at some row be taken for used ones
-_BEST_LATE_ODDS = 0.01  # however clearly the held-out units were new
+_BEST_LATE_ODDS = 0.001  # however clearly the held-out units were new
 
 
 @dataclass(eq=False)

@@ -107,9 +107,9 @@ class WearChains(Stored):
         check_limit("engine states", _STAGES * len(self.lives))
         for kind in (self.entries == 0, self.entries > 0):
             require_distributions("shares", self.shares[kind])
-        for name in ("typical_life", "life_spread", "variances", "lives", "late_odds"):
+        for name in ("typical_life", "life_spread", "variances", "lives"):
             require_positive(name, np.asarray(getattr(self, name)))
-        if not 0 <= self.entries.min() <= self.entries.max() < 1:
+        if not 0 <= self.entries.min() <= self.entries.max() < 1 or self.late_odds < 0:
             raise InputError("its chains begin outside a life")
         if shapes.sizes["knots"] != len(_KNOTS) or not 0 <= self.modes.min() <= self.modes.max() < len(self.curves):
             raise InputError("its chains do not match its wear curves")

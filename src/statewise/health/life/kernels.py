@@ -10,6 +10,7 @@ from statewise.engine.compiler import kernel
 from statewise.health.life.chains import Stages
 
 _NEGLIGIBLE = 1e-200  # the filter drops states less likely than this; any sooner and a wrong turn is for good
+_IN_THE_RUNNING = 0.02  # the chance of a late start that keeps the question open
 _FAINT = 1e-9  # a state less likely than this is left out of the survival curve
 
 
@@ -21,12 +22,16 @@ def filter_stages(
     offsets: np.ndarray,
     rows: np.ndarray,
     wanted: np.ndarray,
+    deciding: np.ndarray,
     scratch: tuple[np.ndarray, np.ndarray],
     curves: np.ndarray,
     surprise: np.ndarray,
     used: np.ndarray,
 ) -> None:
-    """Advance the predicted `states`, given survival. At wanted rows, add survival to `curves` and late chains to `used`."""
+    """Advance the predicted `states`, given survival. At wanted rows, add survival to `curves` and late chains to `used`.
+
+    After a `deciding` row, the late chains are closed unless they are in the running.
+    """
     (live, belief), done = scratch, 0
     for unit in range(len(slots)):
         predicted = states[slots[unit]]
@@ -58,6 +63,12 @@ def filter_stages(
                     for point in range(curves.shape[1]):
                         curves[done, point] += chance * stages.survival[state, point]
             done += wanted[row]
+            if deciding[row]:
+                late = 0.0
+                for state in range(len(predicted)):
+                    late += predicted[state] * (stages.skipped[state] > 0)
+                for state in range(len(predicted) if late < _IN_THE_RUNNING else 0):
+                    predicted[state] *= stages.skipped[state] == 0
 
 
 @kernel

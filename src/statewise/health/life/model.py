@@ -122,9 +122,9 @@ def fit_life(data: Sequences, failed: np.ndarray, horizon: float, rng: np.random
         moments = np.minimum(firsts[units, None] + np.arange(_MOMENTS), firsts[units + 1, None] - 1)
         quantiles = calibration.reshaped(signs.quantiles, mean, horizon)[moments, KEPT].round(1)
         held_out = HeldOutLives(lengths[units].astype(float), signs.age[moments], quantiles)
-    return LifeModel(
-        conditions, replace(chains, late_odds=late_odds(signs, unit)), correction, calibration, held_out, horizon
-    )
+    # A small fleet misses fault modes, and a unit that has one of those would be taken for a used one.
+    chains = replace(chains, late_odds=0.0 if is_small else late_odds(signs, unit))
+    return LifeModel(conditions, chains, correction, calibration, held_out, horizon)
 
 
 def _held_out_signs(

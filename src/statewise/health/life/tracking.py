@@ -20,6 +20,7 @@ SPANS = np.array([0.04, 0.12, 0.35])  # of the typical life, for the moving aver
 OPENING = 0.05  # of the typical life: the rows that show whether a unit began worn, and that it may miss unflagged
 _AGE_ERROR = 0.25  # in log rows, about the step between the ages at which late chains begin
 _BLIND_SHARE = 0.02  # the weight, beside late chains that fit its age, of a known late start on the chains from new
+_DECIDING_AGE = 0.3  # of the typical life; a late start shows by then, and later misfit is just unusual wear
 _NOTABLE_CHANCE = 0.2  # of a late start, from which it is flagged
 _BLOCK_ROWS = 4096  # taken at once, which bounds the memory
 _GROUP_UNITS = 16  # followed by one thread at once
@@ -139,7 +140,9 @@ def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, ro
         level, totals[:, :-1] @ directions.weights - level, totals[:, -1] - seen, directions.baseline_rows
     )
     news[~seen] = np.nan
-    curves, surprise, used = _filter(chains, tracks.predicted, slots, Rows(news, offsets, wanted))
+    is_taken_as_new = np.repeat(tracks.missed[slots] <= opening_rows, lengths)
+    deciding = is_taken_as_new & (given == np.ceil(_DECIDING_AGE * chains.typical_life))
+    curves, surprise, used = _filter(chains, tracks.predicted, slots, Rows(news, offsets, wanted), deciding)
 
     rates = 2 / (np.maximum(SPANS * chains.typical_life, 1) + 1)
     watched = Rows(np.column_stack([readings, repeats, surprise, lost, seen]), offsets, wanted)
@@ -169,9 +172,14 @@ def _sums(state: np.ndarray, slots: np.ndarray, rows: Rows, decays: np.ndarray) 
     return out
 
 
-def _filter(chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
+def _filter(
+    chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows, deciding: np.ndarray | None = None
+) -> tuple[np.ndarray, ...]:
     curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid))), np.empty(len(rows.values))
     scratch = np.empty(predicted.shape[1], np.uint32), np.empty(predicted.shape[1])
     values, used = np.ascontiguousarray(rows.values), np.zeros(len(curves))
-    filter_stages(chains.stages, predicted, slots, rows.offsets, values, rows.wanted, scratch, curves, surprise, used)
+    deciding = np.zeros(len(values), bool) if deciding is None else deciding
+    filter_stages(
+        chains.stages, predicted, slots, rows.offsets, values, rows.wanted, deciding, scratch, curves, surprise, used
+    )
     return curves, surprise, used
