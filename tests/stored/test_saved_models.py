@@ -6,7 +6,7 @@ from stored.mutants import faults
 
 import statewise as sw
 
-UNGUARDED = {"changes", "classifier", "informed", "moving", "particles", "vibration"}
+UNGUARDED = {"changes", "classifier", "informed", "moving", "vibration"}
 
 
 def test_every_kind_has_its_file():
