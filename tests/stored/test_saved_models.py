@@ -6,8 +6,6 @@ from stored.mutants import faults
 
 import statewise as sw
 
-UNGUARDED = {"changes", "classifier", "informed", "moving", "vibration"}
-
 
 def test_every_kind_has_its_file():
     assert sorted(MAKERS) == NAMES
@@ -30,5 +28,4 @@ def test_a_saved_model_gives_its_saved_answers(name, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
 def test_a_damaged_file_is_refused_or_usable(name):
-    if name in UNGUARDED: pytest.xfail("UNGUARDED: its class does not yet check all that it reads")  # fmt: skip # noqa: E701
     assert list(faults(name, range(30))) == []

@@ -192,7 +192,7 @@ class Library(Stored, ClassifierMixin, BaseEstimator):
         if not all(hasattr(step, "transform") for step in self.steps_):
             raise InputError("the classifier's steps must come from statewise.prepare")
         shapes = Shapes(labels=len(self.classes_), settings=2)
-        shapes.check("counts", self.counts_, "labels")
+        self.counts_ = shapes.check("counts", self.counts_, "labels").astype(np.int64)
         require_positive("temperature", shapes.check("temperature", self.temperature_, "settings")[:1])
         if self.spread_ is not None:
             require_positive("spread", shapes.check("spread", self.spread_, "columns"))

@@ -26,6 +26,7 @@ from statewise.results.residuals import has_residuals
 from statewise.results.summary_checks import check_against, trending_columns
 from statewise.storage import dumps
 
+_FEW_STATES = 20  # so few may outnumber the rows, as at the start of online EM: the search still ends at once
 _USUAL_TOL = 1e-6  # nats a row
 
 
@@ -83,6 +84,8 @@ def training_for(model: Any, X: Any, y: Any, lengths: Any, progress: Progress | 
         if states is None or (not named and are_other_names and len(found) == len(states)):
             row_labels.require_plain_names()
             states, named = state_names(found), True
+    if states and len(states) > max(data.n_rows, _FEW_STATES) and row_labels is None and not emission.given():
+        raise InputError(f"{len(states):,} is more states than the data has rows ({data.n_rows:,})")
     labels = None if row_labels is None or states is None else row_labels.evidence(states)
     request = Request(
         states or [],

@@ -61,6 +61,8 @@ class Prior(Stored):
     lasso: Any = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.weak, bool):
+            raise InputError(f"the prior's weak must be True or False, not {self.weak!r}")
         for name in _AMOUNTS:
             if (value := getattr(self, name)) is not None:
                 amount = numbers(f"the prior's {name}", value)

@@ -44,6 +44,11 @@ class Scale(Step):
         if not len(self.chosen_):
             raise InputError("Scale: no column is left to scale beside the conditions")
 
+    def _check_restored(self) -> None:
+        super()._check_restored()
+        if hasattr(self, "chosen_") and not isinstance(self.symbols_, dict):
+            raise InputError("its Scale has no table of text conditions")
+
     def _numbers(self, sequences: Sequences) -> Sequences:
         """Text conditions as the codes that they had in fitting."""
         if not self.symbols_:

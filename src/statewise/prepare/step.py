@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from statewise.data import Sequences, as_sequences
 from statewise.data.names import Names, find_columns, listed, name_list, quoted
 from statewise.errors import InputError
-from statewise.limits import check_limit
+from statewise.limits import check_limit, check_memory
 from statewise.prepare.context import Context
 from statewise.storage import Stored
 
@@ -164,10 +164,11 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return
         check_limit("columns", self.n_features_in_)
         names = self._names_in()
-        widths = {len(self._names_out(names))}
-        if self.keeps_rows:  # fitted arrays of the wrong shape fail on a trial row
-            widths.add(self._rows_out(Context.whole(np.ones((1, len(names))), np.array([0, 1]))).shape[1])
-        if len(names) != self.n_features_in_ or len(widths) > 1:
+        rows = 3 if self.keeps_rows else self.memory + 1  # fitted arrays of the wrong shape fail on trial rows
+        check_memory(64 * rows * len(names), f"a trial of its {type(self).__name__}")
+        trial = self._apply(Sequences.stacked(np.ones((rows, len(names))))).values
+        shape = (rows if self.keeps_rows else len(trial), len(self._names_out(names)))
+        if len(names) != self.n_features_in_ or trial.shape != shape:
             raise InputError(f"the parts of its {type(self).__name__} do not fit together")
 
     def _require_count(self, argument: str, least: int = 1) -> None:

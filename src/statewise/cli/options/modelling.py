@@ -12,7 +12,6 @@ from statewise.cli.messages import progress_bar
 from statewise.cli.options.lists import Names, items
 from statewise.cli.options.output import Part
 from statewise.errors import InputError
-from statewise.limits import check_limit
 
 if TYPE_CHECKING:
     from statewise.data import Sequences
@@ -138,12 +137,8 @@ class Modelling:
         if unusable := [name for name in _NOT_FOR[self.method] if name in given or (name == "labels" and labels)]:
             raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to --method {self.method}")
         sampling = {name: getattr(self, name) for name in _SAMPLING if name in given}
-        states, rows = self._states(), (data if scan is None else scan).n_rows
-        if isinstance(states, int) and states > rows:
-            check_limit("states", states)
-            raise InputError(f"--states {states} asks for more states than the data has rows ({rows:,})")
         with progress_bar("starting") as progress:
-            model = statewise.HMM(states, **self.design.arguments(data, self.lags, self.covariance))
+            model = statewise.HMM(self._states(), **self.design.arguments(data, self.lags, self.covariance))
             if self.method == "em":
                 model.stays = "auto" if model.stays is None and self.lags else model.stays
                 return model.fit(data if scan is None else scan, labels, progress=progress, checkpoint=checkpoint), []
