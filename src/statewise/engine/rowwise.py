@@ -17,8 +17,12 @@ def leading_rows(offsets: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(np.minimum(offsets[:-1] + np.arange(count)[:, None], offsets[1:] - 1))
 
 
-def _consecutive_rows(begin: int, end: int, lowest: int) -> np.ndarray:
-    return np.clip(np.arange(begin, end + (begin - end) % WIDTH), lowest, max(end - 1, lowest)).reshape(-1, WIDTH)
+def _consecutive_rows(begin: int, end: int, lowest: int) -> tuple[np.ndarray, np.ndarray]:
+    """The slots from `begin` to `end`, filled up to whole steps, and the row that each reads."""
+    slots = rows = np.arange(begin, end + (begin - end) % WIDTH).reshape(-1, WIDTH)
+    if begin < lowest or slots.size > end - begin:
+        rows = np.clip(slots, lowest, max(end - 1, lowest))
+    return slots, rows
 
 
 def _stretches(evidence: Evidence, rows: int) -> list[range]:
@@ -43,9 +47,9 @@ def tally(
         with borrowed_workspace() as space:
             for begin in begins:
                 stop_if_abandoned()
-                read = _consecutive_rows(begin, min(begin + begins.step, rows), evidence.skip)
+                slots, read = _consecutive_rows(begin, min(begin + begins.step, rows), evidence.skip)
                 block = space.array("weights", len(read), evidence.states, WIDTH)
-                look_up(table, padded, np.arange(begin, begin + read.size).reshape(read.shape), block, space, add=False)
+                look_up(table, padded, slots, block, space, add=False)
                 evidence.load(read, space.part("evidence"))
                 evidence.accumulate(read, block, space.part("evidence"), statistics)
         return statistics
@@ -65,10 +69,10 @@ def log_densities(evidence: Evidence, offsets: np.ndarray, n_jobs: int | None = 
     def run(begins: range) -> None:
         with borrowed_workspace() as space:
             for begin in begins:
-                read = _consecutive_rows(begin, min(begin + begins.step, rows), evidence.skip)
+                slots, read = _consecutive_rows(begin, min(begin + begins.step, rows), evidence.skip)
                 block = space.array("densities", len(read), evidence.states, WIDTH)
                 evidence.log_densities(read, block, space.part("evidence"), False)
-                transpose.scatter(block, np.arange(begin, begin + read.size).reshape(read.shape), out.reshape(-1))
+                transpose.scatter(block, slots, out.reshape(-1))
 
     map_in_threads(run, _stretches(evidence, rows), n_jobs)
     out[leading_rows(offsets, evidence.skip)] = 0.0

@@ -97,6 +97,8 @@ class Chunk:
         self.entries = memory.messages.take(self.machines, axis=0)
         self.context = np.minimum(memory.seen[self.machines], memory.history)
         self.offsets = running_offsets(self.counts + self.context)
+        # The usual tick: a row for each machine, after a full history.
+        self._is_even = rows.n_rows == len(self.machines) == self.offsets[-1] / (memory.history + 1)
         self.places: np.ndarray | slice = slice(None)
         values = rows.values
         if memory.history or order is not None:
@@ -149,12 +151,19 @@ class Chunk:
     def _recall(self, remembered: np.ndarray, out: np.ndarray) -> None:
         """Copy each machine's remembered rows to where they precede its new ones."""
         history = self.memory.history
+        if self._is_even:
+            out.reshape(len(self.machines), history + 1, *out.shape[1:])[:, :-1] = remembered.take(
+                self.machines, axis=0
+            )
+            return
         machine, lag = np.nonzero(np.arange(history) >= history - self.context[:, None])
         rows = remembered.reshape(-1, *remembered.shape[2:]).take(self.machines[machine] * history + lag, axis=0)
         put_rows(out, (self.offsets[:-1] + self.context - history)[machine] + lag, rows)
 
     def _latest(self, per_row: np.ndarray) -> np.ndarray:
         """Each machine's last rows, with NaN before the start of its sequence."""
+        if self._is_even:
+            return per_row.reshape(len(self.machines), -1, *per_row.shape[1:])[:, 1:].copy()
         wanted = self.offsets[1:, None] + np.arange(-self.memory.history, 0)
         latest = per_row.take(np.maximum(wanted, 0), axis=0)
         latest[wanted < self.offsets[:-1, None]] = np.nan
