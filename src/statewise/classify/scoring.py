@@ -68,7 +68,7 @@ def own_fits(models: Sequence[HMM], data: Sequences, spread: np.ndarray) -> np.n
         scatter[:, diagonal, diagonal] *= 1 + np.minimum(size / np.maximum(counts, 1), 1) ** 2
         scatter[:, diagonal, diagonal] += np.tile(spread, lags + 1) * np.where(counts > 1, _LEAST_VARIANCE, 1.0)
         deviations = np.linalg.cholesky(scatter)[:, diagonal[-width:], diagonal[-width:]]
-        fits[begin : begin + step] = -np.log(deviations * np.sqrt(2 * np.pi * np.e)).sum(axis=1)
+        fits[begin : begin + step] = -(np.log(deviations * np.sqrt(2 * np.pi)) + 0.5).sum(axis=1)
     return fits
 
 
