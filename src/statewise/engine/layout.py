@@ -7,10 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from statewise.engine.kernels import transpose
-from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.kernels.lanes import FEWEST_LANES, WIDTH
 from statewise.engine.workspace import Workspace, flat
 
-FEWEST_LANES = WIDTH // 8 + 1  # with fewer in use, scalars are as fast and need far less memory
 SCALAR_SLOWDOWN = WIDTH // 4  # the cost of a row as a scalar, over its cost in a lane
 MOST_JOBS = 32
 

@@ -243,11 +243,6 @@ def _with_rare_states(
     return small, found
 
 
-def find_start(problem: Problem, rng: np.random.Generator) -> Parameters:
-    """The parameters that the final run starts from."""
-    return _searched(problem, rng).run.parameters
-
-
 def solve(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters] = (), quick: bool = False) -> Outcome:
     """Search, then run EM to the end on all the data. The paths of `hints`, with no more states, join the starts."""
     return conclude(problem, _searched(problem, rng, hints, quick))

@@ -11,10 +11,9 @@ import numpy as np
 
 from statewise.engine.compiler import inline, kernel
 from statewise.engine.kernels.functions import exp, log
-from statewise.engine.kernels.lanes import WIDTH, Value, filled_like, load, maximum, minimum, store, where
+from statewise.engine.kernels.lanes import FEWEST_LANES, WIDTH, Value, filled_like, load, maximum, minimum, store, where
 
 _ROUNDING = 1e-14  # the least share of a variance that conditioning can leave
-_FEWEST_LANES = WIDTH // 8 + 1
 
 
 @inline
@@ -152,7 +151,7 @@ def fill_waves(
     """Fill `rows`, in which wave w runs from bounds[w] to bounds[w + 1]. `lanes` and `scalars` are scratch."""
     for wave in range(len(bounds) - 1):
         begin, end = bounds[wave], bounds[wave + 1]
-        while end - begin >= _FEWEST_LANES:
+        while end - begin >= FEWEST_LANES:
             _fill_rows(filled, doubt, rows[begin : min(begin + WIDTH, end)], guide, lanes)
             begin += WIDTH
         for place in range(begin, end):

@@ -17,6 +17,7 @@ Value: TypeAlias = Any  # inside a kernel: a float, or one float per lane
 _AVX512 = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
 REGISTER = 8 if _AVX512 else 4  # doubles in one hardware vector
 WIDTH = 32 if _AVX512 else 8  # several vectors, so that latencies overlap, but few enough to stay in registers
+FEWEST_LANES = WIDTH // 8 + 1  # with fewer in use, scalars are as fast and need far less memory
 
 
 class VectorType(types.Type):
