@@ -37,7 +37,7 @@ def time_shape(shape):
         count_visits(gibbs.path, aligner.order(gibbs.path), visits)
 
     def em_step():
-        parameters.updated(target.batch.expect(parameters, target.rules), target.rules)
+        parameters.updated(target.batch.e_step(parameters, target.rules), target.rules)
 
     with single_threaded_blas():
         return [seconds(call, 0.5) for call in (em_step, gibbs.sweep, kept)]

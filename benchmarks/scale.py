@@ -23,7 +23,7 @@ from peers import Shape, simulate, statewise_calls
 from speed import CORE
 
 import statewise as sw
-from statewise.scale import Tables
+from statewise.out_of_core import Tables
 
 SENSORS = Shape("sensors", "full", 4, 8, (10,))
 ROWS_AT_ONCE = 1_000_000

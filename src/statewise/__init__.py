@@ -24,8 +24,8 @@ _HOMES = {
     "Regression": "emissions.regression",
     "Mixed": "emissions.mixed",
     "Scores": "emissions.scores",
-    "Prior": "knowledge",
-    "Bounds": "knowledge",
+    "Prior": "priors",
+    "Bounds": "priors",
     "Durations": "chain",
     "select": "selection",
     "Stream": "stream",
@@ -40,7 +40,7 @@ _HOMES = {
     "Wear": "health.wear",
     "Diagnoser": "health.diagnosis",
     "Prognoser": "health.life",
-    "scan": "scale",
+    "scan": "out_of_core",
 }
 _MODULES = ("prepare", "metrics", "plot", "testing")
 __all__ = [*_HOMES]

@@ -14,7 +14,7 @@ from statewise.emissions import Emission
 from statewise.engine import Statistics, add_statistics, log_densities, tally
 from statewise.hmm import HMM
 from statewise.hmm.fitting import training_for
-from statewise.learn.problem import pose
+from statewise.learn.problem import build_problem
 from statewise.storage import load
 
 __all__ = ["check_emission"]
@@ -80,7 +80,7 @@ class _Trial:
 
     def problem(self) -> Any:
         training = training_for(self.model(prior=None), self.data, None, None)
-        return pose(training.request, training.data, None)
+        return build_problem(training.request, training.data, None)
 
 
 def _require(holds: Any, message: str) -> None:

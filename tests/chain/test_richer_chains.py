@@ -184,11 +184,11 @@ def test_a_long_sequence_in_pieces_matches_a_plain_recursion(kind):
     np.testing.assert_allclose(np.bincount(drawn) / len(x), (smoothed @ named).mean(axis=0), atol=0.01)
     if graph.source is not None:
         from statewise.hmm.fitting import training_for
-        from statewise.learn.problem import pose
+        from statewise.learn.problem import build_problem
 
         training = training_for(model, x, None, None)
-        problem = pose(training.request, training.data, None)
-        counts = problem.batch.expect(problem.neutral, problem.rules).counts["moves"]
+        problem = build_problem(training.request, training.data, None)
+        counts = problem.batch.e_step(problem.neutral, problem.rules).counts["moves"]
         size = len(graph.start)
         np.testing.assert_allclose(np.bincount(graph.target, counts)[:size], moves.sum(axis=0), atol=1e-6)
         np.testing.assert_allclose(np.bincount(graph.source, counts)[:size], moves.sum(axis=1), atol=1e-6)

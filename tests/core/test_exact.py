@@ -55,7 +55,7 @@ def check_against_plain_recursion(model, x, lengths, y=None):
         assert_allclose(model.score_samples(data), np.concatenate(scores), 1e-9, 1e-9)
         assert_allclose(model.filter(data), np.concatenate(filtered), 1e-8, 1e-100)
     assert_allclose(model.predict_proba(data, y), np.concatenate(smoothed), 1e-8, 1e-10)
-    counts = batch.inference.expect(graph, evidence).counts
+    counts = batch.inference.e_step(graph, evidence).counts
     assert_allclose(counts["moves"], sum(moves), 1e-8, 1e-10)
     assert_allclose(counts["start"], sum(each[0] for each in smoothed), 1e-8, 1e-10)
     log_prob, path = model.decode(data, y)
@@ -209,7 +209,7 @@ def test_long_gaps_where_nothing_is_forgotten(states, rows, stay):
     assert reference.path_score(*chain, model.predict(x)) == pytest.approx(reference.best_score(*chain), rel=1e-12)
     batch = Batch(sw.Sequences(x), parameters)
     for _ in range(3):  # later steps take the run-ups on trust
-        assert_allclose(batch.inference.expect(*batch.bind(parameters)).counts["moves"], moves, rtol=1e-7, atol=1e-8)
+        assert_allclose(batch.inference.e_step(*batch.bind(parameters)).counts["moves"], moves, rtol=1e-7, atol=1e-8)
 
 
 def test_run_ups_on_trust_give_way_when_the_states_grow_alike():
@@ -218,8 +218,8 @@ def test_run_ups_on_trust_give_way_when_the_states_grow_alike():
     emission = parameters.emission
     alike = parameters._replace(emission=emission.replace(means=emission.means / 50, covariances=np.ones((4, 2))))
     used, fresh = (Batch(sw.Sequences(x), parameters) for _ in range(2))
-    used.inference.expect(*used.bind(parameters))
-    found, expected = (batch.inference.expect(*batch.bind(alike)) for batch in (used, fresh))
+    used.inference.e_step(*used.bind(parameters))
+    found, expected = (batch.inference.e_step(*batch.bind(alike)) for batch in (used, fresh))
     assert_allclose(found.scores, expected.scores, rtol=1e-12)
     assert_allclose(found.counts["moves"], expected.counts["moves"], rtol=1e-9)
 

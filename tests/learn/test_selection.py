@@ -73,12 +73,12 @@ def test_old_faithful_alternates(data_dir):
 def test_only_the_winner_takes_steps_on_all_of_large_data(monkeypatch):
     rng = np.random.default_rng(0)
     x = 4.0 * (np.cumsum(rng.random(40_000) < 0.02) % 2) + rng.standard_normal(40_000)
-    expect, states = Batch.expect, []
+    expect, states = Batch.e_step, []
 
     def counted(batch, parameters, rules):
         states.extend([parameters.emission.n_states] * (batch.rows == len(x)))
         return expect(batch, parameters, rules)
 
-    monkeypatch.setattr(Batch, "expect", counted)
+    monkeypatch.setattr(Batch, "e_step", counted)
     best = sw.select(x, states=[1, 2, 3], lags=0).best
     assert set(states) == {2} and len(states) <= best.n_iter_ + 1  # one more after the states are put in order

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import statewise as sw
-from statewise.results.residuals import one_step_residuals
+from statewise.analysis.residuals import one_step_residuals
 
 NOISE = np.random.default_rng(0).standard_normal(600)
 STEPS = np.repeat([0, 4, 0, 4], 150) + NOISE

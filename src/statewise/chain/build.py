@@ -15,7 +15,7 @@ from statewise.chain.structure import checked_probabilities, first_order
 from statewise.chain.substates import Substates, checked_substates
 from statewise.data import Sequences
 from statewise.errors import InputError
-from statewise.knowledge.given import Shapes, numbers, require_distributions, whole_number
+from statewise.validation import Shapes, numbers, require_distributions, whole_number
 
 
 @dataclass(frozen=True)

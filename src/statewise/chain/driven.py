@@ -8,15 +8,15 @@ import numpy as np
 
 from statewise.chain import softmax
 from statewise.chain.markov import Chain, refuse_bounded_moves
-from statewise.chain.transitions import best_start, imagined_moves
+from statewise.chain.transitions import best_start, prior_transition_counts
 from statewise.data import Sequences, as_sequences
 from statewise.data.sequences import held_columns
 from statewise.engine import Graph, Statistics, add_statistics, tally
 from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_positive
 from statewise.limits import check_memory
+from statewise.priors import Rules
+from statewise.validation import Shapes, require_positive
 
 _SLOPE_SPREAD = 2.5  # of the weak normal prior, in log-odds per standard deviation: usual for logistic regression
 _SAMPLED_CELLS = 1_000_000  # probabilities held at once while sampling
@@ -156,7 +156,7 @@ class Driven(Chain):
         weights = self._weights()
         terms = np.arange(weights.shape[2])
         at_centre = self._moves(self.centre[None])
-        imagined = imagined_moves(self, rules)[None, at_centre.source, at_centre.target]
+        imagined = prior_transition_counts(self, rules)[None, at_centre.source, at_centre.target]
         sums = tally(at_centre, np.arange(2), np.zeros(1, int), imagined)
         add_statistics(sums, {name: counts[name] for name in sums})
         sums["curvature"] += np.diag(np.tile(terms > 0, len(weights)) * rules.prior.weak / _SLOPE_SPREAD**2)

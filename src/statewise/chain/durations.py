@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from statewise.errors import InputError
-from statewise.knowledge.given import Shapes, numbers, require_choice, require_distributions, require_positive
 from statewise.limits import check_limit
 from statewise.storage import Stored
+from statewise.validation import Shapes, numbers, require_choice, require_distributions, require_positive
 
 TABLE, POISSON, NEGATIVE_BINOMIAL = "table", "poisson", "negative-binomial"
 _PARAMETERS = {NEGATIVE_BINOMIAL: ("means", "shapes"), POISSON: ("means",), TABLE: ("table",)}

@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from statewise.chain.markov import Chain, refuse_bounded_moves
-from statewise.chain.transitions import imagined_moves
+from statewise.chain.transitions import prior_transition_counts
 from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_distributions, whole_number
-from statewise.knowledge.rules import dirichlet_log_density, normalised
 from statewise.limits import LIMITS, check_limit
+from statewise.priors import Rules
+from statewise.priors.rules import dirichlet_log_density, normalised
+from statewise.validation import Shapes, require_distributions, whole_number
 
 _SETTLING_STEPS = 300  # of a given chain, to weigh its histories for the first-order summary
 
@@ -111,7 +111,7 @@ class HigherOrder(Chain):
     def _spread_prior(self, rules: Rules) -> np.ndarray:
         """The counts that the user stated, shared among histories. The weak ones reach them through the fallback."""
         stated = rules.once("stated", lambda: replace(rules, prior=replace(rules.prior, weak=False)))
-        return self._by_history(imagined_moves(self, stated)) * (len(self.can_start) / len(self.table))
+        return self._by_history(prior_transition_counts(self, stated)) * (len(self.can_start) / len(self.table))
 
     def _smoothed(self, moves: np.ndarray, rules: Rules) -> Self:
         counts = (moves + self._smoothing(self.fallback, rules) + self._spread_prior(rules)) * (self.table > 0)

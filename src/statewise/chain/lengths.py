@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from statewise.chain.durations import Durations
-from statewise.knowledge import Rules
+from statewise.priors import Rules
 
 _LOG_LIMITS = [(np.log(1e-6), np.log(1e7)), (np.log(0.05), np.log(1e4))]  # of the mean and shape, for unending stays
 _USUAL_SHAPE, _SHAPE_SPREAD = 3.0, 2.0  # the weak prior is log-normal: about 0.05 to 160
@@ -27,7 +27,7 @@ def table_tallies(table: np.ndarray) -> np.ndarray:
     return np.array([np.append(np.cumsum(table[:0:-1])[::-1], 0.0), table])
 
 
-def imagined_stays(table: np.ndarray, rules: Rules) -> np.ndarray:
+def prior_stay_counts(table: np.ndarray, rules: Rules) -> np.ndarray:
     """The weak prior of a table: one stay, spread over the lengths that are allowed."""
     return np.asarray(rules.prior.weak * (table > 0) / (table > 0).sum(axis=-1, keepdims=True))
 
@@ -36,7 +36,7 @@ def best_table(row: np.ndarray, tallies: np.ndarray, rules: Rules) -> np.ndarray
     """The likeliest probabilities of each length. An age that no stay reached keeps its hazard."""
     ages = tallies.shape[1]
     old = table_tallies(row[:ages])
-    counts = tallies * (old > 0) + table_tallies(imagined_stays(row[:ages], rules))
+    counts = tallies * (old > 0) + table_tallies(prior_stay_counts(row[:ages], rules))
     counts = np.where(counts.sum(axis=0) > 0, counts, old)
     going, ending = counts / counts.sum(axis=0)
     fitted = np.zeros(len(row))

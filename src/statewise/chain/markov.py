@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from statewise.chain.stationary import stationary_distribution
-from statewise.chain.transitions import best_start, best_transitions, imagined_moves, imagined_starts
+from statewise.chain.transitions import best_start, best_transitions, prior_start_counts, prior_transition_counts
 from statewise.data import Sequences
 from statewise.engine import Graph, Statistics
 from statewise.engine.simulation import walk
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_distributions
-from statewise.knowledge.rules import dirichlet_log_density
+from statewise.priors import Rules
+from statewise.priors.rules import dirichlet_log_density
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_distributions
 
 
 @dataclass(eq=False)
@@ -96,10 +96,10 @@ class Chain(Stored):
 
     def log_prior(self, rules: Rules) -> float:
         """The log prior of the parameters, up to a constant."""
-        return dirichlet_log_density(imagined_moves(self, rules), self.transitions) + self._start_prior(rules)
+        return dirichlet_log_density(prior_transition_counts(self, rules), self.transitions) + self._start_prior(rules)
 
     def _start_prior(self, rules: Rules) -> float:
-        return 0.0 if self.stationary else dirichlet_log_density(imagined_starts(self, rules), self.start)
+        return 0.0 if self.stationary else dirichlet_log_density(prior_start_counts(self, rules), self.start)
 
     def parameter_counts(self) -> dict[str, int]:
         """The number of free values in each parameter."""

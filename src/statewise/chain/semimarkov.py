@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from statewise.chain.durations import NEGATIVE_BINOMIAL, TABLE, Durations
-from statewise.chain.lengths import FamilyFit, best_table, held_hazards, imagined_stays
+from statewise.chain.lengths import FamilyFit, best_table, held_hazards, prior_stay_counts
 from statewise.chain.markov import Chain
 from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes
-from statewise.knowledge.rules import dirichlet_log_density
 from statewise.limits import LIMITS, check_limit
+from statewise.priors import Rules
+from statewise.priors.rules import dirichlet_log_density
+from statewise.validation import Shapes
 
 # Shares of stays that outlast the ages that are followed one by one. The hazard of those stays is constant.
 _GIVEN_TAIL = 1e-14  # exact to rounding
@@ -192,7 +192,7 @@ class SemiMarkov(Chain):
 
     def log_prior(self, rules: Rules) -> float:
         if self.durations.family == TABLE:
-            own = dirichlet_log_density(imagined_stays(self.durations.table, rules), self.durations.table)
+            own = dirichlet_log_density(prior_stay_counts(self.durations.table, rules), self.durations.table)
         else:
             own = sum(fit.log_prior(self.durations.point(fit.state)) for fit in self._fits(rules))
         return super().log_prior(_unhinted(rules)) + own

@@ -11,10 +11,10 @@ import numpy as np
 
 from statewise.engine import Statistics, Workspace
 from statewise.engine.compiler import kernel
-from statewise.engine.evidence import Moves, single_columns, weigh
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.functions import NEGLIGIBLE, exp, log
 from statewise.engine.kernels.lanes import WIDTH, filled_like, load, maximum, store, where
+from statewise.engine.likelihood import Moves, single_columns, weigh
 from statewise.engine.workspace import flat
 
 _FLAT_CURVATURE = 1e-12  # relative; adding the same to all of a state's log-odds changes nothing

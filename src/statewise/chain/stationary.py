@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from statewise.knowledge.rules import dirichlet_log_density
+from statewise.priors.rules import dirichlet_log_density
 
 _MOST_ROUNDS = 200  # a handful is usual; many short sequences need more
 _HALVINGS = 30

@@ -7,7 +7,7 @@ import numpy as np
 from statewise.chain.markov import Chain
 from statewise.chain.stationary import stationary_distribution
 from statewise.errors import InputError
-from statewise.knowledge.given import Shapes, require_choice, require_distributions
+from statewise.validation import Shapes, require_choice, require_distributions
 
 
 def checked_probabilities(start: Any, transitions: Any, states: int | None = None) -> tuple[Any, Any]:

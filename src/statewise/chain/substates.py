@@ -8,10 +8,10 @@ import numpy as np
 from statewise.chain.markov import Chain, checked_mask
 from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_distributions, whole_number
-from statewise.knowledge.rules import dirichlet_log_density, normalised
 from statewise.limits import check_limit
+from statewise.priors import Rules
+from statewise.priors.rules import dirichlet_log_density, normalised
+from statewise.validation import Shapes, require_distributions, whole_number
 
 
 def checked_substates(substates: Any) -> int | list[Any]:

@@ -7,9 +7,9 @@ import numpy as np
 from statewise.chain.stationary import best_stationary_transitions, stationary_distribution
 from statewise.engine import Statistics
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.bounds import Range, best_distribution
-from statewise.knowledge.rules import normalised
+from statewise.priors import Rules
+from statewise.priors.bounds import Range, best_distribution
+from statewise.priors.rules import normalised
 
 if TYPE_CHECKING:
     from statewise.chain.markov import Chain
@@ -22,7 +22,7 @@ _TRACE = 1e-40  # of a row's counts: moves never seen share what bounds force on
 _ROUNDING = 1e-12
 
 
-def imagined_starts(chain: "Chain", rules: Rules) -> np.ndarray:
+def prior_start_counts(chain: "Chain", rules: Rules) -> np.ndarray:
     """The prior's counts: by default one start, spread over the states."""
     allowed = chain.can_start
     return rules.once(
@@ -30,7 +30,7 @@ def imagined_starts(chain: "Chain", rules: Rules) -> np.ndarray:
     )
 
 
-def imagined_moves(chain: "Chain", rules: Rules) -> np.ndarray:
+def prior_transition_counts(chain: "Chain", rules: Rules) -> np.ndarray:
     """The prior's counts: by default one move out of each state, spread over those allowed."""
     return rules.once(("moves", chain.can_move.tobytes()), lambda: _imagine_moves(chain.can_move, rules))
 
@@ -91,7 +91,7 @@ def best_transitions(chain: "Chain", counts: Statistics, rules: Rules) -> np.nda
     """The likeliest transitions for these expected counts, the prior and the bounds."""
     if "transitions" in rules.frozen:
         return chain.transitions
-    moves = counts["moves"] * chain.can_move + imagined_moves(chain, rules)
+    moves = counts["moves"] * chain.can_move + prior_transition_counts(chain, rules)
     limits = transition_range(chain.can_move, rules)
     if not chain.stationary:
         return best_within(moves, chain.transitions, limits)
@@ -112,4 +112,4 @@ def best_start(chain: "Chain", starts: np.ndarray, transitions: np.ndarray, rule
         return chain.start if shares is None else shares
     if "start" in rules.frozen:
         return chain.start
-    return normalised(starts * chain.can_start + imagined_starts(chain, rules), chain.start)
+    return normalised(starts * chain.can_start + prior_start_counts(chain, rules), chain.start)

@@ -16,9 +16,9 @@ from statewise.data import Sequences, as_sequences
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
-from statewise.knowledge.given import Shapes, require_positive, whole_number
 from statewise.learn.labels import names_array, state_names
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_positive, whole_number
 
 if TYPE_CHECKING:
     import polars as pl

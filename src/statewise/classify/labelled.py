@@ -7,8 +7,8 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.errors import InputError
-from statewise.knowledge.given import Shapes, require_choice, require_distributions
 from statewise.learn.labels import RowLabels
+from statewise.validation import Shapes, require_choice, require_distributions
 
 
 def per_sequence(data: Sequences, labels: Any, what: str) -> tuple[list[Any], np.ndarray]:

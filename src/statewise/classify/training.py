@@ -14,7 +14,7 @@ from statewise.emissions.mixed import Mixed
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.hmm.fitting import holds_words
-from statewise.knowledge import Prior
+from statewise.priors import Prior
 
 _STATES = 5
 _ROWS_PER_COLUMN = 2  # that each default state needs

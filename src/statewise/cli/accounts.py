@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from statewise.analysis.segments import name_series
 from statewise.cli.messages import remedy_with_flags
 from statewise.cli.options.output import Part
 from statewise.cli.rows import as_modelled, modelled_columns, side_by_side, symbol_names
@@ -12,7 +13,6 @@ from statewise.cli.tables import rounded
 from statewise.data import Sequences
 from statewise.emissions import Categorical
 from statewise.metrics.profiles import column_profiles, stay_table
-from statewise.results.segments import name_series
 
 _SYMBOLS_SHOWN = 8  # for each state
 

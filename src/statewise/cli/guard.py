@@ -30,7 +30,7 @@ def protect_inputs(target: str | None, inputs: Sequence[str]) -> None:
 def _files(path: str) -> list[str]:
     if path == "-" or os.path.isfile(path):
         return [path]
-    from statewise.data.files.sources import expand  # brings in Polars, which watch does without
+    from statewise.io.sources import expand  # brings in Polars, which watch does without
 
     try:
         return expand(path)
@@ -50,7 +50,7 @@ def _identity(file: str | TextIO) -> tuple[int, int] | None:
 def _would_be_read(target: str, path: str) -> bool:
     folder, name = os.path.split(os.path.realpath(target))
     if os.path.isdir(path):
-        from statewise.data.files.sources import DATA_FILE
+        from statewise.io.sources import DATA_FILE
 
         return folder == os.path.realpath(path) and bool(DATA_FILE.fullmatch(name))
     pattern_folder, pattern = os.path.split(os.path.realpath(path))

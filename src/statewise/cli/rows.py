@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.data.ordering import owners
 from statewise.prepare import apply_steps
-from statewise.results.segments import name_series
 
 
 def as_modelled(model: Any, data: Sequences) -> Sequences:

@@ -13,15 +13,15 @@ from statewise.cli.options.lists import items, single
 from statewise.cli.options.output import Destination, Part, write_all
 from statewise.cli.options.reading import Reading
 from statewise.data import Sequences
-from statewise.data.files.numerals import clean
-from statewise.data.files.roles import find_roles
-from statewise.data.files.table import Table
 from statewise.data.frames import TEXT_TYPES
 from statewise.data.names import listed, quoted
 from statewise.data.options import Dialect
 from statewise.errors import InputError
-from statewise.scale import Scan, Tables, scan
-from statewise.scale.files import Files
+from statewise.io.numerals import clean
+from statewise.io.roles import find_roles
+from statewise.io.table import Table
+from statewise.out_of_core import Scan, Tables, scan
+from statewise.out_of_core.files import Files
 from statewise.storage import write_atomically
 
 _GLIMPSED_ROWS = 40_000  # to tell the columns' roles by

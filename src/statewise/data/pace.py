@@ -25,14 +25,14 @@ def is_coarse(steps: np.ndarray) -> bool:
 
 
 def is_unbroken(steps: np.ndarray, day: float | None) -> bool:
-    """Whether all steps go forward, alike and by less than a day, so that a `Pace` would find nothing to do or say."""
+    """Whether all steps go forward, alike and by less than a day, so that there is no gap to fill or report."""
     if not steps.size:
         return True
     least, most = steps.min().item(), steps.max().item()
     return bool(least > 0 and most <= (1 + _JITTER) * least and (day is None or most < day))
 
 
-class Pace(NamedTuple):
+class SamplingInterval(NamedTuple):
     """How a clock runs."""
 
     tick: Any  # the typical step, in the clock's own ticks
@@ -40,7 +40,9 @@ class Pace(NamedTuple):
     longest: float  # typical steps; a longer one starts a new sequence
 
     @classmethod
-    def of(cls, steps: np.ndarray, max_gap: int, day: float | None = None, weekends: float = 1) -> "Pace | None":
+    def of(
+        cls, steps: np.ndarray, max_gap: int, day: float | None = None, weekends: float = 1
+    ) -> "SamplingInterval | None":
         """From the steps within sequences; None if time never advances.
 
         For dates, `day` is the ticks in a day, and `weekends` the share of rows on Saturdays and Sundays.

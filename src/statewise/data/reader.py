@@ -14,7 +14,7 @@ from statewise.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from statewise.data.files.table import Table
+    from statewise.io.table import Table
 
 _FEW_COLUMNS = 50  # a table with no more may simply be short
 
@@ -53,7 +53,7 @@ def read(
         dayfirst: whether 01/02/2024 is the first of February.
         transposed: whether each line of a table of bare numbers is a sensor, and not a time step.
     """
-    from statewise.data.files.sources import load
+    from statewise.io.sources import load
 
     dialect = Dialect(**options)
     by = None if by is None else name_list(by)
@@ -72,8 +72,8 @@ def arrange(
     max_gap: int | None,
 ) -> Sequences:
     """The second half of `read`: the table that was loaded from `path` as sequences."""
-    from statewise.data.files.assemble import assemble
-    from statewise.data.files.roles import find_roles
+    from statewise.io.assemble import assemble
+    from statewise.io.roles import find_roles
 
     require_usable_gap(max_gap)
     rows, width = table.frame.shape
@@ -102,7 +102,7 @@ def read_table(path: str | os.PathLike[str], **options: Unpack[FileOptions]) -> 
     import polars as pl
 
     from statewise.data.dates import holds_dates, parse_times
-    from statewise.data.files.sources import load
+    from statewise.io.sources import load
 
     dialect = Dialect(**options)
     table = load(path, dialect)

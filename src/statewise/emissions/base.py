@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from statewise.data import Sequences
-from statewise.engine import Evidence, Statistics, Workspace, tally
+from statewise.engine import EmissionLikelihood, Statistics, Workspace, tally
 from statewise.errors import InputError
-from statewise.knowledge import Rules
+from statewise.priors import Rules
 from statewise.storage.stored import Stored, is_built_in
 
 
@@ -123,9 +123,9 @@ class Emission(Stored, BaseEstimator):
     def require_allowed(self, data: Sequences, rows: Any = slice(None)) -> None:
         """Refuse what `encode` leaves for the evidence to find, in `rows` that no evidence will read."""
 
-    def evidence(self, encoded: Any, rules: Rules | None = None) -> Evidence:
+    def evidence(self, encoded: Any, rules: Rules | None = None) -> EmissionLikelihood:
         """These parameters bound to data, for the engine. `rules` come with it when statistics are wanted."""
-        return _NumpyEvidence(self, encoded)
+        return _NumpyLikelihood(self, encoded)
 
     def anchor(self, head: Sequences) -> Statistics:
         """Notes on the first rows of the training data, kept as `rules.anchor`."""
@@ -179,7 +179,7 @@ def require_support(data: Sequences, allowed: np.ndarray, rule: str) -> None:
         raise InputError(f"{data.locate(row, column)} holds {data.values[row, column]:.15g}, but {rule}")
 
 
-class _NumpyEvidence(Evidence):
+class _NumpyLikelihood(EmissionLikelihood):
     """Runs an emission's NumPy methods on one block at a time."""
 
     def __init__(self, emission: Emission, data: Sequences) -> None:

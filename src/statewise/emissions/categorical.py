@@ -9,24 +9,24 @@ import numpy as np
 from statewise.data import Sequences
 from statewise.emissions.alphabet import MISSING, UNKNOWN, Alphabet, Coded, distinct
 from statewise.emissions.base import Emission
-from statewise.engine import Evidence, Statistics, Workspace
+from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.compiler import kernel
-from statewise.engine.evidence import look_up
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.likelihood import look_up
 from statewise.engine.simulation import pick
 from statewise.engine.workspace import flat
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_choice, require_distributions
-from statewise.knowledge.rules import dirichlet_log_density, normalised
 from statewise.limits import check_memory
+from statewise.priors import Rules
+from statewise.priors.rules import dirichlet_log_density, normalised
+from statewise.validation import Shapes, require_choice, require_distributions
 
 _UNSEEN = {"error": (), "share": ("novelty",), "spelling": ("novelty", "spellings")}  # the parameters that each adds
 _SAFE_LIKELIHOOD = 1e-200  # times the least safe move, it is still a normal number
 
 
-class SymbolEvidence(Evidence):
+class SymbolLikelihood(EmissionLikelihood):
     """Each row's log-densities come from `likelihoods` (kinds, states). `outcomes` is (states, places) probabilities.
 
     Statistics: "counts" (places + 1, states), the last being of unknown symbols.
@@ -43,10 +43,10 @@ class SymbolEvidence(Evidence):
         with np.errstate(divide="ignore"):
             return flat(np.log(self.likelihoods))
 
-    def without_logs(self) -> Evidence | None:
+    def without_logs(self) -> EmissionLikelihood | None:
         if self.likelihoods.min() < _SAFE_LIKELIHOOD and self.likelihoods[self.likelihoods < _SAFE_LIKELIHOOD].any():
             return None
-        twin = SymbolEvidence(self.likelihoods, self.coded, self.outcomes, self.skip)
+        twin = SymbolLikelihood(self.likelihoods, self.coded, self.outcomes, self.skip)
         twin.table = flat(self.likelihoods)
         return twin
 
@@ -158,7 +158,7 @@ class Categorical(Emission):
         found, codes = distinct(pairs.astype(float))
         return Coded(codes, found.astype(np.int64))
 
-    def evidence(self, encoded: Coded, rules: Rules | None = None) -> Evidence:
+    def evidence(self, encoded: Coded, rules: Rules | None = None) -> EmissionLikelihood:
         """A fit takes it as given that a symbol is known, since training data says nothing directly about new ones."""
         outcomes, places = self.probabilities.reshape(len(self.probabilities), -1), encoded.places
         likelihoods = np.ascontiguousarray(outcomes.T[np.maximum(places, 0)])
@@ -172,7 +172,7 @@ class Categorical(Emission):
         elif rules is None and self.unseen == "share":
             likelihoods = np.where((places == UNKNOWN)[:, None], self.novelty, likelihoods * (1 - self.novelty))
         likelihoods[blank] = 1.0
-        return SymbolEvidence(likelihoods, encoded, outcomes, self.history)
+        return SymbolLikelihood(likelihoods, encoded, outcomes, self.history)
 
     def survey(self, encoded: Coded, rules: Rules, n_jobs: int | None) -> Statistics:
         self.refuse_knowledge(rules, "symbols", "towards")
@@ -190,7 +190,7 @@ class Categorical(Emission):
         counts = np.append(rules.survey["counts"], 0.0)[:, None] * np.full(states, 1 / states)
         return self.replace(probabilities=np.repeat(pooled[None], states, axis=0), **self._unseen(counts, rules))
 
-    def imagined_counts(self, rules: Rules) -> np.ndarray:
+    def prior_counts(self, rules: Rules) -> np.ndarray:
         """The prior's counts: by default one row for each distribution, spread like all the data."""
         shape = self.probabilities.shape
         return rules.once(
@@ -198,7 +198,7 @@ class Categorical(Emission):
         )
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
-        counts = statistics["counts"][:-1].T.reshape(self.probabilities.shape) + self.imagined_counts(rules)
+        counts = statistics["counts"][:-1].T.reshape(self.probabilities.shape) + self.prior_counts(rules)
         probabilities = np.ascontiguousarray(normalised(counts, self.probabilities))
         return self.replace(probabilities=probabilities, **self._unseen(statistics["counts"], rules))
 
@@ -215,7 +215,7 @@ class Categorical(Emission):
         return {"novelty": novelty, **spellings}
 
     def log_prior(self, rules: Rules) -> float:
-        return dirichlet_log_density(self.imagined_counts(rules), self.probabilities)
+        return dirichlet_log_density(self.prior_counts(rules), self.probabilities)
 
     def parameter_counts(self) -> dict[str, int]:
         """What `unseen` adds follows from the counts, and is not free."""

@@ -6,21 +6,21 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.base import Emission, require_columns, require_support
-from statewise.engine import Evidence, Statistics, Workspace
-from statewise.engine.evidence import single_columns, weigh
+from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import products, transpose
 from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.likelihood import single_columns, weigh
 from statewise.engine.rowwise import pool
 from statewise.engine.workspace import flat
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes
+from statewise.priors import Rules
+from statewise.validation import Shapes
 
 _NEVER = -1e280  # stands for the log of 0 in a product, where 0 × infinity would be NaN
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
 
 
-class FeatureEvidence(Evidence):
+class FeatureLikelihood(EmissionLikelihood):
     """Log-densities that are linear in a row's features.
 
     Statistics: "sums" (features + 1, states, columns), the last being counts.
@@ -91,12 +91,12 @@ class ExponentialFamily(Emission):
         if not allowed(data.values[rows]).all():
             require_support(data, allowed(data.values), f"{type(self).__name__} takes {self.support}")
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
-        return FeatureEvidence(self, self._coefficients(), encoded)
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
+        return FeatureLikelihood(self, self._coefficients(), encoded)
 
     def _sums(self, data: Sequences, n_jobs: int | None = None) -> np.ndarray:
         """(features + 1, columns) over all the rows."""
-        evidence = FeatureEvidence(self, np.zeros((self.n_features + 1, 1, data.n_columns)), data)
+        evidence = FeatureLikelihood(self, np.zeros((self.n_features + 1, 1, data.n_columns)), data)
         return pool(evidence, data.offsets, n_jobs)["sums"][:, 0]
 
     def _coefficients(self) -> np.ndarray:

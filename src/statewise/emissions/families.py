@@ -20,8 +20,8 @@ from statewise.emissions.features import (
     of_flags,
 )
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import require_positive
+from statewise.priors import Rules
+from statewise.validation import require_positive
 
 _SHARPEST = 1e8  # the largest fitted shape or concentration: a relative variance of 1e-8, as for Gaussian states
 _FEW_ROWS = 0.01  # enough to place an empty state, and too little to blur a sharp one

@@ -7,14 +7,14 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.linear.emission import LinearEmission
-from statewise.emissions.linear.fit import Freedom
+from statewise.emissions.linear.fit import Constraints
 from statewise.emissions.linear.gaps import resting_level, shrink_roots, spectral_radius
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
 from statewise.emissions.linear.restrained import STABLE_ROOT
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, whole_number
 from statewise.limits import check_limit
+from statewise.priors import Rules
+from statewise.validation import Shapes, whole_number
 
 
 @dataclass(eq=False, repr=False)
@@ -133,7 +133,7 @@ class Autoregressive(LinearEmission):
         covariances = expand_covariances(self.covariances, self.covariance, *self.intercepts.shape)
         return Linear(self._slopes(), self.intercepts, covariances, self.covariance, self.history)
 
-    def freedom(self, model: Linear, rules: Rules) -> Freedom:
+    def freedom(self, model: Linear, rules: Rules) -> Constraints:
         freedom = super().freedom(model, rules)
         if self._by_state:
             freedom = replace(freedom, slopes=self._used(model.slopes.shape[1]) & freedom.slopes)

@@ -12,10 +12,10 @@ from statewise.emissions.categorical import Categorical
 from statewise.emissions.columns import column_keys, column_places, place_names, take_columns
 from statewise.emissions.families import Bernoulli
 from statewise.emissions.gaussian import Gaussian
-from statewise.engine import Evidence, Statistics, Workspace
+from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
-from statewise.knowledge import Rules
+from statewise.priors import Rules
 
 _ARGUMENT = "Mixed's parts"
 
@@ -30,10 +30,10 @@ def _part_of(joined: Mapping[str, Any], index: int) -> dict[str, Any]:
     return {name.removeprefix(prefix): value for name, value in joined.items() if name.startswith(prefix)}
 
 
-class _ProductEvidence(Evidence):
+class _ProductLikelihood(EmissionLikelihood):
     """The parts are independent given the state."""
 
-    def __init__(self, parts: list[Evidence]) -> None:
+    def __init__(self, parts: list[EmissionLikelihood]) -> None:
         self.parts, self.states, self.skip = parts, parts[0].states, max(part.skip for part in parts)
         self.width, self.cost = self.states + sum(part.width for part in parts), sum(part.cost for part in parts)
 
@@ -207,10 +207,10 @@ class Mixed(Emission):
     def _ruled(self, rules: Rules) -> Iterator[tuple[int, tuple[Emission, Rules]]]:
         return enumerate(zip(self._emissions, rules.once("parts", lambda: self._own_rules(rules)), strict=True))
 
-    def evidence(self, encoded: list[Any], rules: Rules | None = None) -> Evidence:
+    def evidence(self, encoded: list[Any], rules: Rules | None = None) -> EmissionLikelihood:
         if rules is None:
-            return _ProductEvidence([part.evidence(own) for part, own in zip(self._emissions, encoded, strict=True)])
-        return _ProductEvidence([part.evidence(encoded[i], own) for i, (part, own) in self._ruled(rules)])
+            return _ProductLikelihood([part.evidence(own) for part, own in zip(self._emissions, encoded, strict=True)])
+        return _ProductLikelihood([part.evidence(encoded[i], own) for i, (part, own) in self._ruled(rules)])
 
     def anchor(self, head: Sequences) -> Statistics:
         return _joined(part.anchor(shown) for part, shown in self._split(head))

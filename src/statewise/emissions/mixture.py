@@ -8,22 +8,22 @@ import numpy as np
 from statewise.data import Sequences
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
-from statewise.engine import Evidence, Statistics, Workspace, tally
+from statewise.engine import EmissionLikelihood, Statistics, Workspace, tally
 from statewise.engine.kernels import gaussian
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.simulation import pick
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_distributions, whole_number
-from statewise.knowledge.rules import dirichlet_log_density, normalised
 from statewise.limits import check_limit
+from statewise.priors import Rules
+from statewise.priors.rules import dirichlet_log_density, normalised
+from statewise.validation import Shapes, require_distributions, whole_number
 
 _SPLIT_ROWS = 2_000  # enough of a state's rows to place its components
 
 
-class _MixtureEvidence(Evidence):
+class _MixtureLikelihood(EmissionLikelihood):
     """Wraps the evidence of all components, and adds each one's expected "rows in components"."""
 
-    def __init__(self, components: Evidence, weights: np.ndarray) -> None:
+    def __init__(self, components: EmissionLikelihood, weights: np.ndarray) -> None:
         self.components, self.states = components, len(weights)
         self.width, self.cost = components.width + weights.size, components.cost + 24 * weights.size
         with np.errstate(divide="ignore"):
@@ -98,8 +98,8 @@ class GaussianMixture(LinearEmission):
         means = model.intercepts.reshape(-1, self.components, model.intercepts.shape[1])
         return self.replace(means=means, covariances=compact_covariances(model, *means.shape[:2]))
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
-        return _MixtureEvidence(super().evidence(encoded, rules), self.weights)
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
+        return _MixtureLikelihood(super().evidence(encoded, rules), self.weights)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         weights = np.full((states, self.components), 1 / self.components)

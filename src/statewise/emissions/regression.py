@@ -10,15 +10,15 @@ from statewise.emissions.base import require_columns
 from statewise.emissions.columns import column_keys, column_places, place_names, take_columns
 from statewise.emissions.linear import fit, scale
 from statewise.emissions.linear.emission import LinearEmission
-from statewise.emissions.linear.evidence import JointEvidence
 from statewise.emissions.linear.gaps import resting_level
+from statewise.emissions.linear.likelihood import JointLikelihood
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
-from statewise.engine import Evidence, Statistics
+from statewise.engine import EmissionLikelihood, Statistics
 from statewise.engine.kernels import simulate
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, whole_number
 from statewise.limits import check_limit
+from statewise.priors import Rules
+from statewise.validation import Shapes, whole_number
 
 
 @dataclass(eq=False, repr=False)
@@ -114,9 +114,9 @@ class Regression(LinearEmission):
         self.refuse_knowledge(rules, "covariances", "ridge", "lasso", "towards", *["coefficients"] * (not self.lags))
         return super().survey(encoded, rules, n_jobs)
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
         centre = np.zeros(encoded.n_columns) if rules is None else rules.anchor["centre"]
-        return JointEvidence(self.linear(), encoded, centre, required=self.count_predictors(encoded.n_columns))
+        return JointLikelihood(self.linear(), encoded, centre, required=self.count_predictors(encoded.n_columns))
 
     def linear(self) -> Linear:
         states, targets = self.intercepts.shape
@@ -137,7 +137,7 @@ class Regression(LinearEmission):
             covariances=compact_covariances(model, states),
         )
 
-    def freedom(self, model: Linear, rules: Rules) -> fit.Freedom:
+    def freedom(self, model: Linear, rules: Rules) -> fit.Constraints:
         free = np.full(model.slopes.shape[::2], "lag_coefficients" not in rules.frozen)
         free[:, -len(self.inputs) :] = "coefficients" not in rules.frozen
         return replace(super().freedom(model, rules), slopes=free)

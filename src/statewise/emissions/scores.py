@@ -8,18 +8,18 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.base import Emission, require_columns, require_support
-from statewise.engine import Evidence, Statistics, Workspace
+from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.workspace import flat
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_choice, require_distributions, require_positive
+from statewise.priors import Rules
+from statewise.validation import Shapes, require_choice, require_distributions, require_positive
 
 _ROUNDING = 0.005  # a cell's share of the slack in a row's sum: probabilities saved with two decimals pass
 
 
-class _ScoreEvidence(Evidence):
+class _ScoreLikelihood(EmissionLikelihood):
     """Log-probabilities less the log priors. There is nothing to learn, so there are no statistics."""
 
     def __init__(self, table: np.ndarray, priors: np.ndarray, classes: np.ndarray) -> None:
@@ -113,8 +113,8 @@ class Scores(Emission):
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(table, out=table))
 
-    def evidence(self, encoded: np.ndarray, rules: Rules | None = None) -> Evidence:
-        return _ScoreEvidence(encoded, self.priors, self.classes)
+    def evidence(self, encoded: np.ndarray, rules: Rules | None = None) -> EmissionLikelihood:
+        return _ScoreLikelihood(encoded, self.priors, self.classes)
 
     def survey(self, encoded: np.ndarray, rules: Rules, n_jobs: int | None) -> Statistics:
         self.refuse_knowledge(rules)

@@ -12,11 +12,11 @@ from statewise.emissions.families import gamma_shape
 from statewise.emissions.gaussian import Autoregressive, Gaussian
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.model import Linear
-from statewise.emissions.tails import StudentEvidence
-from statewise.engine import Evidence, Statistics
+from statewise.emissions.tails import StudentLikelihood
+from statewise.engine import EmissionLikelihood, Statistics
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import Shapes, require_positive, whole_number
+from statewise.priors import Rules
+from statewise.validation import Shapes, require_positive, whole_number
 
 _USUAL_DEGREES = 8.0  # where a fit starts, and the mode of the weak prior
 _USUAL_GAP = float(np.log(_USUAL_DEGREES / 2) - special.digamma(_USUAL_DEGREES / 2))
@@ -99,9 +99,9 @@ class StudentT(LinearEmission):
     def from_linear(self, model: Linear) -> Self:
         return self.replace(**self._gaussian().from_linear(model).given())
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
         gaussian: Any = super().evidence(encoded, rules)
-        return StudentEvidence(gaussian, self._each_degrees(gaussian.states))
+        return StudentLikelihood(gaussian, self._each_degrees(gaussian.states))
 
     def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
         """Joint moments, even for diagonal noise."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from statewise.emissions.linear.evidence import JointEvidence
-from statewise.engine import Evidence, Statistics, Workspace, add_statistics
+from statewise.emissions.linear.likelihood import JointLikelihood
+from statewise.engine import EmissionLikelihood, Statistics, Workspace, add_statistics
 from statewise.engine.compiler import kernel
 from statewise.engine.kernels import gaussian
 from statewise.engine.kernels.functions import log
@@ -44,10 +44,10 @@ def _bend(distances: np.ndarray, counts: np.ndarray, states: Any, gaps: np.ndarr
                 store(gaps, (t, k), scale + logarithm - offset)
 
 
-class StudentEvidence(Evidence):
+class StudentLikelihood(EmissionLikelihood):
     """Statistics: the Gaussian "moments", with rows weighed by their scale; plain "rows"; and the sum of `_bend`'s "gaps"."""
 
-    def __init__(self, normal: JointEvidence, degrees: np.ndarray) -> None:
+    def __init__(self, normal: JointLikelihood, degrees: np.ndarray) -> None:
         self.normal, self.states, self.skip = normal, normal.states, normal.skip
         self.width, self.cost = normal.width + 2 * self.states, normal.cost + 24 * self.states
         degrees = np.minimum(degrees, _MOST_DEGREES)

@@ -1,13 +1,13 @@
-"""Exact recursions on plain arrays. The engine knows no model class: it takes a `Graph` and an `Evidence`."""
+"""Exact recursions on plain arrays. The engine knows no model class: it takes a `Graph` and an `EmissionLikelihood`."""
 
-from statewise.engine.evidence import Evidence, Labels, Statistics, add_statistics
 from statewise.engine.graph import Graph
 from statewise.engine.inference import Expectation, Inference
+from statewise.engine.likelihood import EmissionLikelihood, Labels, Statistics, add_statistics
 from statewise.engine.rowwise import log_densities, tally
 from statewise.engine.workspace import Workspace
 
 __all__ = [
-    "Evidence",
+    "EmissionLikelihood",
     "Expectation",
     "Graph",
     "Inference",

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statewise.engine.evidence import add_statistics
 from statewise.engine.kernels import planning
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.planning import FIELDS, FIRST, NAME, TOTAL, Runs
 from statewise.engine.layout import JOB_COST, Job, lay_out
+from statewise.engine.likelihood import add_statistics
 from statewise.engine.runups import Cuts, RunUps, distances
 from statewise.engine.sweeps import Sums, Sweep
 from statewise.engine.threads import map_in_threads

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from statewise.engine.evidence import Moves
+from statewise.engine.likelihood import Moves
 from statewise.limits import check_limit
 
 # Scaled arithmetic drops what is e^-500 below a row's peak. Later rows can favour a dropped state by at most

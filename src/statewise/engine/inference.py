@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from statewise.engine.cuts import Cutter
-from statewise.engine.evidence import Evidence, Labels, Statistics
 from statewise.engine.graph import Graph
+from statewise.engine.likelihood import EmissionLikelihood, Labels, Statistics
 from statewise.engine.recursions import recursion_for
 from statewise.engine.sweeps import Expecting, Filtering, Smoothing, Sums, Sweep, Tracing
 from statewise.limits import check_memory
@@ -50,11 +50,11 @@ class Inference:
         self.labels, self.entries, self.after, self.rows = labels, entries, after, int(offsets[-1])
         self._cutter = Cutter(offsets, context, skip, n_jobs)
 
-    def score(self, graph: Graph, evidence: Evidence) -> np.ndarray:
+    def score(self, graph: Graph, evidence: EmissionLikelihood) -> np.ndarray:
         """Scores alone, with no memory per row."""
         return self._run(Sweep(recursion_for(graph, best=False), evidence, self.labels))
 
-    def filter(self, graph: Graph, evidence: Evidence, probabilities: bool = True) -> tuple[np.ndarray, ...]:
+    def filter(self, graph: Graph, evidence: EmissionLikelihood, probabilities: bool = True) -> tuple[np.ndarray, ...]:
         """Scores, each row's score given the earlier rows, and the filtered probabilities if wanted."""
         sweep = Filtering(recursion_for(graph, best=False), evidence, self.labels)
         sweep.row_scores = self._per_row(1)[:, 0]
@@ -62,13 +62,13 @@ class Inference:
         scores = self._run(sweep)
         return (scores, sweep.row_scores) + (() if sweep.probabilities is None else (sweep.probabilities,))
 
-    def smooth(self, graph: Graph, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    def smooth(self, graph: Graph, evidence: EmissionLikelihood) -> tuple[np.ndarray, np.ndarray]:
         """Scores and smoothed probabilities."""
         sweep = Smoothing(recursion_for(graph, best=False), evidence, self.labels)
         sweep.probabilities = self._per_row(evidence.states)
         return self._run(sweep), sweep.probabilities
 
-    def expect(self, graph: Graph, evidence: Evidence) -> Expectation:
+    def e_step(self, graph: Graph, evidence: EmissionLikelihood) -> Expectation:
         """Scores, expected counts of starts and moves, and the evidence's expected statistics."""
         sweep = Expecting(recursion_for(graph, best=False), evidence, self.labels)
         sweep.sequences = self._cutter.count
@@ -76,7 +76,11 @@ class Inference:
         return Expectation(scores, sweep.recursion.move_counts(counts), evidence.finish(statistics))
 
     def trace(
-        self, graph: Graph, evidence: Evidence, names: np.ndarray | None = None, uniforms: np.ndarray | None = None
+        self,
+        graph: Graph,
+        evidence: EmissionLikelihood,
+        names: np.ndarray | None = None,
+        uniforms: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The log-probability of each sequence's best path, and those paths as engine states or their integer `names`.
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from statewise.engine.evidence import Statistics, add_statistics, single_columns, weigh
 from statewise.engine.graph import Graph
 from statewise.engine.kernels import dense, sparse
 from statewise.engine.kernels.functions import NEGLIGIBLE
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.layout import Tile
+from statewise.engine.likelihood import Statistics, add_statistics, single_columns, weigh
 from statewise.engine.workspace import Workspace, aligned, flat
 
 _SPARSE_MAX_BELOW = 0.2  # the share of possible moves under which a list beats a matrix for Viterbi

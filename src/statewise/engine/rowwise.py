@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from statewise.engine.evidence import Evidence, Statistics, add_statistics, look_up
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.holes import clear_slots
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.planning import MOST_JOBS
+from statewise.engine.likelihood import EmissionLikelihood, Statistics, add_statistics, look_up
 from statewise.engine.sweeps import TILE_BYTES
 from statewise.engine.threads import map_in_threads, stop_if_abandoned
 from statewise.engine.workspace import Workspace, borrowed_workspace, flat
@@ -33,7 +33,7 @@ def _consecutive_rows(begin: int, end: int, lowest: int) -> tuple[np.ndarray, np
     return slots, rows
 
 
-def _stretches(evidence: Evidence, rows: int) -> list[range]:
+def _stretches(evidence: EmissionLikelihood, rows: int) -> list[range]:
     """For each job, the first rows of its blocks; a range's step is the block's size."""
     size = WIDTH * max(TILE_BYTES // (16 * WIDTH * (1 + evidence.states + evidence.width)), 16)
     share = size * -(-rows // (size * MOST_JOBS))
@@ -41,7 +41,7 @@ def _stretches(evidence: Evidence, rows: int) -> list[range]:
 
 
 def tally(
-    evidence: Evidence, offsets: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_jobs: int | None = None
+    evidence: EmissionLikelihood, offsets: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_jobs: int | None = None
 ) -> Statistics:
     """The evidence's statistics when row r has the state weights `weights[codes[r]]`. A code of -1 leaves a row out."""
     padded = np.zeros(len(codes) + WIDTH, np.int32)  # the table gets a first row of zeros
@@ -52,13 +52,13 @@ def tally(
     )
 
 
-def pool(evidence: Evidence, offsets: np.ndarray, n_jobs: int | None = None) -> Statistics:
+def pool(evidence: EmissionLikelihood, offsets: np.ndarray, n_jobs: int | None = None) -> Statistics:
     """The statistics of an evidence with one state, which has every row."""
     return _add_up(evidence, offsets, lambda slots, block, space: block.fill(1.0), n_jobs)
 
 
 def _add_up(
-    evidence: Evidence,
+    evidence: EmissionLikelihood,
     offsets: np.ndarray,
     weigh: Callable[[np.ndarray, np.ndarray, Workspace], None],
     n_jobs: int | None,
@@ -83,7 +83,7 @@ def _add_up(
     return evidence.finish(functools.reduce(add_statistics, map_in_threads(run, _stretches(evidence, rows), n_jobs)))
 
 
-def log_densities(evidence: Evidence, offsets: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+def log_densities(evidence: EmissionLikelihood, offsets: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
     """Every row's log-density in every state, with zeros in the rows that are conditioned on."""
     rows = int(offsets[-1])
     check_memory(8 * rows * evidence.states, f"a result of {rows:,} rows by {evidence.states:,}")

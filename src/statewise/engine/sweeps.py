@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from statewise.engine.evidence import Evidence, Labels, Statistics, look_up
 from statewise.engine.kernels import planning, transpose
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.layout import Costs, Job, Tile
+from statewise.engine.likelihood import EmissionLikelihood, Labels, Statistics, look_up
 from statewise.engine.recursions import Block, Recursion, nothing
 from statewise.engine.threads import stop_if_abandoned
 from statewise.engine.workspace import Workspace, borrowed_workspace
@@ -27,7 +27,7 @@ class Sweep:
     heads: np.ndarray  # where the walk back arrives at each boundary
     tails: np.ndarray  # and where the piece before that boundary passes it
 
-    def __init__(self, recursion: Recursion, evidence: Evidence, labels: Labels | None) -> None:
+    def __init__(self, recursion: Recursion, evidence: EmissionLikelihood, labels: Labels | None) -> None:
         self.recursion, self.given_evidence, self.labels = recursion, evidence, labels
         self._penalties = None if labels is None else labels.penalties()
         plain = evidence.without_logs() if labels is None and recursion.takes_densities else None

@@ -29,7 +29,7 @@ class Workspace:
         self._buffers: dict[str, np.ndarray] = {}
         self._views: dict[tuple[str, tuple[int, ...]], np.ndarray] = {}
         self._parts: dict[Any, Workspace] = {}
-        self.marks: dict[str, Any] = {}  # what an `Evidence` notes about the block it last loaded
+        self.marks: dict[str, Any] = {}  # what an `EmissionLikelihood` notes about the block it last loaded
 
     def array(self, name: str, *shape: int, dtype: type = np.float64) -> np.ndarray:
         """The buffer `name` in this shape, not cleared. Items take 8 bytes."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.health.given import checked_ages, require_saved_names
-from statewise.results.segments import name_series
 from statewise.stream.keyed import Keyed
 from statewise.stream.rows import count_rows, read_row, read_rows
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.errors import InputError
-from statewise.knowledge.given import numbers
+from statewise.validation import numbers
 
 OLDEST = 1e15  # rows; whole numbers are exact up to here
 

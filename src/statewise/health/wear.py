@@ -10,6 +10,7 @@ import polars as pl
 from scipy.sparse.csgraph import shortest_path
 from sklearn.base import BaseEstimator
 
+from statewise.analysis.segments import name_series
 from statewise.chain import Chain
 from statewise.data import Sequences
 from statewise.data.names import NamedColumns, listed, quoted
@@ -17,11 +18,10 @@ from statewise.errors import InputError
 from statewise.health.given import checked_chance
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
-from statewise.knowledge.given import numbers, require_distributions, whole_number
 from statewise.learn.labels import names_array, state_names
 from statewise.limits import check_memory
-from statewise.results.segments import name_series
 from statewise.storage import Stored
+from statewise.validation import numbers, require_distributions, whole_number
 
 _DOUBLINGS = 53  # a wait beyond 2^53 rows cannot be counted in a float, and is taken as endless
 _ROUNDING = 1e-12  # by which a chance may fall short of a level that it meets exactly

@@ -9,9 +9,9 @@ import numpy as np
 from statewise.errors import InputError
 from statewise.hmm.informed import Informed
 from statewise.hmm.scanned import is_scanned
-from statewise.knowledge.given import generator, whole_number
 from statewise.learn.labels import names_array, refuse_lengths
 from statewise.limits import check_memory
+from statewise.validation import generator, whole_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -80,7 +80,7 @@ class Answers(Informed):
         Rows count from 0 in each sequence, and confidence is the state's mean smoothed probability. Data with a time
         column also gets start_time, end_time and elapsed.
         """
-        from statewise.results.segments import segment_table
+        from statewise.analysis.segments import segment_table
 
         if is_scanned(X, lengths):
             return X.segments(self, y)
@@ -117,7 +117,7 @@ class Answers(Informed):
 
     def best_paths(self, X: Any, n: int, *, lengths: Any = None) -> list[Decoding]:
         """Up to `n` distinct paths, best first. With several sequences, a path runs through them all."""
-        from statewise.results.paths import best_paths
+        from statewise.analysis.paths import best_paths
 
         batch, parameters, states = self._batch(X, None, lengths)
         found = best_paths(batch, parameters, whole_number("n", n, 1))
@@ -128,14 +128,14 @@ class Answers(Informed):
 
         Several sequences give a list. A model with input columns needs their next `steps` rows as `inputs`.
         """
-        from statewise.results.forecast import forecast
+        from statewise.analysis.forecast import forecast
 
         batch, parameters, _ = self._batch(X, None, lengths)
         return forecast(batch, parameters, whole_number("steps", steps, 1), inputs)
 
     def summary(self, X: Any = None, *, lengths: Any = None) -> Any:
         """A readable account of the fit, and of what to doubt. With `X`, it checks the model against that data."""
-        from statewise.results.summary import summarise
+        from statewise.analysis.summary import summarise
 
         return summarise(self, None if X is None else self._batch(X, None, lengths)[0])
 

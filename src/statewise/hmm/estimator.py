@@ -4,11 +4,11 @@ from typing import Any, Self
 
 from statewise.engine.threads import single_threaded_blas
 from statewise.hmm.answers import Answers
-from statewise.hmm.fitting import adopt, checkpointed, training_for
+from statewise.hmm.fitting import checkpointed, set_fitted, training_for
 from statewise.hmm.scanned import is_scanned
-from statewise.knowledge.given import generator
 from statewise.learn.problem import Progress
 from statewise.learn.search import solve
+from statewise.validation import generator
 
 
 class HMM(Answers):
@@ -117,7 +117,7 @@ class HMM(Answers):
                 problem, outcome = choose(training, rng)
         if scanned:
             outcome.facts["sequences"] = len(X)
-        adopt(self, training.source, problem, outcome)
+        set_fitted(self, training.source, problem, outcome)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, *, lengths: Any = None, **options: Any) -> Self:

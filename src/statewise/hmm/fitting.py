@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from statewise.analysis.residuals import has_residuals
+from statewise.analysis.summary_checks import check_against, trending_columns
 from statewise.data import Sequences, as_sequences
 from statewise.emissions import Categorical, Gaussian
 from statewise.engine import Labels
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm.base import ModelBase
-from statewise.knowledge.given import generator, is_automatic, whole_number
-from statewise.knowledge.prior import as_prior
 from statewise.learn.batch import Batch
-from statewise.learn.checkpoints import Checkpoint, Keeper, fingerprint
+from statewise.learn.checkpoints import Checkpoint, CheckpointWriter, fingerprint
 from statewise.learn.em import CAPPED, Stopping
 from statewise.learn.labels import RowLabels, state_names
-from statewise.learn.problem import Problem, Progress, Request, pose
+from statewise.learn.problem import FitConfig, Problem, Progress, build_problem
 from statewise.learn.search import Outcome
 from statewise.learn.sums import flattened
-from statewise.results.residuals import has_residuals
-from statewise.results.summary_checks import check_against, trending_columns
+from statewise.priors.prior import as_prior
 from statewise.storage import dumps
+from statewise.validation import generator, is_automatic, whole_number
 
 _FEW_STATES = 20  # so few may outnumber the rows, as at the start of online EM: the search still ends at once
 _USUAL_TOL = 1e-6  # nats a row
@@ -34,17 +34,17 @@ _USUAL_TOL = 1e-6  # nats a row
 class Training:
     """Prepared training data, and what is asked of it. An empty `request.states` is left to be chosen."""
 
-    request: Request
+    request: FitConfig
     data: Sequences
     labels: Labels | None
     source: dict[str, Any]  # the fitted attributes that say how data is read and prepared
-    posing: Callable[[Request], Problem] | None = None  # poses on all the data, if `data` is only a sample of it
+    posing: Callable[[FitConfig], Problem] | None = None  # poses on all the data, if `data` is only a sample of it
     marks: Callable[[], list[Any]] = list  # bytes and arrays that tell the rest of that data from any other
-    keeper: Keeper | None = None
+    keeper: CheckpointWriter | None = None
 
-    def posed(self, request: Request) -> Problem:
+    def posed(self, request: FitConfig) -> Problem:
         """The problem on all the data."""
-        problem = pose(request, self.data, self.labels) if self.posing is None else self.posing(request)
+        problem = build_problem(request, self.data, self.labels) if self.posing is None else self.posing(request)
         return replace(problem, keeper=self.keeper)
 
 
@@ -59,7 +59,7 @@ def checkpointed(model: Any, training: Training, path: Any) -> tuple[Training, n
         fingerprint([dumps(settings)]),
         int(given) if isinstance(given, Integral) else int(rng.integers(2**63)),
     )
-    keeper = Keeper(path, fresh)
+    keeper = CheckpointWriter(path, fresh)
     return replace(training, keeper=keeper), generator(keeper.checkpoint.seed)
 
 
@@ -87,7 +87,7 @@ def training_for(model: Any, X: Any, y: Any, lengths: Any, progress: Progress | 
     if states and len(states) > max(data.n_rows, _FEW_STATES) and row_labels is None and not emission.given():
         raise InputError(f"{len(states):,} is more states than the data has rows ({data.n_rows:,})")
     labels = None if row_labels is None or states is None else row_labels.evidence(states)
-    request = Request(
+    request = FitConfig(
         states or [],
         named,
         model._chain_arguments(),
@@ -132,7 +132,7 @@ def _checks(problem: Problem, outcome: Outcome) -> dict[str, Any]:
         return facts | check_against(Batch(outcome.sample.data, parameters, None, problem.request.n_jobs), parameters)
 
 
-def adopt(model: ModelBase, source: dict[str, Any], problem: Problem, outcome: Outcome) -> None:
+def set_fitted(model: ModelBase, source: dict[str, Any], problem: Problem, outcome: Outcome) -> None:
     """Replace all of a model's fitted attributes at once."""
     run = outcome.run
     fitted = {

@@ -11,10 +11,10 @@ from statewise.chain.transitions import best_within, transition_range
 from statewise.emissions import Emission
 from statewise.errors import InputError
 from statewise.hmm.base import ModelBase
-from statewise.knowledge import Prior, Rules
-from statewise.knowledge.bounds import require_within
-from statewise.knowledge.rules import stays_by_state
 from statewise.learn.labels import state_names
+from statewise.priors import Prior, Rules
+from statewise.priors.bounds import require_within
+from statewise.priors.rules import stays_by_state
 
 
 class Informed(ModelBase):
@@ -29,7 +29,7 @@ class Informed(ModelBase):
 
         The state's parameters lie `share` of the way from the first state in `between` to the second.
         """
-        from statewise.results.growing import grown
+        from statewise.analysis.growing import grown
 
         parameters, states = self._parameters()
         pair = list(between) if isinstance(between, tuple | list) else []

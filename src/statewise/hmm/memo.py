@@ -8,7 +8,7 @@ import numpy as np
 
 from statewise.chain import Chain, Durations
 from statewise.emissions import Emission
-from statewise.knowledge import Bounds, Prior
+from statewise.priors import Bounds, Prior
 
 Result = TypeVar("Result")
 

@@ -8,10 +8,10 @@ import numpy as np
 from statewise.chain import Chain
 from statewise.data import Sequences
 from statewise.emissions import Emission
-from statewise.engine import Evidence, Expectation, Graph, Inference, Labels
+from statewise.engine import EmissionLikelihood, Expectation, Graph, Inference, Labels
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
-from statewise.knowledge import Rules
+from statewise.priors import Rules
 
 
 class ImpossibleError(InputError):
@@ -72,13 +72,13 @@ class Batch:
         forked.inference = Inference(self.data.offsets, self.inference.labels, self.n_jobs, **self._options)
         return forked
 
-    def bind(self, parameters: Parameters, rules: Rules | None = None) -> tuple[Graph, Evidence]:
+    def bind(self, parameters: Parameters, rules: Rules | None = None) -> tuple[Graph, EmissionLikelihood]:
         """What each method of `inference` takes."""
         return parameters.chain.graph(self.inputs), parameters.emission.evidence(self.encoded, rules)
 
-    def expect(self, parameters: Parameters, rules: Rules) -> Expectation:
+    def e_step(self, parameters: Parameters, rules: Rules) -> Expectation:
         """One E-step."""
-        expected = self.inference.expect(*self.bind(parameters, rules))
+        expected = self.inference.e_step(*self.bind(parameters, rules))
         self.require_possible(parameters, expected.scores)
         return expected
 

@@ -50,7 +50,7 @@ class Checkpoint(Stored):
             raise InputError("its seed or its runs are not those of a checkpoint")
 
 
-class Keeper:
+class CheckpointWriter:
     """Keeps one fit's checkpoint. A fit that resumes repeats its search from the same seed, and then takes up its runs."""
 
     def __init__(self, path: Any, fresh: Checkpoint) -> None:

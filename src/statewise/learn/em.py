@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Protocol
 
 from statewise.engine import Expectation
-from statewise.knowledge import Rules
 from statewise.learn.batch import Parameters
+from statewise.priors import Rules
 
 CONVERGED, CAPPED, LABELLED = "converged", "max_iter reached", "every row is labelled"
 _LOOSENS_FROM, _LOOSEST = 10_000, 100  # rows, and the most that the tolerance is multiplied by
@@ -18,7 +18,7 @@ class Source(Protocol):
 
     rows: int
 
-    def expect(self, parameters: Parameters, rules: Rules) -> Expectation:
+    def e_step(self, parameters: Parameters, rules: Rules) -> Expectation:
         """One E-step over all of it."""
 
 
@@ -53,7 +53,7 @@ def run_em(
 ) -> Run:
     """Carry `run` on, in place, until it has to stop. `watch` sees it after each step."""
     while len(run.history) < stopping.max_iter and not stopping.is_met(run.history, source.rows):
-        run.expected = source.expect(run.parameters, rules)
+        run.expected = source.e_step(run.parameters, rules)
         run.history.append(float(run.expected.scores.sum()) + run.parameters.log_prior(rules))
         run.parameters = run.parameters.updated(run.expected, rules)
         if watch is not None:

@@ -12,8 +12,8 @@ from statewise.engine import Labels
 from statewise.engine.kernels import transpose
 from statewise.engine.workspace import flat
 from statewise.errors import InputError
-from statewise.knowledge.given import whole_number
 from statewise.limits import check_limit
+from statewise.validation import whole_number
 
 _SMALL = 32
 _SETS = (set, frozenset, list, tuple)

@@ -8,20 +8,20 @@ from statewise.chain import ChainArguments, build_chain
 from statewise.emissions import Emission
 from statewise.engine import tally
 from statewise.engine.rowwise import log_densities
-from statewise.knowledge import Prior
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Run, Stopping, run_em
 from statewise.learn.problem import Problem
-from statewise.learn.starts import Guesser
+from statewise.learn.starts import Initialiser
+from statewise.priors import Prior
 
 _SPLIT_KINDS = ("rows", "windows", "windows", "blocks")
 _GROWN_STEPS = 5
 
 
-class Mover:
+class SplitMerge:
     """Splits some states of a path, lets EM settle them, and merges the cheapest pairs until the count is as it was."""
 
-    def __init__(self, problem: Problem, guesser: Guesser, splits: int) -> None:
+    def __init__(self, problem: Problem, guesser: Initialiser, splits: int) -> None:
         self.guesser, self.states = guesser, guesser.states
         self.splits = splits
         count, request = self.states + self.splits, problem.request

@@ -11,12 +11,12 @@ from statewise.data import Sequences
 from statewise.emissions import Emission
 from statewise.engine import Labels, Statistics
 from statewise.errors import InputError
-from statewise.knowledge import Prior, Rules
-from statewise.knowledge.given import is_automatic
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.checkpoints import Keeper
+from statewise.learn.checkpoints import CheckpointWriter
 from statewise.learn.em import Source, Stopping
 from statewise.limits import check_memory
+from statewise.priors import Prior, Rules
+from statewise.validation import is_automatic
 
 HEAD_ROWS = 4096  # the first rows, which an emission takes its centre from
 
@@ -24,7 +24,7 @@ Progress = Callable[[str, int, int], None]  # a stage's name, the steps done, an
 
 
 @dataclass(frozen=True)
-class Request:
+class FitConfig:
     """What a user asked for."""
 
     states: list[Any]
@@ -57,12 +57,12 @@ class Request:
 class Problem:
     """A request on data: valid parameters to start from, with the given values in place, and the rules of the fit."""
 
-    request: Request
+    request: FitConfig
     batch: Batch
     rules: Rules
     neutral: Parameters
     source: Source | None = None  # all the data, if `batch` is only a sample of it
-    keeper: Keeper | None = None  # of the final run's checkpoints
+    keeper: CheckpointWriter | None = None  # of the final run's checkpoints
 
     @property
     def seeding_rules(self) -> Rules:
@@ -81,8 +81,8 @@ class Problem:
         return Parameters(self.neutral.chain.seeded(path, batch.data.offsets, rules), emission)
 
 
-def pose(
-    request: Request,
+def build_problem(
+    request: FitConfig,
     data: Sequences,
     labels: Labels | None,
     survey: Callable[[Parameters, Rules], tuple[int, Statistics]] | None = None,
@@ -122,7 +122,7 @@ def require_agreement(parameters: Parameters) -> None:
         )
 
 
-def _check_frozen(request: Request, parameters: Parameters) -> None:
+def _check_frozen(request: FitConfig, parameters: Parameters) -> None:
     learned = (*parameters.chain.parameters, *parameters.emission.parameters)
     for name in sorted(request.frozen):
         if name not in learned and name not in vars(parameters.emission):

@@ -11,14 +11,14 @@ from statewise.chain import Chain
 from statewise.emissions import Autoregressive, Categorical, Gaussian
 from statewise.engine import Inference
 from statewise.engine.threads import map_in_threads
-from statewise.knowledge.given import is_automatic, whole_number
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import LABELLED, Run, Stopping, run_em
-from statewise.learn.moves import Mover
+from statewise.learn.moves import SplitMerge
 from statewise.learn.problem import Problem
 from statewise.learn.sample import sampled, with_surprises
-from statewise.learn.starts import Guesser, kinds_for, sure_states
+from statewise.learn.starts import Initialiser, kinds_for, sure_states
 from statewise.learn.states import EMPTY_ROWS, are_interchangeable, collapsed, expected_rows, standard_order
+from statewise.validation import is_automatic, whole_number
 
 SAME_OPTIMUM = 1e-3  # nats a row
 _SHORT = Stopping(8, 1e-4)
@@ -59,7 +59,7 @@ class _Search:
     """Finds good parameters for a problem that is small enough to run many times."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator, quick: bool) -> None:
-        self.problem, self.rng, self.guesser = problem, rng, Guesser(problem)
+        self.problem, self.rng, self.guesser = problem, rng, Initialiser(problem)
         self.states, self.rows = len(problem.neutral.chain.owners), problem.batch.rows
         graph, evidence = problem.batch.bind(problem.neutral)
         work = self.rows * (3 * evidence.cost + 3 * np.count_nonzero(graph.weights) + 30 * self.states)
@@ -160,10 +160,12 @@ class _Search:
 
     def _improved(self, best: _Candidate, rounds: int, patience: int) -> _Candidate:
         """Split and merge until `patience` rounds in a row bring nothing."""
-        movers = [Mover(self.problem, self.guesser, splits) for splits in (2, min(1 + self.states // 2, _MOST_SPLITS))]
+        movers = [
+            SplitMerge(self.problem, self.guesser, splits) for splits in (2, min(1 + self.states // 2, _MOST_SPLITS))
+        ]
         rounds, progress, idle = max(1, round(rounds * self.effort)), self.problem.request.progress, 0
 
-        def attempt(mover: Mover, batch: Batch, rng: np.random.Generator) -> _Candidate:
+        def attempt(mover: SplitMerge, batch: Batch, rng: np.random.Generator) -> _Candidate:
             if best.faulty.any() and not best.faulty.all() and rng.random() < 0.5:
                 proposal = np.where(best.faulty[path], rng.choice(np.flatnonzero(~best.faulty)), path)
             else:
@@ -225,7 +227,7 @@ def _searched(
         chain = problem.neutral.chain.seeded(path, small.batch.data.offsets, problem.seeding_rules)
         emission = found.emission
         if small.batch.rows < problem.batch.rows and not request.prior.weak:  # leave room for what the sample lacks
-            emission = emission.updated(small.batch.expect(found, small.rules).statistics, problem.seeding_rules)
+            emission = emission.updated(small.batch.e_step(found, small.rules).statistics, problem.seeding_rules)
         found = Parameters(chain, emission)
     return Outcome(Run(found), search.facts, small.batch)
 
@@ -245,10 +247,10 @@ def _with_rare_states(
 
 def solve(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters] = (), quick: bool = False) -> Outcome:
     """Search, then run EM to the end on all the data. The paths of `hints`, with no more states, join the starts."""
-    return conclude(problem, _searched(problem, rng, hints, quick))
+    return run_final_em(problem, _searched(problem, rng, hints, quick))
 
 
-def conclude(problem: Problem, outcome: Outcome) -> Outcome:
+def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
     """Carry the outcome's run to its end, note what became of the states, and put them in order."""
     request, progress, run, batch = problem.request, problem.request.progress, outcome.run, problem.batch
     with nullcontext() if problem.keeper is None else problem.keeper.keeping(run) as keep:
@@ -270,7 +272,7 @@ def conclude(problem: Problem, outcome: Outcome) -> Outcome:
         notes |= {} if rows is None else {"state rows": np.bincount(owners, rows)}
     if are_interchangeable(problem) and (np.diff(order := standard_order(run.parameters)) < 0).any():
         run.parameters = run.parameters.take_states(order)
-        run.expected = (problem.source or batch).expect(run.parameters, problem.rules)
+        run.expected = (problem.source or batch).e_step(run.parameters, problem.rules)
     outcome.facts |= {"rows": problem.rules.rows, "sequences": len(batch.data)}
     outcome.facts |= {name: values[order].tolist() for name, values in notes.items()}
     return outcome

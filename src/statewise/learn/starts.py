@@ -10,11 +10,11 @@ from statewise.emissions.linear.placing import suited_states
 from statewise.engine import Labels
 from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
-from statewise.knowledge.given import is_automatic, require_choice
 from statewise.learn.batch import Batch
 from statewise.learn.features import Features, cluster
 from statewise.learn.problem import Problem
 from statewise.learn.states import tells_states_apart
+from statewise.validation import is_automatic, require_choice
 
 KINDS = ("rows", "windows", "blocks", "slices", "flat", "plain", "labels", "given")
 _UNPLACED = ("covariances", "weights")  # parameters that do not say where a state lies
@@ -54,7 +54,7 @@ def sure_states(labels: Labels) -> np.ndarray:
     return np.asarray(np.where(labels.allowed.sum(axis=1) == 1, labels.allowed.argmax(axis=1), -1)[labels.codes])
 
 
-class Guesser:
+class Initialiser:
     """Guesses at a path for one problem. Threads may share it."""
 
     def __init__(self, problem: Problem) -> None:
@@ -107,14 +107,14 @@ class Guesser:
         """The path of Gaussian states without lags."""
         from statewise.chain import ChainArguments
         from statewise.emissions import Gaussian
-        from statewise.knowledge import Prior
         from statewise.learn.em import Run, Stopping, run_em
-        from statewise.learn.problem import Request, pose
+        from statewise.learn.problem import FitConfig, build_problem
+        from statewise.priors import Prior
 
         features, stopping = self.features, Stopping(_PLAIN_STEPS)
         names = list(range(self.states))
-        request = Request(names, False, ChainArguments(), Gaussian("diag"), Prior(), frozenset(), stopping)
-        plain = pose(replace(request, n_jobs=1), features.data.with_values(features.points), None)
+        request = FitConfig(names, False, ChainArguments(), Gaussian("diag"), Prior(), frozenset(), stopping)
+        plain = build_problem(replace(request, n_jobs=1), features.data.with_values(features.points), None)
         start = plain.seeded(self.parts(np.arange(features.rows), self.states, "windows", rng), rng)
         return plain.batch.path(run_em(plain.batch, Run(start), plain.rules, stopping).parameters)[1]
 

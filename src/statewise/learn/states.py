@@ -8,9 +8,9 @@ import numpy as np
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.scale import RELATIVE_FLOOR
 from statewise.engine import Expectation, Graph
-from statewise.knowledge import Prior, Rules
 from statewise.learn.batch import Parameters
 from statewise.learn.problem import Problem
+from statewise.priors import Prior, Rules
 
 EMPTY_ROWS = 0.5  # a state that is expected to explain fewer rows is empty
 _AXES_IN_ONE_STATE = {"symbols": 1, "means": 1, "coefficients": 3}

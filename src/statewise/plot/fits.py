@@ -158,7 +158,7 @@ def residuals(model: Any, X: Any, *, column: str | int = 0, lengths: Any = None,
     """
     from scipy import special
 
-    from statewise.results.residuals import one_step_residuals
+    from statewise.analysis.residuals import one_step_residuals
 
     batch, parameters, _ = model._batch(X, None, lengths)
     place = column_place(batch.shown, column)

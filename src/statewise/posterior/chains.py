@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from statewise.engine.threads import map_in_threads, single_threaded_blas
-from statewise.knowledge.given import generator, whole_number
 from statewise.learn.problem import Progress
+from statewise.validation import generator, whole_number
 
 Result = TypeVar("Result")
 

@@ -8,11 +8,11 @@ from statewise.emissions import Autoregressive, Categorical, Emission, Gaussian
 from statewise.emissions.families import Poisson
 from statewise.engine import Statistics, tally
 from statewise.errors import InputError
-from statewise.knowledge import Rules
 from statewise.learn.batch import Batch
 from statewise.posterior.dirichlet import concentrations, draw_dirichlet
 from statewise.posterior.kernels import count_pairs
 from statewise.posterior.linear import LinearPrior
+from statewise.priors import Rules
 
 _JEFFREYS_EVENTS = 0.5
 _LEAST_RATE = 1e-300  # no count may become impossible
@@ -45,7 +45,7 @@ class SymbolConjugate(Conjugate):
 
     def __init__(self, emission: Categorical, rules: Rules) -> None:
         super().__init__(emission, rules)
-        self.sums = concentrations(emission.imagined_counts(rules), np.ones(emission.probabilities.shape))
+        self.sums = concentrations(emission.prior_counts(rules), np.ones(emission.probabilities.shape))
 
     def statistics(self, batch: Batch, encoded: Any, path: np.ndarray) -> Statistics:
         if encoded.partial is not None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from statewise.chain import Chain
-from statewise.chain.transitions import imagined_moves, imagined_starts
+from statewise.chain.transitions import prior_start_counts, prior_transition_counts
 from statewise.engine import Statistics
-from statewise.knowledge import Rules
 from statewise.posterior.kernels import count_pairs
+from statewise.priors import Rules
 
 _FLAT_OUTCOMES = 8  # a flat prior over more outcomes than this would outweigh real data, so they share so many counts
 _LEAST_PROBABILITY = 1e-80  # what is allowed stays possible, and the engine keeps to its fast arithmetic
@@ -48,8 +48,8 @@ class ChainPrior:
 
     def __init__(self, chain: Chain, rules: Rules) -> None:
         self.frozen = rules.frozen
-        self.start = concentrations(imagined_starts(chain, rules), chain.can_start)
-        self.moves = concentrations(imagined_moves(chain, rules), chain.can_move)
+        self.start = concentrations(prior_start_counts(chain, rules), chain.can_start)
+        self.moves = concentrations(prior_transition_counts(chain, rules), chain.can_move)
 
     def draw(self, chain: Chain, counts: Statistics, rng: np.random.Generator) -> Chain:
         """The chain's free parameters, given a path's counts."""

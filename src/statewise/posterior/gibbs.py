@@ -7,15 +7,15 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.engine import Labels, Statistics
-from statewise.knowledge import Rules
-from statewise.knowledge.prior import as_prior
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Stopping
-from statewise.learn.problem import Request, pose
+from statewise.learn.problem import FitConfig, build_problem
 from statewise.posterior.conjugates import Conjugate, LinearConjugate, conjugate_for
 from statewise.posterior.dirichlet import ChainPrior, count_moves
 from statewise.posterior.gaps import Gaps
 from statewise.posterior.kernels import fill_uniforms
+from statewise.priors import Rules
+from statewise.priors.prior import as_prior
 
 
 class Target(NamedTuple):
@@ -32,10 +32,10 @@ class Target(NamedTuple):
 def target_for(model: Any, emission: Any, states: list[Any], data: Sequences, labels: Labels | None = None) -> Target:
     """The posterior of a model's parameters. What its prior leaves out is weak, since a flat prior has no draws."""
     prior, chain = replace(as_prior(model.prior), weak=True), model._chain_arguments()
-    request = Request(
+    request = FitConfig(
         states, True, chain, emission, prior, model._frozen(), Stopping(0), stays=model.stays, n_jobs=model.n_jobs
     )
-    problem = pose(request, data, labels)
+    problem = build_problem(request, data, labels)
     parameters = Parameters(vars(model).get("chain_", problem.neutral.chain), problem.neutral.emission)
     conjugate, gaps = conjugate_for(parameters.emission, problem.rules), None
     if isinstance(conjugate, LinearConjugate):

@@ -15,8 +15,6 @@ from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
 from statewise.hmm.fitting import training_for
-from statewise.knowledge import Prior
-from statewise.knowledge.given import whole_number
 from statewise.learn.batch import Parameters
 from statewise.learn.labels import state_names
 from statewise.learn.problem import Progress
@@ -26,7 +24,9 @@ from statewise.posterior.conjugates import require_conjugate
 from statewise.posterior.gibbs import Target, target_for
 from statewise.posterior.jumps import warm_up
 from statewise.posterior.noise import noise_prior
+from statewise.priors import Prior
 from statewise.storage import Stored
+from statewise.validation import whole_number
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statewise.emissions.linear.fit import Freedom
+from statewise.emissions.linear.fit import Constraints
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.prior import cell_scatter
 from statewise.emissions.linear.scale import RELATIVE_FLOOR
@@ -30,7 +30,7 @@ class Belief(NamedTuple):
 class LinearPrior:
     """The prior whose pseudo-data are the imagined rows of a fit. Frozen values are those of `model`."""
 
-    def __init__(self, model: Linear, freedom: Freedom) -> None:
+    def __init__(self, model: Linear, freedom: Constraints) -> None:
         self.model, self.freedom, self.centre = model, freedom, freedom.scale.centre
         self.name = "cells" if model.is_independent else "moments"
         self.sums, unit = np.array(freedom.imagined.sums), freedom.scale.unit

@@ -6,8 +6,8 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.hmm import HMM
-from statewise.knowledge import Prior
 from statewise.posterior.gibbs import target_for
+from statewise.priors import Prior
 
 # For each column that a variance involves. Under a vaguer prior, heavy tails and chance clusters get states of their own.
 _NOISE_ROWS = 5

@@ -15,8 +15,6 @@ from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
-from statewise.knowledge import Prior
-from statewise.knowledge.given import generator, whole_number
 from statewise.learn.batch import ImpossibleError, Parameters
 from statewise.limits import check_memory
 from statewise.posterior.alignment import exchangeable_groups
@@ -25,8 +23,10 @@ from statewise.posterior.gibbs import target_for
 from statewise.posterior.learners import learner_for
 from statewise.posterior.noise import noise_prior, shows_one_regime
 from statewise.posterior.result import values_of, with_values
+from statewise.priors import Prior
 from statewise.storage import Stored
 from statewise.stream.rows import read_row
+from statewise.validation import generator, whole_number
 
 _ESTIMATING_DRAWS = 400
 _STATE_AXES = {"moves": (1, 2), "sums": (2,)}  # where they are not just the second

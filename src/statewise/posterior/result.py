@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statewise.errors import InputError, import_extra
-from statewise.knowledge.given import generator, require_choice, whole_number
 from statewise.learn.batch import Batch, Parameters
 from statewise.limits import check_memory
 from statewise.posterior import diagnostics
 from statewise.posterior.prediction import Endings, PosteriorForecast, simulate_futures, tails_of
+from statewise.validation import generator, require_choice, whole_number
 
 if TYPE_CHECKING:
     import polars as pl

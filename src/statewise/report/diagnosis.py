@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.plot.style import GREY, colour
 from statewise.report.page import Page
 from statewise.report.states import missing_doubts
 from statewise.report.timeline import Signal, Timeline, Track, every_row
 from statewise.report.words import counted, listed, named, share
-from statewise.results.segments import name_series
 
 _UNSURE = 0.8  # a probability, or a share of windows
 _RELIABLE = 0.9  # held-out accuracy

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from statewise import plot
+from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.plot.style import ALARM, GREY, colour
 from statewise.report.page import Page, Picture
 from statewise.report.timeline import Timeline, Track
 from statewise.report.words import counted, listed, named, share, span
-from statewise.results.segments import name_series
 
 _MOST_DESCRIBED = 6  # states
 _UNSURE = 0.8  # a segment's mean probability

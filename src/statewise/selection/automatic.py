@@ -9,10 +9,10 @@ from statewise.errors import InputError
 from statewise.hmm.fitting import Training
 from statewise.learn.em import Run, Stopping
 from statewise.learn.problem import Problem
-from statewise.learn.search import Outcome, conclude, solve
-from statewise.selection.contest import Candidate, Contest
+from statewise.learn.search import Outcome, run_final_em, solve
+from statewise.selection.contest import Candidate, CandidateFits
 from statewise.selection.lags import lags_to_try
-from statewise.selection.steady import earns_stickiness, steadied, steady_stages
+from statewise.selection.steady import should_be_sticky, steadied, steady_stages
 
 MOST_STATES = 10
 MOST_COMPONENTS = 6
@@ -28,12 +28,12 @@ def choose(training: Training, rng: np.random.Generator) -> tuple[Problem, Outco
     found, outcome = _chosen_in_memory(replace(training, request=replace(request, stopping=Stopping(0))), rng)
     problem = training.posed(replace(found.request, stopping=request.stopping))
     for rules in steady_stages(problem) if outcome.facts.get("steadied") else [problem.rules]:
-        outcome = conclude(replace(problem, rules=rules), replace(outcome, run=Run(outcome.run.parameters)))
+        outcome = run_final_em(replace(problem, rules=rules), replace(outcome, run=Run(outcome.run.parameters)))
     return problem, outcome
 
 
 def _chosen_in_memory(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
-    request, contest = training.request, Contest(training, rng)
+    request, contest = training.request, CandidateFits(training, rng)
     ladders = {name: _ladder(name, contest) for name in request.emission.open_choices}
     contest.skip = ladders["lags"][-1] if "lags" in ladders else 0
     most = max(1, min(MOST_STATES, contest.data.n_rows // _ROWS_PER_STATE))
@@ -49,14 +49,14 @@ def _chosen_in_memory(training: Training, rng: np.random.Generator) -> tuple[Pro
         best = min(best, rival, key=contest.cost)
         if states - best.states >= _PATIENCE + bool(ladders):
             break
-    problem, outcome = contest.crown(best, solver=steadied if earns_stickiness(contest, best) else solve)
+    problem, outcome = contest.refit_best(best, solver=steadied if should_be_sticky(contest, best) else solve)
     chosen = dict(best.settings) | ({} if request.states else {"states": best.states})
     caps = {"states": MOST_STATES} | {name: ladder[-1] for name, ladder in ladders.items() if len(ladder) > 1}
     outcome.facts |= {"chosen": chosen, "capped": [name for name, value in chosen.items() if value == caps.get(name)]}
     return problem, outcome
 
 
-def _ladder(name: str, contest: Contest) -> Sequence[int]:
+def _ladder(name: str, contest: CandidateFits) -> Sequence[int]:
     if name == "lags":
         return lags_to_try(contest.data)
     if name == "components":
@@ -64,7 +64,7 @@ def _ladder(name: str, contest: Contest) -> Sequence[int]:
     raise InputError(f"the emission's {name} cannot be chosen from the data: give it a value")
 
 
-def _climbed(contest: Contest, start: Candidate, name: str, ladder: Sequence[int]) -> Candidate:
+def _climbed(contest: CandidateFits, start: Candidate, name: str, ladder: Sequence[int]) -> Candidate:
     """The best value of one setting, looking down and then up from where it is."""
     best = start
     for direction, patience in [(-1, 1), (1, _PATIENCE)]:

@@ -14,7 +14,7 @@ from statewise.errors import InputError
 from statewise.hmm.fitting import Training
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Stopping
-from statewise.learn.problem import Problem, Request, pose
+from statewise.learn.problem import FitConfig, Problem, build_problem
 from statewise.learn.sample import SAMPLE_ROWS, cut_blocks, sample_blocks, take_blocks
 from statewise.learn.search import Outcome, solve
 from statewise.selection.lags import MOST_LAGS
@@ -44,7 +44,7 @@ class Entry:
     is_sound: bool  # whether no state is empty or collapsed
 
 
-class Contest:
+class CandidateFits:
     """Fits candidates to one sample of the training data, each with a start from those fitted before."""
 
     def __init__(self, training: Training, rng: np.random.Generator) -> None:
@@ -58,7 +58,7 @@ class Contest:
         """The candidate's emission, before any fit."""
         return self.training.request.emission.replace(**dict(candidate.settings)).checked()
 
-    def request_of(self, candidate: Candidate) -> Request:
+    def request_of(self, candidate: Candidate) -> FitConfig:
         """The user's request with the candidate's choices filled in."""
         request = self.training.request
         states = request.states if len(request.states) == candidate.states else list(range(candidate.states))
@@ -123,21 +123,21 @@ class Contest:
         return [self.entries[min(group, key=self.cost)].parameters for group in groups if group]
 
     def fit(
-        self, request: Request, data: Sequences, labels: Labels | None, hints: list[Parameters]
+        self, request: FitConfig, data: Sequences, labels: Labels | None, hints: list[Parameters]
     ) -> tuple[Problem, Outcome]:
         """A quick search, scored like every other."""
         if (emission := request.emission).takes_symbols:  # a sample may lack some of the symbols
             emission = emission.adapted(shown_columns(request.chain, len(request.states), self.training.data))
         request = replace(request, emission=emission, stopping=_QUICK, skip=self.skip, progress=None)
-        problem = pose(request, data, labels)
+        problem = build_problem(request, data, labels)
         return problem, solve(problem, self.rng, hints, quick=True)
 
-    def crown(
+    def refit_best(
         self, winner: Candidate, emission: Emission | None = None, solver: Solver = solve
     ) -> tuple[Problem, Outcome]:
         """The winner, searched for in earnest and fitted to all the data."""
         request = self.request_of(winner)
-        problem = pose(
+        problem = build_problem(
             replace(request, emission=emission or request.emission), self.training.data, self.training.labels
         )
         outcome = solver(problem, self.rng, [self.entries[winner].parameters])

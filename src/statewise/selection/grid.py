@@ -11,12 +11,12 @@ from statewise.emissions import Autoregressive, Gaussian
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm import HMM
-from statewise.hmm.fitting import adopt, training_for
-from statewise.knowledge.given import generator, require_choice, whole_number
+from statewise.hmm.fitting import set_fitted, training_for
 from statewise.learn.problem import Progress
 from statewise.limits import check_limit
-from statewise.selection.contest import CRITERIA, Candidate, Contest
+from statewise.selection.contest import CRITERIA, Candidate, CandidateFits
 from statewise.selection.lags import lags_to_try
+from statewise.validation import generator, require_choice, whole_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,7 +68,7 @@ def select(
     if emission is None and isinstance(training.request.emission, Gaussian):
         training = replace(training, request=replace(training.request, emission=Autoregressive()))
     with single_threaded_blas():
-        contest = Contest(training, rng)
+        contest = CandidateFits(training, rng)
         candidates = _candidates(contest, states, {"lags": lags, "covariance": covariance})
         contest.skip = max(contest.emission_of(each).history for each in candidates)
         for done, candidate in enumerate(candidates):
@@ -80,7 +80,11 @@ def select(
         chosen = contest.emission_of(winner)
         if emission is None and isinstance(chosen, Autoregressive) and not chosen.lags:
             chosen = Gaussian(chosen.covariance)
-        adopt(model.set_params(states=winner.states, emission=chosen), training.source, *contest.crown(winner, chosen))
+        set_fitted(
+            model.set_params(states=winner.states, emission=chosen),
+            training.source,
+            *contest.refit_best(winner, chosen),
+        )
     if candidates[0].states < winner.states == candidates[-1].states:
         notes.append(f"The best candidate has the most states that were tried, {winner.states}: more may fit better.")
     rows = dict(zip(contest.entries, contest.rows(), strict=True))
@@ -97,7 +101,7 @@ def _listed(name: str, values: Any) -> list[Any]:
     return found
 
 
-def _candidates(contest: Contest, states: Any, asked: dict[str, Any]) -> list[Candidate]:
+def _candidates(contest: CandidateFits, states: Any, asked: dict[str, Any]) -> list[Candidate]:
     emission = contest.training.request.emission
     counts = sorted(whole_number("each of states", count, 1) for count in _listed("states", states))
     check_limit("states", counts[-1])
@@ -112,7 +116,7 @@ def _candidates(contest: Contest, states: Any, asked: dict[str, Any]) -> list[Ca
     return [Candidate(count, choices) for count in counts for choices in grid]
 
 
-def _compare_with_plain(contest: Contest, ranked: list[Candidate]) -> list[str]:
+def _compare_with_plain(contest: CandidateFits, ranked: list[Candidate]) -> list[str]:
     """How the best model with lags and the best without do on held-out rows."""
     best = {bool(contest.emission_of(each).history): each for each in reversed(ranked)}
     if len(best) < 2 or contest.data.n_rows < 16 * (contest.skip + 1):

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from statewise.analysis.residuals import errors_by_state
 from statewise.emissions import Autoregressive
-from statewise.knowledge import Prior, Rules
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Run
-from statewise.learn.problem import Problem, Request
-from statewise.learn.search import Outcome, conclude, solve
-from statewise.results.residuals import errors_by_state
-from statewise.selection.contest import Candidate, Contest
+from statewise.learn.problem import FitConfig, Problem
+from statewise.learn.search import Outcome, run_final_em, solve
+from statewise.priors import Prior, Rules
+from statewise.selection.contest import Candidate, CandidateFits
 
 _MOST_SWITCHING = 2 / 3  # of the rate that chance gives; above it the states are taken to be brief by nature
 _MOST_LOSS = 1 / 3  # of the log-likelihood that having several states gains over having one
@@ -29,7 +29,7 @@ def steady_stages(problem: Problem) -> tuple[Rules, Rules]:
     return replace(rules, prior=Prior(sticky=_STAYS_PER_ROW * rules.rows)), replace(rules, frozen=emitted)
 
 
-def earns_stickiness(contest: Contest, winner: Candidate) -> bool:
+def should_be_sticky(contest: CandidateFits, winner: Candidate) -> bool:
     """Whether the user left the stays open, the winner's states last, and a sticky fit costs little and shows bursts."""
     parameters = contest.entries[winner].parameters
     if winner.states == 1 or contest.labels is not None or not _is_left_open(contest.training.request):
@@ -51,7 +51,7 @@ def earns_stickiness(contest: Contest, winner: Candidate) -> bool:
     return likeliest - steady < _MOST_LOSS * (likeliest - single) and _is_bursty(batch, sticky, contest.rng)
 
 
-def _is_left_open(request: Request) -> bool:
+def _is_left_open(request: FitConfig) -> bool:
     """Whether the lags are to be chosen or steadiness was asked for, and nothing was said of the chain or the states."""
     chain, emission = request.chain, request.emission
     said = [chain.start, chain.transitions, chain.durations, chain.inputs, request.bounds]
@@ -86,4 +86,4 @@ def steadied(problem: Problem, rng: np.random.Generator, hints: list[Parameters]
     sticky, plain = steady_stages(problem)
     outcome = solve(replace(problem, rules=sticky), rng, hints)
     outcome.run, outcome.facts["steadied"] = Run(outcome.run.parameters), True
-    return conclude(replace(problem, rules=plain), outcome)
+    return run_final_em(replace(problem, rules=plain), outcome)

@@ -10,13 +10,13 @@ from statewise.engine.kernels import sparse
 from statewise.engine.kernels.functions import NEGLIGIBLE
 from statewise.engine.recursions import Sparse
 from statewise.errors import InputError
-from statewise.knowledge.given import require_choice, whole_number
 from statewise.learn.batch import by_named_state
 from statewise.learn.labels import names_array
 from statewise.limits import check_memory
 from statewise.stream.live import Live
 from statewise.stream.memory import require_possible
 from statewise.stream.rows import count_rows
+from statewise.validation import require_choice, whole_number
 
 
 class Switch(NamedTuple):

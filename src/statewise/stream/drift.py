@@ -14,12 +14,12 @@ from statewise.emissions import Categorical, Emission
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.engine import Statistics, add_statistics
 from statewise.errors import InputError
-from statewise.knowledge import Prior, Rules
-from statewise.knowledge.given import whole_number
+from statewise.priors import Prior, Rules
 from statewise.stream.live import Live
 from statewise.stream.memory import Chunk, Memory
 from statewise.stream.rows import count_rows, cut, joined, packed, unpacked
 from statewise.stream.tracker import Filtered
+from statewise.validation import whole_number
 
 _LONGEST_BLOCK = 10_000  # rows; keeps the memory constant however many arrive in a period
 _OFFSET_STIFFNESS = 4.0  # while only one level is seen, its change is put down mostly to sensitivity
@@ -132,7 +132,7 @@ class DriftingStream(Live):
         prior = Prior(weak=False, towards=emission, strength=self.inertia)
         rules = Rules(tracker.states, prior, model._frozen(), model.bounds, columns=shown.columns, anchor=self.anchor_)
         rules.survey = add_statistics(self.survey_, emission.survey(chunk.batch.encoded, rules, model.n_jobs))
-        statistics = chunk.batch.inference.expect(*chunk.bind(rules)).statistics
+        statistics = chunk.batch.inference.e_step(*chunk.bind(rules)).statistics
         if "means" in emission.parameters and "means" not in rules.frozen:
             moved = _recalibrated(emission, statistics, rules.anchor["centre"], self.inertia)
             rules = replace(rules, prior=replace(prior, towards=moved))

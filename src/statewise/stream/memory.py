@@ -8,13 +8,13 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.data.stack import running_offsets
-from statewise.emissions.linear.evidence import JointEvidence
 from statewise.emissions.linear.gaps import filled_in
-from statewise.engine import Evidence, Graph, Labels
+from statewise.emissions.linear.likelihood import JointLikelihood
+from statewise.engine import EmissionLikelihood, Graph, Labels
 from statewise.errors import InputError
-from statewise.knowledge import Rules
 from statewise.learn.batch import Batch, ImpossibleError, Parameters, cannot_produce
 from statewise.limits import check_memory
+from statewise.priors import Rules
 
 
 @dataclass(eq=False)
@@ -116,7 +116,7 @@ class Chunk:
         self._beliefs: dict[int, np.ndarray] = {}
         self.batch = Batch(data, parameters, labels, n_jobs, context=self.context, entries=self.entries)
 
-    def bind(self, rules: Rules | None = None) -> tuple[Graph, Evidence]:
+    def bind(self, rules: Rules | None = None) -> tuple[Graph, EmissionLikelihood]:
         """What the engine takes, with missing lags believed to be what the whole sequence would have made them."""
         graph, evidence = self.batch.bind(self.parameters, rules)
         if self.memory.history and np.isnan(self.batch.data.values).any():
@@ -188,11 +188,11 @@ def _grouped(slots: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.ndarra
     return machines, counts[machines], np.argsort(slots, kind="stable")
 
 
-def _autoregressions(evidence: Any) -> Iterator[JointEvidence]:
+def _autoregressions(evidence: Any) -> Iterator[JointLikelihood]:
     """The parts of an evidence that fill in their missing lags."""
-    if isinstance(evidence, JointEvidence):
+    if isinstance(evidence, JointLikelihood):
         if evidence.fills_lags:
             yield evidence
-    elif isinstance(evidence, Evidence | list):
+    elif isinstance(evidence, EmissionLikelihood | list):
         for part in evidence if isinstance(evidence, list) else vars(evidence).values():
             yield from _autoregressions(part)

@@ -11,13 +11,13 @@ from statewise.engine import Labels, Statistics
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm.fitting import training_for
-from statewise.knowledge import Rules
-from statewise.knowledge.prior import as_prior
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels
-from statewise.learn.problem import pose
+from statewise.learn.problem import build_problem
 from statewise.learn.sums import as_expectation, flattened
 from statewise.prepare import Continuation
+from statewise.priors import Rules
+from statewise.priors.prior import as_prior
 from statewise.stream import early
 from statewise.stream.drift import positive
 from statewise.stream.memory import Chunk, Memory, require_possible
@@ -120,7 +120,7 @@ def _sums_so_far(model: Any, X: Any, y: Any, lengths: Any) -> Sums:
         model.fit(X, y, lengths=lengths)
     elif is_new:
         training = training_for(model, X, y, lengths)
-        chain, emission = pose(training.request, training.data, training.labels).neutral
+        chain, emission = build_problem(training.request, training.data, training.labels).neutral
         vars(model).update(training.source, chain_=chain, emission_=emission, states_=training.request.states)
     anchor = rules_on(model, model._sequences(X, lengths, model.emission_)).anchor
     return Sums(anchor, early={} if is_new else None)
@@ -177,7 +177,7 @@ def _take_in(
 
     def statistics(part: Chunk) -> Statistics:
         graph, evidence = part.bind(rules)
-        expected = part.batch.inference.expect(graph, evidence)
+        expected = part.batch.inference.e_step(graph, evidence)
         if not expected.scores[0] > -np.inf:
             scores = part.batch.inference.filter(graph, evidence, probabilities=False)[1][part.places]
             require_possible(batch.data, scores[-batch.rows :])
@@ -186,7 +186,7 @@ def _take_in(
         return found | {_STARTS: found[_STARTS] * (memory.seen[0] == 0)}
 
     if ending is None:
-        memory, whole = Memory.blank(parameters), flattened(batch.expect(parameters, rules))
+        memory, whole = Memory.blank(parameters), flattened(batch.e_step(parameters, rules))
     else:
         memory, rows, earlier = (
             Memory(**copy.deepcopy(ending["memory"])),

@@ -10,8 +10,8 @@ from numba import typeof
 
 from statewise.data import Sequences
 from statewise.emissions import Autoregressive, Gaussian
-from statewise.emissions.linear.evidence import JointEvidence
 from statewise.emissions.linear.holes import NO_BELIEFS, room_to_condition
+from statewise.emissions.linear.likelihood import JointLikelihood
 from statewise.engine.compiler import inline, kernel
 from statewise.engine.kernels import dense, gaussian, integrals, sparse
 from statewise.engine.kernels.lanes import WIDTH
@@ -99,7 +99,7 @@ def _typed(function: Any, *arguments: Any) -> Any:
 class _Mending:
     """The step for a row with missing cells, in a model without lags. Its kernel is loaded at the first such row."""
 
-    def __init__(self, joint: JointEvidence, step: Step, work: tuple[np.ndarray, ...]) -> None:
+    def __init__(self, joint: JointLikelihood, step: Step, work: tuple[np.ndarray, ...]) -> None:
         self._joint, self._step, self._block, self._numbers = joint, step, work[1][0], work[3]
         self._cells, self._densities = np.empty(joint.size), np.empty((1, joint.states, WIDTH))
 
@@ -141,7 +141,7 @@ def quick_step(tracker: Tracker) -> tuple[Step, Step, int] | None:
     trial = Sequences.stacked(np.zeros((1, columns)))
     plain: Any = emission.evidence(trial)
     joint, recursion = (
-        JointEvidence(model, trial, plain.table.centre[:columns]),
+        JointLikelihood(model, trial, plain.table.centre[:columns]),
         recursion_for(chain.graph(), best=False),
     )
     memory.make_room(1, columns)

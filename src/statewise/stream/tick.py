@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statewise.engine import Evidence, Graph
+from statewise.engine import EmissionLikelihood, Graph
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.planning import FIELDS, FIRST, NAME, OWN, QUIET, TOTAL
@@ -13,7 +13,7 @@ from statewise.engine.workspace import borrowed_workspace, flat
 
 
 def step_each(
-    graph: Graph, evidence: Evidence, rows: np.ndarray, context: np.ndarray, entries: np.ndarray
+    graph: Graph, evidence: EmissionLikelihood, rows: np.ndarray, context: np.ndarray, entries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The probabilities, score and exit of machines whose one new row is `rows`, after `context` remembered ones."""
     recursion, (count, states) = recursion_for(graph, best=False), entries.shape

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 import statewise
 from statewise.cli.messages import note, progress_bar
 from statewise.cli.options import READING, Files, Reading
-from statewise.cli.options.habits import Habits
+from statewise.cli.options.habits import ReadOptions
 from statewise.cli.options.output import model_destination
 from statewise.cli.options.reading import load_model
 from statewise.errors import InputError
@@ -49,7 +49,7 @@ def run(
     is_new, changes_signal = not diagnoser.__sklearn_is_fitted__(), signal not in (None, diagnoser.signal)
     diagnoser.set_params(signal=signal or diagnoser.signal)
     data = reading.read(files, None if is_new else diagnoser)
-    habits = Habits.of(diagnoser)
+    habits = ReadOptions.of(diagnoser)
     sound = replace(reading, labels=()).read(healthy, None if is_new else diagnoser, data.columns) if healthy else None
     names, truth = per_sequence(data, [fault] * len(data) if fault else reading.label_column, "fault")
     names = list(map(str, names))  # so that 7 in a column and --fault 7 are one fault

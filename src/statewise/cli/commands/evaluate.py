@@ -121,7 +121,7 @@ def _given(paths: list[str], reading: Reading, column: str) -> tuple[Sequences, 
 def _by_label(result: Any, labels: list[Any]) -> Part:
     import polars as pl
 
-    from statewise.results.segments import name_series
+    from statewise.analysis.segments import name_series
 
     table = pl.DataFrame({"label": name_series(labels), "f1": [result.f1_by_label.get(label) for label in labels]})
     if result.matching is not None:

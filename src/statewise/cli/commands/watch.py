@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from statewise.cli.messages import note
 from statewise.cli.options import ModelFile
-from statewise.cli.options.habits import Habits
+from statewise.cli.options.habits import ReadOptions
 from statewise.cli.options.lists import items, single
 from statewise.cli.options.output import model_destination, write_all
 from statewise.cli.options.reading import LINES, Lines, load_model
@@ -60,7 +60,7 @@ def run(
         lines.separator_character,
         lines.decimal,
         items(lines.missing),
-        Habits.of(fitted),
+        ReadOptions.of(fitted),
         bool(lines.columns),
     )
     watcher = Watcher(fitted, layout, FIELDS[type(fitted).__name__], lines.longest_gap)

@@ -10,7 +10,7 @@ import numpy as np
 
 from statewise.cli.messages import note
 from statewise.data.names import quoted
-from statewise.data.pace import SHORTEST_GAP, Pace
+from statewise.data.pace import SHORTEST_GAP, SamplingInterval
 
 _DAY = 86_400.0  # seconds
 _EPOCH = datetime(1970, 1, 1)
@@ -56,7 +56,7 @@ class Clocks(msgspec.Struct):
         self._learn(step)
         absent, breaks = 0, False
         if self.pace is not None and not 0 <= step < SHORTEST_GAP * self.pace[0]:
-            filled, broken = Pace(*self.pace).gaps(np.array(abs(step)))
+            filled, broken = SamplingInterval(*self.pace).gaps(np.array(abs(step)))
             absent, breaks = max(int(filled) - unstamped, 0), bool(broken)
             if step < 0 and not breaks:  # a late row does not turn the clock back
                 self.last[machine] = before, unstamped
@@ -70,11 +70,15 @@ class Clocks(msgspec.Struct):
         day = _DAY if self.kind == "date" else None
         if self.seen < _FEWEST_STEPS and self.fitted_step:
             agrees = 2 * _share_alike(np.array(self.steps), self.fitted_step) >= 1
-            self._keep(Pace.of(np.array([self.fitted_step]), self.max_gap, day, self.weekend_rows) if agrees else None)
+            self._keep(
+                SamplingInterval.of(np.array([self.fitted_step]), self.max_gap, day, self.weekend_rows)
+                if agrees
+                else None
+            )
         is_due = self.seen % _MOST_STEPS == 0 or (self.seen < _MOST_STEPS and self.seen.bit_count() == 1)
         if is_due and self.seen >= _FEWEST_STEPS:
             steps = np.array(self.steps)
-            pace = Pace.of(steps[steps >= 0], self.max_gap, day, self.weekend_rows / self.seen)
+            pace = SamplingInterval.of(steps[steps >= 0], self.max_gap, day, self.weekend_rows / self.seen)
             is_plain = pace is not None and (
                 self.seen >= _ENOUGH_STEPS or _share_alike(steps[steps > 0], pace.tick) >= _PLAIN
             )
@@ -82,7 +86,7 @@ class Clocks(msgspec.Struct):
             if len(steps) >= _MOST_STEPS:
                 self.steps.clear()
 
-    def _keep(self, pace: Pace | None) -> None:
+    def _keep(self, pace: SamplingInterval | None) -> None:
         self.pace = None if pace is None else (pace.tick, pace.kind, pace.longest)
 
     def _stamp(self, cell: Any) -> Stamp | None:

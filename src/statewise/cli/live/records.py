@@ -11,7 +11,7 @@ import msgspec
 
 from statewise.cli.live.arrivals import LONGEST_LINE
 from statewise.cli.messages import note
-from statewise.cli.options.habits import Habits
+from statewise.cli.options.habits import ReadOptions
 from statewise.data.names import find_columns, folded, listed, quoted, require_distinct
 from statewise.data.options import Dialect
 from statewise.errors import InputError
@@ -48,7 +48,7 @@ class Layout:
     separator: str | None
     decimal: str | None
     missing: Sequence[str]
-    habits: Habits
+    habits: ReadOptions
     columns_were_given: bool
     by: Sequence[str] = field(init=False)
     names: list[str] | None = field(default=None, init=False)  # of every column of CSV

@@ -9,7 +9,7 @@ from statewise.cli.messages import note
 from statewise.errors import InputError
 
 
-class Habits(msgspec.Struct):
+class ReadOptions(msgspec.Struct):
     """The reading options of a fit. They lie in the model's `reading_`, which a fit from Python lacks."""
 
     by: list[str] | None = None
@@ -21,7 +21,7 @@ class Habits(msgspec.Struct):
     width: int | None = None  # of a table without a header
 
     @classmethod
-    def of(cls, model: Any) -> "Habits":
+    def of(cls, model: Any) -> "ReadOptions":
         """Those of a saved model, or of None."""
         try:
             return msgspec.convert(getattr(model, "reading_", {}), cls)

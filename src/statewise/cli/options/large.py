@@ -14,7 +14,7 @@ from statewise.limits import check_memory
 
 if TYPE_CHECKING:
     from statewise.cli.options.reading import Reading
-    from statewise.scale import Scan
+    from statewise.out_of_core import Scan
 
 _BYTES_PER_CELL = 64  # to read a table whole: its bytes, the frame, the numbers, and the answers
 _SECONDS_TO_CONNECT = 10
@@ -55,11 +55,11 @@ LARGE = Large()
 
 
 def _is_too_large(paths: Sequence[str]) -> bool:
-    from statewise.data.files.sources import expand
+    from statewise.io.sources import expand
 
     if not all(file.lower().endswith(".parquet") for path in paths for file in expand(path)):
         return False
-    from statewise.scale.files import Files
+    from statewise.out_of_core.files import Files
 
     try:
         files = Files.at(list(paths))

@@ -16,7 +16,7 @@ from statewise.errors import InputError
 if TYPE_CHECKING:
     from statewise.data import Sequences
     from statewise.hmm import HMM
-    from statewise.scale import Scan
+    from statewise.out_of_core import Scan
 
 MODEL = Group("Model", sort_key=1)
 Threads = Annotated[int | None, Parameter(help="How many threads to use; by default one per core.")]

@@ -11,13 +11,13 @@ from cyclopts import Group, Parameter
 
 import statewise
 from statewise.cli.messages import note
-from statewise.cli.options.habits import Habits
+from statewise.cli.options.habits import ReadOptions
 from statewise.cli.options.lists import Names, as_flag, items, single
 from statewise.errors import InputError
 
 if TYPE_CHECKING:
     from statewise.data import Sequences
-    from statewise.scale import Scan
+    from statewise.out_of_core import Scan
 
 Files = Annotated[
     list[str], Parameter(help="Files, folders or patterns (a sequence per file), or - for standard input.")
@@ -78,7 +78,7 @@ class Lines:
 
         `names` are the columns at hand, and None if they are not known yet.
         """
-        habits, recalled = Habits.of(model), dict[str, Any]()
+        habits, recalled = ReadOptions.of(model), dict[str, Any]()
         if habits.missing and not self.missing:
             recalled["missing"] = as_flag(habits.missing)
         if self.max_gap is None and not self.no_gaps:
@@ -140,24 +140,24 @@ class Reading(Lines):
 
     def read(self, paths: Sequence[str], model: Any = None, columns: Sequence[str] | None = None) -> Sequences:
         """The data, after saying what was made of it: as a saved `model` needs it, or else in these `columns`."""
-        from statewise.data.files.sources import load
         from statewise.data.names import listed
         from statewise.data.options import Dialect
         from statewise.data.reader import arrange
+        from statewise.io.sources import load
 
         needed = columns if model is None else model.columns_
         wanted = self.columns_for(needed, len(needed)) if needed else items(self.columns)
         path, missing = paths[0] if len(paths) == 1 else list(paths), items(self.as_fitted(model, None).missing)
         given = self.encoding, self.separator_character, self.decimal, self.header
         dialect = Dialect(*given, missing, self.sheet, self.dayfirst, self.transposed)
-        table = load(path, dialect, self.keys or Habits.of(model).by)
+        table = load(path, dialect, self.keys or ReadOptions.of(model).by)
         if needed and not self.columns:
             _require_columns(needed, table.frame.columns)
         options = self.as_fitted(model, table.frame.columns)
         roles = options.keys, single("--time", options.time), wanted or None, items(self.ignore), self.label_column
         data = arrange(table, path, dialect, *roles, options.longest_gap)
         if table.is_headerless and not self.columns:
-            Habits.of(model).require_width(table.frame.width)
+            ReadOptions.of(model).require_width(table.frame.width)
         note(*data.notes)
         if needed:
             if len(data.columns or ()) != len(needed):
@@ -169,7 +169,7 @@ class Reading(Lines):
         """Save a model with the way in which its data was read, so that the flags need not be given again."""
         is_one_column = bool(self.time) or len(data.time_columns) == 1
         step = getattr(data, "time_step", None)
-        Habits(
+        ReadOptions(
             by=list(data.key_columns) or self.keys,
             time=data.time_columns[0] if is_one_column else None,
             missing=items(self.missing),

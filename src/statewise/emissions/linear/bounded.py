@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statewise.knowledge.bounds import Range
+from statewise.priors.bounds import Range
 
 _OPTIMISER = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 500}  # the loss is of order 1: run it down to rounding
 

@@ -9,15 +9,15 @@ from statewise.data import Sequences
 from statewise.emissions.base import Emission, require_columns
 from statewise.emissions.linear import fit, prior, scale, stated
 from statewise.emissions.linear.divergence import check_sample
-from statewise.emissions.linear.evidence import linear_evidence
 from statewise.emissions.linear.gaps import resting_level
+from statewise.emissions.linear.likelihood import linear_evidence
 from statewise.emissions.linear.model import COVARIANCE_AXES, Linear, count_covariance_values
-from statewise.engine import Evidence, Statistics
+from statewise.engine import EmissionLikelihood, Statistics
 from statewise.engine.kernels import simulate
 from statewise.errors import InputError
-from statewise.knowledge import Rules
-from statewise.knowledge.given import numbers, require_positive
 from statewise.limits import check_limit, check_memory
+from statewise.priors import Rules
+from statewise.validation import numbers, require_positive
 
 
 class LinearEmission(Emission):
@@ -61,7 +61,7 @@ class LinearEmission(Emission):
         check_limit("lagged columns", data.n_columns * (self.history + 1))
         return data
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> Evidence:
+    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
         return linear_evidence(self.linear(), encoded, None if rules is None else rules.anchor["centre"])
 
     def anchor(self, head: Sequences) -> Statistics:
@@ -91,10 +91,10 @@ class LinearEmission(Emission):
             floor = np.maximum(floor, given)
         return found, floor
 
-    def freedom(self, model: Linear, rules: Rules) -> fit.Freedom:
+    def freedom(self, model: Linear, rules: Rules) -> fit.Constraints:
         """What an M-step may change."""
 
-        def derive() -> fit.Freedom:
+        def derive() -> fit.Constraints:
             found, floor = self.scale_and_floor(rules)
             states, targets, predictors = model.slopes.shape
             imagined, lasso = prior.imagine(model, found, rules, stated.beliefs(self, model, found, rules)), None
@@ -104,7 +104,7 @@ class LinearEmission(Emission):
                 lasso = costs[:, None, None] * np.sqrt(found.unit[:predictors] / noise)
             if (limits := stated.limits(self, states // self.linear_states(1), floor, rules)) is not None:
                 stated.require_start_within(model, limits, self.linear_states(1), rules)
-            return fit.Freedom(
+            return fit.Constraints(
                 found,
                 imagined,
                 floor,

@@ -6,12 +6,12 @@ import numpy as np
 
 from statewise.emissions.linear.bounded import nearest_covariance, nearest_means, noise_loss
 from statewise.emissions.linear.model import Linear, first_indefinite
-from statewise.emissions.linear.prior import Imagined, cell_scatter, pooled_fit
+from statewise.emissions.linear.prior import PseudoObservations, cell_scatter, pooled_fit
 from statewise.emissions.linear.restrained import restrain
 from statewise.emissions.linear.scale import Scale
 from statewise.emissions.linear.stated import Limits
 from statewise.engine import Statistics
-from statewise.knowledge.bounds import Range
+from statewise.priors.bounds import Range
 
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
 _DAMPING = 1e-13  # pulls towards the present slopes, in standard units, so that collinear predictors are harmless
@@ -20,11 +20,11 @@ _SETTLED = 1e-7  # deviations that a mean still moves in a turn
 
 
 @dataclass(frozen=True)
-class Freedom:
+class Constraints:
     """What an M-step may change, and how far."""
 
     scale: Scale
-    imagined: Imagined
+    imagined: PseudoObservations
     floor: np.ndarray  # (targets,) least variance
     slopes: np.ndarray | bool = True  # or (states, predictors), true where free
     intercepts: bool = True
@@ -48,7 +48,7 @@ def neutral(scale: Scale, floor: np.ndarray, states: int, kind: str, lags: int) 
     return Linear(slopes, intercepts, noise, kind, lags)
 
 
-def maximise(model: Linear, statistics: Statistics, freedom: Freedom) -> Linear:
+def maximise(model: Linear, statistics: Statistics, freedom: Constraints) -> Linear:
     """The parameters that are best for these statistics and the prior. "rows" may say what they count for as noise."""
     centre, imagined, limits = freedom.scale.centre, freedom.imagined, freedom.limits
     if model.is_independent:
@@ -77,7 +77,7 @@ def _scatter(model: Linear, moments: np.ndarray, centre: np.ndarray) -> np.ndarr
     return np.asarray(np.einsum("kdd->kd", scatter) if model.is_diagonal else scatter)
 
 
-def _with_noise(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Freedom) -> Linear:
+def _with_noise(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Constraints) -> Linear:
     if not freedom.covariances:
         return model
     covariances = _covariances(model, scatter, rows, freedom)
@@ -96,7 +96,7 @@ def _with_noise(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: F
 
 
 def _with_bounded_means(
-    present: Linear, best: Linear, moments: np.ndarray, rows: np.ndarray, freedom: Freedom, limits: Range
+    present: Linear, best: Linear, moments: np.ndarray, rows: np.ndarray, freedom: Constraints, limits: Range
 ) -> Linear:
     """Take turns at the best means for the covariances, and the best covariances for the means."""
     centre = freedom.scale.centre
@@ -120,7 +120,7 @@ def _with_bounded_means(
     return found if loss(found) <= loss(present) else min(found, settled(present.matrices), key=loss)
 
 
-def _regress(model: Linear, moments: np.ndarray, freedom: Freedom) -> Linear:
+def _regress(model: Linear, moments: np.ndarray, freedom: Constraints) -> Linear:
     """Least squares for the free slopes and intercepts, as a step from the present ones."""
     states, _, split = model.slopes.shape
     centre, rows = freedom.scale.centre, moments[:, -1, -1]
@@ -148,7 +148,7 @@ def _regress(model: Linear, moments: np.ndarray, freedom: Freedom) -> Linear:
     )
 
 
-def _covariances(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Freedom) -> np.ndarray:
+def _covariances(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Constraints) -> np.ndarray:
     if model.kind == "tied":
         tie = freedom.tie or len(scatter)
         scatter, rows = (np.repeat(x.reshape(-1, tie, *x.shape[1:]).sum(axis=1), tie, axis=0) for x in (scatter, rows))

@@ -60,7 +60,7 @@ class Holes:
         if len(self._empty):
             holes.clear_slots(block, self._empty)
 
-    def mend_densities(self, table: Table, states: States, beliefs: Beliefs, *blocks: np.ndarray) -> None:
+    def marginalise_missing(self, table: Table, states: States, beliefs: Beliefs, *blocks: np.ndarray) -> None:
         """Put right a block of log-densities, or its two parts as `integrals.densities` splits them."""
         for block in blocks:
             self.clear_empty(block)

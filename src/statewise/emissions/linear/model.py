@@ -6,7 +6,7 @@ import numpy as np
 
 from statewise.engine.kernels import factors
 from statewise.errors import InputError
-from statewise.knowledge.given import Shapes, require_choice, require_positive
+from statewise.validation import Shapes, require_choice, require_positive
 
 COVARIANCE_AXES = {"full": 2, "diag": 1, "tied": 2, "spherical": 0}  # axes of columns in one state's covariance
 

@@ -7,10 +7,10 @@ import numpy as np
 from statewise.emissions.linear import fit
 from statewise.emissions.linear.bounded import noise_loss
 from statewise.emissions.linear.emission import LinearEmission
-from statewise.emissions.linear.evidence import linear_evidence
+from statewise.emissions.linear.likelihood import linear_evidence
 from statewise.emissions.linear.prior import cell_scatter
 from statewise.engine import tally
-from statewise.knowledge import Rules
+from statewise.priors import Rules
 
 
 def suited_states(

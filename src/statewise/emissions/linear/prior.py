@@ -7,7 +7,7 @@ import numpy as np
 
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.scale import Scale
-from statewise.knowledge import Rules
+from statewise.priors import Rules
 
 _WIDEST_IMAGINED_NOISE = 10  # times the jitter; far-apart states must not lend each other their distance as noise
 _MEAN_ROWS = 0.01  # a mean needs next to no help, only a place to be when its state is empty
@@ -15,7 +15,7 @@ _SOLVER_RIDGE = 1e-12  # in standard units
 
 
 @dataclass(frozen=True)
-class Imagined:
+class PseudoObservations:
     """Statistics that a prior adds, in the form that the evidence gives, and the rows that they count for as noise."""
 
     sums: np.ndarray  # like "cells" or "moments"; the first axis is the states
@@ -54,7 +54,7 @@ def pooled_fit(scale: Scale, targets: int) -> tuple[np.ndarray, np.ndarray, np.n
     return slopes, scale.mean[split:] - slopes @ scale.mean[:split], noise
 
 
-def imagine(model: Linear, scale: Scale, rules: Rules, stated: Beliefs | None = None) -> Imagined:
+def imagine(model: Linear, scale: Scale, rules: Rules, stated: Beliefs | None = None) -> PseudoObservations:
     """The statistics of what is `stated`, and of the weak prior for the rest."""
     (states, targets, predictors), stated = model.slopes.shape, stated or Beliefs()
     weak = _weak_beliefs(model, scale, float(rules.prior.weak))
@@ -66,7 +66,7 @@ def imagine(model: Linear, scale: Scale, rules: Rules, stated: Beliefs | None = 
         for rows, means in points:
             sums += rows[:, None, None] * means[:, :, None] ** np.arange(3)
         sums[:, :, 2] += sum(rows[:, None] * variances for rows, variances in noises)
-        return Imagined(sums, noise_rows)
+        return PseudoObservations(sums, noise_rows)
     sums = np.zeros((states, predictors + targets + 1, predictors + targets + 1))
     for rows, designs in points:
         designs = np.column_stack([designs, np.ones(len(designs))])
@@ -79,7 +79,7 @@ def imagine(model: Linear, scale: Scale, rules: Rules, stated: Beliefs | None = 
     sums[:, predictors:-1, predictors:-1] += sum(rows[:, None, None] * noise for rows, noise in noises)
     if stated.ridge is not None:
         np.einsum("kpp->kp", sums)[:, :predictors] += stated.ridge[:, None] * scale.unit[:predictors]
-    return Imagined(sums, noise_rows)
+    return PseudoObservations(sums, noise_rows)
 
 
 def _weak_beliefs(model: Linear, scale: Scale, weight: float) -> Beliefs:
@@ -98,7 +98,7 @@ def _weak_beliefs(model: Linear, scale: Scale, weight: float) -> Beliefs:
     return Beliefs([Belief(rows, point[None])], [Belief(rows, slopes[None])], [Belief(np.array([weight]), noise[None])])
 
 
-def log_prior(model: Linear, scale: Scale, imagined: Imagined) -> float:
+def log_prior(model: Linear, scale: Scale, imagined: PseudoObservations) -> float:
     """The log-likelihood of the imagined rows, up to a constant that units do not change."""
     if not imagined.sums.any():
         return 0.0

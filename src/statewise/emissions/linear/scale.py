@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.linear.evidence import IndependentEvidence, JointEvidence
+from statewise.emissions.linear.likelihood import IndependentLikelihood, JointLikelihood
 from statewise.emissions.linear.model import Linear
 from statewise.engine import Statistics
 from statewise.engine.rowwise import pool
 from statewise.errors import InputError
-from statewise.knowledge import Rules
+from statewise.priors import Rules
 
 RELATIVE_FLOOR = 1e-8  # of a column's variance: far below real noise, far above rounding in the moments
 _LOWER_QUARTILE_STEP = 0.45  # of |x[t] − x[t−1]| for unit white noise
@@ -56,13 +56,13 @@ def survey(data: Sequences, predictors: int, lags: int, joint: bool, rules: Rule
     targets = width * (lags + 1) - predictors
     if joint:
         model = Linear(np.zeros((1, targets, predictors)), np.zeros((1, targets)), np.eye(targets)[None], "full", lags)
-        sums = pool(JointEvidence(model, data, centre, required=predictors + targets), data.offsets, n_jobs)
+        sums = pool(JointLikelihood(model, data, centre, required=predictors + targets), data.offsets, n_jobs)
     if joint and sums["moments"][0, -1, -1] == data.n_rows:  # they are of every row, so they have the cells' sums too
         moments = sums["moments"][0]
         sums["cells"] = np.column_stack([np.full(width, data.n_rows), moments[-1, :-1], moments.diagonal()[:-1]])[None]
     else:
         model = Linear(np.zeros((1, width, 0)), centre[None], np.ones((1, width)), "diag")
-        sums |= pool(IndependentEvidence(model, data, centre), data.offsets, n_jobs)
+        sums |= pool(IndependentLikelihood(model, data, centre), data.offsets, n_jobs)
     if not (sums["cells"][0, :, 2] < _LARGEST_VALUE**2).all():
         row, column = divmod(int(np.nanargmax(np.abs(data.values))), width)
         raise InputError(f"{data.locate(row, column)} is too large to fit: {data.values[row, column]:g}")

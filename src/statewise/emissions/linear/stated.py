@@ -9,8 +9,8 @@ from statewise.emissions.linear.model import COVARIANCE_AXES, Linear
 from statewise.emissions.linear.prior import Belief, Beliefs
 from statewise.emissions.linear.scale import Scale
 from statewise.errors import InputError
-from statewise.knowledge import Prior, Rules
-from statewise.knowledge.bounds import Range, require_within
+from statewise.priors import Prior, Rules
+from statewise.priors.bounds import Range, require_within
 
 
 @dataclass(frozen=True)

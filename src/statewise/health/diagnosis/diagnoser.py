@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from statewise.analysis.segments import name_series
 from statewise.classify.answers import UNKNOWN
 from statewise.classify.labelled import per_sequence
 from statewise.data import Sequences, as_sequences
@@ -19,10 +20,9 @@ from statewise.health.diagnosis.recordings import FOLDS, Excerpts, cut, is_vibra
 from statewise.health.given import require_readings
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
-from statewise.knowledge.given import Shapes, require_choice, require_positive, whole_number
 from statewise.learn.labels import names_array, state_names
-from statewise.results.segments import name_series
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_choice, require_positive, whole_number
 
 _USUAL_UNKNOWN = 0.001  # small, since new recordings stray further than held-out ones
 _FEWEST_ROWS = 30  # of a fault: ten for each fold

@@ -15,7 +15,7 @@ from statewise.emissions.student import StudentT
 from statewise.errors import InputError
 from statewise.health.diagnosis.recordings import FOLDS, VIBRATION_BLOCK, Excerpts, cut, moments, without_gain
 from statewise.hmm import HMM
-from statewise.knowledge import Prior
+from statewise.priors import Prior
 from statewise.storage import Stored
 
 WINDOWS = {

@@ -11,8 +11,8 @@ from statewise.health.given import checked_chance
 from statewise.health.life.model import LifeModel, Outlook
 from statewise.health.life.quantiles import capped_mean, chance_within, quantile
 from statewise.health.life.service import ServiceRule, service_rule
-from statewise.knowledge.given import numbers, whole_number
 from statewise.storage import Stored
+from statewise.validation import numbers, whole_number
 
 
 @dataclass

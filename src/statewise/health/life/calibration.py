@@ -10,8 +10,8 @@ from statewise.health.life.correction import LOG_OFFSET
 from statewise.health.life.directions import ordinary_reach
 from statewise.health.life.quantiles import MIDDLE, SCORES, WEIGHTS, quantile
 from statewise.health.life.tracking import Signs
-from statewise.knowledge.given import Shapes, require_positive
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_positive
 
 _BANDS = 5  # of the chains' median, each with its own stretch
 _TAIL = 0.05  # each tail of the 90% interval is what is calibrated

@@ -13,10 +13,10 @@ from scipy import optimize, special
 
 from statewise.errors import InputError
 from statewise.health.life.directions import WearDirections, ends, fit_directions
-from statewise.knowledge.given import Shapes, require_distributions, require_positive
 from statewise.limits import check_limit
 from statewise.prepare.clusters import cluster_centres, nearest_centre
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_distributions, require_positive
 
 _MOST_MODES = 8
 _UNITS_PER_MODE = 2

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from statewise.knowledge.given import Shapes
 from statewise.prepare.clusters import cluster_centres, means_and_scales
 from statewise.storage import Stored
+from statewise.validation import Shapes
 
 TINY = 1e-9  # a spread below this share of a column's own is rounding
 _FRAGMENTS = 24  # clusters that are then joined into conditions

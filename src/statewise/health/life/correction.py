@@ -9,8 +9,8 @@ from statewise.health.life.chains import WearChains
 from statewise.health.life.conditions import TINY
 from statewise.health.life.quantiles import MIDDLE, WEIGHTS, capped_mean
 from statewise.health.life.tracking import Signs
-from statewise.knowledge.given import Shapes
 from statewise.storage import Stored
+from statewise.validation import Shapes
 
 LOG_OFFSET = 0.05  # of the typical life, added to rows left before taking logarithms
 GAIN_NEEDED = 1.0  # standard errors, over units, by which a refinement must beat what it replaces

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, stats
 
 from statewise.health.life.conditions import TINY
-from statewise.knowledge.given import Shapes, require_positive
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_positive
 
 FALSE_FLAGS = 0.003  # per measure of strangeness, the chance that an ordinary unit is ever flagged
 _MOST_DIRECTIONS = 4

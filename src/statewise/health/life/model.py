@@ -15,8 +15,8 @@ from statewise.health.life.correction import LifeCorrection, correction_inputs, 
 from statewise.health.life.quantiles import LEVELS, SCORES, WEIGHTS, by_age, capped_mean, mixed
 from statewise.health.life.service import KEPT, HeldOutLives
 from statewise.health.life.tracking import Rows, Signs, follow
-from statewise.knowledge.given import Shapes
 from statewise.storage import Stored
+from statewise.validation import Shapes
 
 _FEWEST_FAILURES = 3  # every fold needs two failures to learn from
 _SHORTEST_LIFE = 8  # rows; shorter histories cannot tell wear from noise

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
 
+from statewise.analysis.segments import name_series
 from statewise.data import Sequences, as_sequences
 from statewise.data.names import NamedColumns
 from statewise.engine.threads import single_threaded_blas
@@ -20,10 +21,9 @@ from statewise.health.life.live import LifeFleet, LifeStream
 from statewise.health.life.model import LifeModel, fit_life
 from statewise.health.life.tracking import OPENING, Rows, follow
 from statewise.hmm.base import UnfittedError
-from statewise.knowledge.given import generator, numbers
 from statewise.limits import check_memory
-from statewise.results.segments import name_series
 from statewise.storage import Stored
+from statewise.validation import generator, numbers
 
 _COPIES = 8  # of the readings, held at the peak of a fit
 

@@ -8,8 +8,8 @@ from scipy import special, stats
 
 from statewise.health.life.correction import GAIN_NEEDED
 from statewise.health.life.quantiles import MIDDLE, SCORES, quantile
-from statewise.knowledge.given import Shapes, require_positive
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_positive
 
 KEPT = slice(0, MIDDLE + 1, 5)  # the quantiles that a replay needs
 _MARGIN = 0.025  # of the typical life: the rule rests on a tail too thin to calibrate, and this is cheap cover

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.health.following import Answers, as_table
 from statewise.health.monitor.checks import CHECKS, Findings, sequence_slots
-from statewise.results.segments import name_series
 
 GRADES = np.array(["normal", "weak", "intermediate", "failed"], object)
 _GRADE_LIMITS = (1.0, 2.0, 4.0)  # the alarm limit, then each doubling of it

@@ -7,8 +7,8 @@ import numpy as np
 
 from statewise.health.monitor.tails import independent_samples, tail_limit
 from statewise.health.monitor.tracks import VARIANCE_FLOOR, WINDOW, Tracks
-from statewise.knowledge.given import Shapes, require_positive
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_positive
 
 # Each check's part of the false-alarm rate. With those of the readings they pass 1 a little, as the checks overlap.
 BEHAVIOUR_CHECKS = {"likelihood": 0.4, "shift": 0.15, "spread": 0.15, "dynamics": 0.15}

@@ -20,10 +20,10 @@ from statewise.health.monitor.surprises import fit_model
 from statewise.health.monitor.tracks import WINDOW
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
-from statewise.knowledge.given import require_choice
 from statewise.limits import check_limit
 from statewise.storage import Stored
 from statewise.stream.rows import cut
+from statewise.validation import require_choice
 
 _FEWEST_ROWS = 5 * WINDOW
 _ROWS_PER_SENSOR = 3  # with fewer, the residuals' covariance is near singular and calibration fails

@@ -10,8 +10,8 @@ from statewise.errors import InputError
 from statewise.health.monitor import kernels
 from statewise.health.monitor.tails import independent_samples, run_limit
 from statewise.health.monitor.tracks import VARIANCE_FLOOR, WINDOW, Tracks, precision_of
-from statewise.knowledge.given import Shapes, require_positive
 from statewise.storage import Stored
+from statewise.validation import Shapes, require_positive
 
 READING_CHECKS = ("level", "stuck", "silent", "limit")
 _LEVEL_SHARE, _RUN_SHARE = 0.25, 0.01  # of the false-alarm rate

@@ -13,11 +13,11 @@ from statewise.errors import InputError
 from statewise.health.monitor import kernels
 from statewise.health.monitor.tracks import precision_of
 from statewise.hmm import HMM
-from statewise.knowledge import Prior
-from statewise.knowledge.given import Shapes
 from statewise.prepare import Difference
+from statewise.priors import Prior
 from statewise.storage import Stored
 from statewise.stream import Tracker
+from statewise.validation import Shapes
 
 _RIDGE = 10.0  # imagined rows that pull the coefficients to zero
 _KEPT_PRECISION = 0.25  # a residual is skipped when gaps elsewhere more than double its deviation

@@ -1,0 +1,96 @@
+"""What data shows of a model, as plain values that a model file can keep."""
+
+from typing import Any
+
+import numpy as np
+
+from statewise.analysis.residuals import has_residuals, one_step_residuals
+from statewise.data import Sequences
+from statewise.engine.rowwise import log_densities
+from statewise.learn.batch import Batch, Parameters, by_named_state
+
+BRIEF_STAY = 5  # rows
+_ALIKE = 0.05  # nats a row; states this close take about a hundred rows to tell apart
+_TREND_ROWS = 5_000
+_TRENDING = 0.85  # of a column's variance that a straight line explains; one step in level reaches 0.75
+_FEWEST_ROWS = 30
+
+
+def check_against(batch: Batch, parameters: Parameters) -> dict[str, Any]:
+    """The states' use and likeness, and the residuals, in an unlabelled batch. Empty if the model cannot produce it."""
+    graph, evidence = batch.bind(parameters)
+    scores, smoothed = batch.inference.smooth(graph, evidence)
+    if not np.isfinite(scores).all():
+        return {}
+    chain, offsets = parameters.chain, batch.data.offsets
+    shares = by_named_state(smoothed, chain)
+    facts: dict[str, Any] = {"checked rows": batch.rows, "flicker": _flicker(batch.path(parameters)[1], offsets)}
+    facts["checked state rows"] = shares.sum(axis=0).tolist()
+    if len(chain.owners) == shares.shape[1]:
+        table = np.maximum(log_densities(evidence, offsets, batch.n_jobs), -1e100)
+        crossed, sizes = smoothed.T @ table, smoothed.sum(axis=0)
+        losses = (np.diag(crossed)[:, None] - crossed) / np.maximum(sizes, 1)[:, None]
+        used = sizes >= 1
+        facts["alike"] = np.argwhere(
+            np.triu((np.abs(losses + losses.T) < 2 * _ALIKE) & np.outer(used, used), 1)
+        ).tolist()
+    if has_residuals(parameters.emission):
+        facts["residuals"] = _moments(one_step_residuals(batch, parameters).pseudo, offsets)
+        values = batch.shown.values
+        weights = shares.T @ ~np.isnan(values)
+        facts["averages"] = _ratio(shares.T @ np.nan_to_num(values), weights).tolist()
+    return facts
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.asarray(np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0))
+
+
+def _flicker(path: np.ndarray, offsets: np.ndarray) -> float:
+    """The share of rows in brief stays, leaving out those that a sequence's end cuts short."""
+    changes = np.append(np.diff(path, prepend=-1) != 0, True)
+    changes[offsets] = True
+    edges = np.flatnonzero(changes)
+    lengths, inner = np.diff(edges), ~np.isin(edges, offsets)
+    return float(lengths[(lengths <= BRIEF_STAY) & inner[:-1] & inner[1:]].sum() / len(path))
+
+
+def _moments(pseudo: np.ndarray, offsets: np.ndarray) -> dict[str, list[float]]:
+    cells = np.ascontiguousarray(pseudo.T)  # (columns, rows): sums along a row of memory are far quicker
+    present = ~np.isnan(cells)
+    counts = np.count_nonzero(present, axis=1)
+    mean = _ratio(np.sum(cells, axis=1, where=present), counts)
+    centred = np.where(present, cells - mean[:, None], 0.0)
+    squares = centred**2
+    variance = _ratio(squares.sum(axis=1), counts)
+    paired = present[:, 1:] & present[:, :-1]
+    paired[:, offsets[1:-1] - 1] = False
+    lagged = _ratio(np.sum(centred[:, 1:] * centred[:, :-1], axis=1, where=paired), np.count_nonzero(paired, axis=1))
+    varies = variance > 1e-12  # a constant column has nothing to check
+    return {
+        "rows": counts.tolist(),
+        "mean": mean.tolist(),
+        "deviation": np.sqrt(variance).tolist(),
+        "excess_kurtosis": (varies * (_ratio((squares**2).sum(axis=1), counts * variance**2) - 3)).tolist(),
+        "autocorrelation": (varies * _ratio(lagged, variance)).tolist(),
+    }
+
+
+def trending_columns(data: Sequences) -> list[int]:
+    """The columns that mostly follow a straight line in each sequence."""
+    rows = np.arange(0, data.n_rows, -(-data.n_rows // _TREND_ROWS))
+    owners = np.searchsorted(data.offsets, rows, side="right") - 1
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+    if len(rows) < _FEWEST_ROWS * len(firsts):
+        return []
+    values, sizes = data.values[rows], np.diff(firsts, append=len(rows))
+    present = ~np.isnan(values)
+
+    def centred(cells: np.ndarray) -> np.ndarray:
+        cells = np.where(present, cells, 0.0)
+        means = _ratio(np.add.reduceat(cells, firsts), np.add.reduceat(present, firsts, dtype=float))
+        return np.asarray((cells - np.repeat(means, sizes, axis=0)) * present)
+
+    x, time = centred(values), centred(rows[:, None])
+    explained = _ratio(np.add.reduceat(x * time, firsts) ** 2, np.add.reduceat(time**2, firsts)).sum(axis=0)
+    return [int(column) for column in np.flatnonzero(_ratio(explained, (x**2).sum(axis=0)) > _TRENDING)]

@@ -1,0 +1,101 @@
+"""What the engine needs to know about the data: log-densities for a block of rows, and additive statistics."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from statewise.engine.kernels import products, transpose
+from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.workspace import Workspace, flat
+
+Statistics = dict[str, np.ndarray]
+
+
+def add_statistics(total: Statistics, more: Statistics) -> Statistics:
+    """Add `more` to `total` in place. A name that either lacks counts as zeros."""
+    for name, value in more.items():
+        if name in total:
+            total[name] += value
+        else:
+            total[name] = value
+    return total
+
+
+class EmissionLikelihood:
+    """An emission bound to data. Threads share it, so whatever belongs to one block goes in the workspace.
+
+    `rows` is (steps, lanes) and says which stacked row each slot holds; blocks are (steps, states, lanes).
+    """
+
+    states: int
+    skip = 0  # the rows at the start of a sequence that are conditioned on; `rows` never holds a smaller number
+    width = 0  # doubles of workspace per row
+    cost = 0  # multiply-adds per row, roughly
+
+    def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
+        """Fill `out`. With `fitting`, `accumulate` follows for the same block."""
+        raise NotImplementedError
+
+    def without_logs(self) -> "EmissionLikelihood | None":
+        """A twin whose `log_densities` gives the densities themselves, if that is quicker and they cannot underflow."""
+        return None
+
+    def load(self, rows: np.ndarray, space: Workspace) -> None:
+        """Get ready for `accumulate` when the log-densities are not wanted."""
+        self.log_densities(rows, space.array("unused", len(rows), self.states, WIDTH), space, True)
+
+    def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
+        """Add the block's statistics to `statistics`, which starts empty. It may overwrite `weights`."""
+        raise NotImplementedError
+
+    def finish(self, statistics: Statistics) -> Statistics:
+        """Turn the sums over all blocks into the emission's own statistics, which are still additive."""
+        return statistics
+
+
+class Moves(EmissionLikelihood):
+    """The weights of a chain's moves out of each row, as if each move were a state."""
+
+    def densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace) -> None:
+        """Fill `out` with the weights themselves, at least e^NEGLIGIBLE. They stay there until any `accumulate`."""
+        raise NotImplementedError
+
+
+@functools.cache
+def single_columns(count: int) -> np.ndarray:
+    """The `pairs` with which `weigh` sums so many columns as they are."""
+    return np.column_stack([np.arange(count), np.full(count, -1)])
+
+
+def weigh(
+    weights: np.ndarray, block: np.ndarray, pairs: np.ndarray, space: Workspace, sums: Statistics, name: str
+) -> None:
+    """Add each state's weighted sums of these products of the block's columns to sums[name]."""
+    if name not in sums:
+        sums[name] = np.zeros((weights.shape[1], len(pairs)))
+    products.weigh(weights, block, pairs, sums[name], space.array("products", products.CHUNK, 4, WIDTH))
+
+
+def look_up(
+    table: np.ndarray, codes: np.ndarray, rows: np.ndarray, out: np.ndarray, space: Workspace, add: bool
+) -> None:
+    """Set each slot of `out` to row `codes[row]` of the flat `table`, or add that to it."""
+    scratch = space.array("picked", WIDTH, dtype=np.int64), space.array("found", out.shape[1], WIDTH)
+    transpose.look_up(table, flat(codes), rows, add, out, scratch)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Evidence that rules states out: row r may be in the states where allowed[codes[r]] is true."""
+
+    codes: np.ndarray  # (rows,) int32
+    allowed: np.ndarray  # (kinds of label, states) bool
+
+    def penalties(self) -> np.ndarray:
+        """The flat table that is added to log-densities."""
+        return flat(np.where(self.allowed, 0.0, -np.inf))
+
+    def take(self, rows: np.ndarray | slice) -> "Labels":
+        """The labels of some rows."""
+        return Labels(self.codes[rows], self.allowed)

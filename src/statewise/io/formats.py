@@ -1,0 +1,175 @@
+"""The bytes of each kind of file to a table."""
+
+import codecs
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import date
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+import webencodings
+
+from statewise.data.names import listed, name_list, quoted
+from statewise.data.options import Dialect, option
+from statewise.data.stack import stack_array
+from statewise.errors import InputError
+from statewise.io.delimited import read_delimited
+from statewise.io.header import HEAD_ROWS, find_header
+from statewise.io.table import Table
+from statewise.limits import check_limit, check_memory
+
+_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_WORKBOOK_DAY_ZERO = date(1899, 12, 31)
+
+
+def parse(content: bytes, path: str, dialect: Dialect, keys: Collection[str]) -> Table:
+    """The first bytes tell the format, so that standard input and misnamed files work too."""
+    if not content:
+        raise InputError("the file is empty")
+    for kind, (signature, reader) in _FORMATS.items():
+        if re.match(signature, content, re.S):
+            with _refusing_damage(kind):
+                return reader(content, dialect)
+    if suffix := re.search(r"\.(parquet|xlsx|np[yz]|wav)$", path, re.I):
+        raise InputError(f"the file is damaged, or is not a {suffix[0]} file")
+    text = _as_utf8(content, dialect.encoding or "utf-8")
+    if _JSON.match(text):
+        with _refusing_damage("JSON"):
+            return _read_json(text.lstrip())
+    return read_delimited(text, dialect, keys)
+
+
+@contextmanager
+def _refusing_damage(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:  # none of the readers lists what it raises
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"cannot be read as {kind}, and may be damaged: {cause!r}") from error
+
+
+def _as_utf8(content: bytes, encoding: str) -> bytes:
+    advice = f"if it is text, name its encoding with {option('encoding')}, such as cp1252, gb18030 or utf-16-le"
+    try:
+        if encoding != "utf-8" or not content.isascii():  # spares the usual file two copies
+            codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+            content = webencodings.decode(content, codec, "strict")[0].encode()
+    except UnicodeError as error:
+        raise InputError(f"the file is not {encoding} text: {advice}") from error
+    if (place := (text := content.rstrip(b"\0")).find(b"\0")) >= 0:  # a logger may pad the end of its file
+        line = text.count(b"\n", 0, place) + 1
+        raise InputError(f"line {line} holds a zero byte, so the file is damaged or is not {encoding} text: {advice}")
+    return text
+
+
+def _read_parquet(content: bytes, dialect: Dialect) -> Table:
+    scan = pl.scan_parquet(io.BytesIO(content))
+    check_memory(16 * scan.select(pl.len()).collect().item() * len(scan.collect_schema()), "reading the file")
+    return Table(scan.collect())
+
+
+def _read_json(text: bytes) -> Table:
+    reader: Any = pl.read_json if text.startswith(b"[") else pl.read_ndjson
+    frame = reader(io.BytesIO(text), infer_schema_length=None)
+    while nested := [column for column in frame if column.dtype == pl.Struct]:
+        fields = nested[0].struct.unnest().select(pl.all().name.prefix(f"{nested[0].name}."))
+        frame = pl.DataFrame([part for old in frame for part in (fields if old.name == nested[0].name else [old])])
+    return Table(frame)
+
+
+def _read_archive(content: bytes, dialect: Dialect) -> Table:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_memory(sum(member.file_size for member in archive.infolist()), "unpacking the file")
+        if not all(name.endswith(".npy") for name in archive.namelist()):
+            return _read_workbook(content, dialect)
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        name = dialect.sheet or (arrays.files[0] if len(arrays.files) == 1 else None)
+        if name not in arrays.files:
+            raise InputError(f"the file holds the arrays {listed(arrays.files)}: name one with {option('sheet')}")
+        return from_array(arrays[name])
+
+
+def _read_npy(content: bytes, dialect: Dialect) -> Table:
+    return from_array(np.load(io.BytesIO(content), allow_pickle=False))
+
+
+def from_array(array: np.ndarray) -> Table:
+    """An array's fields, or its columns named by number from 1."""
+    if array.dtype.names:
+        return Table(pl.from_numpy(array))
+    stack = stack_array(array, None)
+    cells = array.reshape(stack.values.shape).astype(str) if stack.levels else stack.values
+    frame = pl.DataFrame({str(index + 1): column for index, column in enumerate(cells.T)})
+    return Table(frame, starts=stack.offsets[:-1])
+
+
+def _read_wav(content: bytes, dialect: Dialect) -> Table:
+    from scipy.io import wavfile
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", wavfile.WavFileWarning)  # the file is cut short
+        warnings.filterwarnings("ignore", "Chunk .* not understood", wavfile.WavFileWarning)
+        rate, samples = wavfile.read(io.BytesIO(content))
+    if rate <= 0:
+        raise InputError("the WAV file states no sampling rate")
+    if samples.dtype.kind in "iu":  # full scale becomes ±1, whatever the bit depth
+        samples = samples / 2.0 ** (8 * samples.itemsize - 1) - (samples.dtype.kind == "u")
+    frame = from_array(samples).frame
+    return Table(frame.insert_column(0, pl.Series("seconds", np.arange(frame.height) / rate)))
+
+
+def _read_workbook(content: bytes, dialect: Dialect) -> Table:
+    import fastexcel
+
+    book = fastexcel.read_excel(content)
+    if dialect.sheet is not None and dialect.sheet not in book.sheet_names:
+        raise InputError(f"{option('sheet')}: no sheet {quoted(dialect.sheet)} among {listed(book.sheet_names)}")
+    heads = {
+        name: book.load_sheet(name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+        for name in name_list(dialect.sheet) or book.sheet_names
+    }
+    name = max(heads, key=lambda name: heads[name].total_height * heads[name].width)  # not a cover or notes
+    head = heads[name]
+    check_limit("columns", head.width)
+    header = find_header([[cell or "" for cell in row] for row in head.to_polars().rows()], dialect)
+    body = partial(book.load_sheet, name, header_row=None, skip_rows=header.first_row)
+    columns = body(schema_sample_rows=None).to_polars().get_columns()
+    if any(column.dtype == pl.String for column in columns):
+        columns = list(map(_with_all_digits, columns, body(dtypes="float").to_polars()))
+    frame = pl.DataFrame(dict(zip(header.names, map(_with_clock_readings, columns), strict=False)))
+    if dialect.sheet is None and len(book.sheet_names) > 1:
+        header.notes.append(
+            f"Read sheet {quoted(name)} of {listed(book.sheet_names)}; {option('sheet')} picks another."
+        )
+    return Table(frame, np.arange(frame.height) + header.first_row + 1, notes=header.notes)
+
+
+def _with_all_digits(column: pl.Series, exact: pl.Series) -> pl.Series:
+    """In a column that also holds text, fastexcel spells numbers to nine decimals only."""
+    if column.dtype != pl.String:
+        return column
+    rounded = (column.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return column.zip_with(~rounded, exact.cast(pl.String))
+
+
+def _with_clock_readings(column: pl.Series) -> pl.Series:
+    """A workbook holds a time of day as a moment on the day before its calendar begins."""
+    is_clock = column.dtype == pl.Datetime and (column.dt.date() == _WORKBOOK_DAY_ZERO).all()
+    return column.dt.time() if is_clock else column
+
+
+_FORMATS = {
+    "Parquet": (rb"PAR1[\x00-\x08\x15-\x19]", _read_parquet),
+    "an Excel or .npz file": (rb"PK\x03\x04", _read_archive),
+    "an Excel file": (rb"\xd0\xcf\x11\xe0", _read_workbook),
+    "a .npy file": (rb"\x93NUMPY", _read_npy),
+    "WAV": (rb"(RIF[FX]|RF64)....WAVE", _read_wav),
+}

@@ -1,0 +1,149 @@
+"""Where the column names and the data begin, among the first rows of a text file or a sheet."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+
+from statewise.data.names import quoted
+from statewise.data.options import Dialect, option
+from statewise.errors import InputError
+from statewise.io.numerals import missing_words
+
+HEAD_ROWS = 300  # enough to get well past any title
+_VALUE = re.compile(
+    r"[-+−]?([.,]?\d[-+\d.,:/ 'eETZQ\u00a0\u202f]*([AP]M)?|inf)|(\d+[- ])?[A-Z][a-z]{2}[- ]\d[-\d,: ]{3,}"
+)
+
+
+@dataclass
+class Header:
+    """The names of a table's columns, and the index of its first row of data."""
+
+    names: list[str]
+    first_row: int
+    named: bool
+    notes: list[str] = field(default_factory=list)
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    """The commonest number of cells among the later rows, which are past any title."""
+    widths = Counter(map(len, rows[len(rows) // 2 :]))
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def find_header(rows: list[list[str]], dialect: Dialect, row_names: bool = False) -> Header:
+    """Tell titles, names and units from data. With `row_names`, a header may lack a name for the first column."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    filled = [row for row in rows if any(row)]
+    if not filled:
+        raise InputError("the file is empty")
+    width = usual_width(filled)
+    kinds = _Kinds(filled, width, missing_words(dialect))
+    if dialect.header is None:
+        line, first = kinds.locate(rows) if kinds.value_columns else _locate_in_text(rows, width)
+    elif dialect.header > len(rows):
+        raise InputError(f"{option('header')} is past the end of the file, or past line {HEAD_ROWS}")
+    else:
+        line, first = dialect.header - 1 if dialect.header else None, int(dialect.header)
+    notes = []
+    if skipped := [row for index, row in enumerate(rows[:first]) if index != line and any(row)]:
+        notes.append(f"Skipped {len(skipped)} line(s) of titles or units, from {quoted(' '.join(skipped[0]).strip())}.")
+    if line is None:
+        notes.append(f"No header was read, so the columns are named by number, 1 to {width}.")
+        return Header([str(index + 1) for index in range(width)], first, False, notes)
+    names = rows[line][1:] if row_names and rows[line][:1] == ["#"] and len(rows[line]) > width else rows[line]
+    if row_names and len(names) == width - 1:
+        names = ["", *names]
+    unnamed = [row for row in rows[first:] if any(row[len(names) :])]
+    if len(unnamed) > len(filled) / 2:
+        raise InputError(
+            f"line {line + 1} names {len(names)} column(s), but the rows below have {width}: "
+            f"set {option('header')}, {option('separator')} or {option('decimal')}"
+        )
+    return Header(_distinct(names + [""] * (width - len(names))), first, True, notes)
+
+
+class _Kinds:
+    """Which columns hold numbers or dates, and so which rows are data."""
+
+    def __init__(self, filled: list[list[str]], width: int, missing: set[str]) -> None:
+        self.width, self.missing = width, missing
+        sample = filled[len(filled) // 2 :][-20:]
+        self.value_columns = []
+        for column in range(width):
+            values, words = self._count([row[column] for row in sample if column < len(row)])
+            if values > words:
+                self.value_columns.append(column)
+
+    def _count(self, cells: list[str]) -> tuple[int, int]:
+        present = [cell for cell in cells if cell.lower() not in self.missing]
+        values = sum(bool(_VALUE.fullmatch(cell)) for cell in present)
+        return values, len(present) - values
+
+    def _in_value_columns(self, row: list[str]) -> tuple[int, int]:
+        return self._count([row[column] for column in self.value_columns if column < len(row)])
+
+    def _is_data(self, row: list[str]) -> bool:
+        values, words = self._in_value_columns(row)
+        if not values or len(row) < self.width / 2:
+            return False
+        return not words or (values >= words and self._count(row[:1]) == (1, 0) and 0 in self.value_columns)
+
+    def locate(self, rows: list[list[str]]) -> tuple[int | None, int]:
+        """The index of the header, if there is one, and of the first row of data."""
+        data = next((index for index, row in enumerate(rows) if self._is_data(row)), len(rows))
+        above = [index for index in range(data) if self._could_be_names(rows[index])]
+        if not above:
+            return self._without_names(rows, data)
+        block = max((index for index in range(above[-1]) if not any(rows[index])), default=-1)
+        line = max((index for index in above if index > block), key=lambda index: self._count(list({*rows[index]}))[1])
+        first = line + 1
+        if first < data and self._is_units(rows[first]):
+            first += 1
+        return line, first
+
+    def _is_units(self, row: list[str]) -> bool:
+        values, words = self._in_value_columns(row)
+        dashes = not values and "-" in row
+        return (words > values or dashes) and (self.width > 1 or row[0][0] in "([")
+
+    def _could_be_names(self, row: list[str]) -> bool:
+        if row and row[0].startswith("#") and len(row) - (row[0] == "#" and len(row) > self.width) != self.width:
+            return False  # a comment
+        filled = sum(map(bool, row))
+        return self._in_value_columns(row)[1] > 0 and (
+            filled > self.width / 2 or (not row[0] and filled == self.width - 1)
+        )
+
+    def _without_names(self, rows: list[list[str]], data: int) -> tuple[int | None, int]:
+        if data + 1 < len(rows):
+            numbered = [cell for cell in rows[data] if cell]
+            fractional = any("." in cell for cell in rows[data + 1])
+            if fractional and numbered == [str(index) for index in range(len(numbered))] and len(numbered) > 1:
+                return data, data + 1  # the names that pandas gives to an array's columns
+        titles = [index for index in range(data) if self._count(rows[index])[1]]
+        if not titles:
+            return None, 0
+        title = rows[titles[-1]]
+        if titles[-1] == data - 1 and len(title) < self.width and not title[0].startswith("#"):
+            return data - 1, data  # too few names, or a title: the caller has to say
+        return None, titles[-1] + 1
+
+
+def _locate_in_text(rows: list[list[str]], width: int) -> tuple[int | None, int]:
+    """In a table of words, the first row is data if one of its words comes again in its column."""
+    first = next(index for index, row in enumerate(rows) if len(row) == width and any(row))
+    later = rows[first + 1 :]
+    recurs = any(cell and cell == other for row in later for cell, other in zip(rows[first], row, strict=False))
+    return (None, first) if recurs else (first, first + 1)
+
+
+def _distinct(cells: list[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for index, cell in enumerate(cells):
+        name = unicodedata.normalize("NFC", cell.removeprefix("# ") if index == 0 else cell) or str(index + 1)
+        while name in names:
+            name += f"_{index + 1}"
+        names[name] = None
+    return list(names)

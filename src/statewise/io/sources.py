@@ -1,0 +1,124 @@
+"""Paths to files, and their tables one below the other."""
+
+import glob
+import gzip
+import io
+import os
+import re
+import sys
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from statewise.data.frames import concatenate
+from statewise.data.names import Names, folded, listed, name_list, quoted
+from statewise.data.options import Dialect, option
+from statewise.data.stack import running_offsets
+from statewise.errors import InputError
+from statewise.io.formats import from_array, parse
+from statewise.io.numerals import clean
+from statewise.io.table import Table
+from statewise.limits import check_memory
+
+DATA_FILE = re.compile(r"[^.~_].*\.(csv|tsv|txt|dat|parquet|xls[xmb]?|ods|jsonl?|ndjson|np[yz]|wav)(\.gz)?", re.I)
+_ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.I)
+_BLOCK = 1 << 25  # bytes unpacked between checks of the memory
+_COPIES = 4  # bytes of memory per byte of file: the file, its text, the table and the values
+
+
+def load(path: Any, dialect: Dialect, by: Names = None) -> Table:
+    """The cleaned table in a file or on standard input, or those of a folder or pattern one below the other.
+
+    Cells that differ in a column of `by` stay different, even if they spell one number.
+    """
+    given = path if isinstance(path, list | tuple) and path else [path]
+    if not all(isinstance(each, str | os.PathLike) for each in given):
+        raise InputError(f"path must name a file, a folder or a pattern, or list some, not be a {type(path).__name__}")
+    paths = list(dict.fromkeys(file for each in given for file in expand(os.fspath(each))))
+    keys = set(map(folded, name_list(by)))
+    tables = [_load_file(file, dialect, keys) for file in paths]
+    folder = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in paths])
+    files = [os.path.relpath(file, folder) for file in paths]
+    starts = running_offsets([table.frame.height for table in tables])[:-1]
+    lines = [table.lines for table in tables if table.lines is not None]
+    return Table(
+        concatenate([table.frame for table in tables], [quoted(file) for file in files]),
+        np.concatenate(lines) if len(lines) == len(tables) else None,
+        np.concatenate([table.starts + start for table, start in zip(tables, starts, strict=True)]),
+        _merged_notes(tables, files),
+        files,
+        starts,
+    )
+
+
+def _merged_notes(tables: list[Table], files: list[str]) -> list[str]:
+    noted: dict[str, list[str]] = {}
+    for table, file in zip(tables, files, strict=True):
+        for note in table.notes:
+            noted.setdefault(note, []).append(file)
+    notes = [note if len(where) == len(files) else f"{listed(where)}: {note}" for note, where in noted.items()]
+    return notes if len(files) == 1 else [f"Read {len(files):,} files: {listed(files)}.", *notes]
+
+
+def expand(path: str) -> list[str]:
+    """The files that a path, a folder or a pattern stands for, in natural order."""
+    path = os.path.expanduser(path)
+    if path == "-" or (os.path.exists(path) and not os.path.isdir(path)):
+        return [path]
+    if os.path.isdir(path):
+        found = _data_files(Path(path), "*") or _data_files(Path(path), "**/*")
+    else:
+        found = [file for file in glob.glob(path, recursive=True) if os.path.isfile(file)]
+    if not found:
+        cause = "the folder holds no data files" if os.path.isdir(path) else "no such file or folder"
+        raise InputError(f"{path!r}: {cause}")
+    return sorted(found, key=_natural_order)
+
+
+def _data_files(folder: Path, pattern: str) -> list[str]:
+    files = (file for file in folder.glob(pattern) if DATA_FILE.fullmatch(file.name) and file.is_file())
+    return [str(file) for file in files if not _ABOUT_THE_DATA.match(file.name)]
+
+
+def _natural_order(path: str) -> tuple[list[Any], str]:
+    return [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]+)", path))], path
+
+
+def _load_file(path: str, dialect: Dialect, keys: Collection[str]) -> Table:
+    try:
+        table = clean(parse(_content(path), path, dialect, keys), dialect, keys)
+        return _transposed(table) if dialect.transposed else table
+    except InputError as error:
+        raise InputError(f"{'standard input' if path == '-' else repr(path)}: {error}") from error
+
+
+def _transposed(table: Table) -> Table:
+    if not table.is_bare_matrix:
+        raise InputError(f"{option('transposed')} is for a table of numbers without a header")
+    turned = from_array(table.frame.to_numpy().T)
+    turned.notes.append(f"Each line was read as a column, and they are named by number, 1 to {turned.frame.width}.")
+    return turned
+
+
+def _content(path: str) -> bytes:
+    try:
+        if path != "-":
+            check_memory(_COPIES * os.path.getsize(path), "reading the file")
+        elif sys.stdin.isatty():
+            raise InputError("nothing is piped in")
+        content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        if not content.startswith(b"\x1f\x8b"):
+            return content
+        blocks: list[bytes] = []
+        with gzip.open(io.BytesIO(content)) as packed:
+            while block := packed.read(_BLOCK):
+                check_memory(_COPIES * _BLOCK * len(blocks), "unpacking the file")
+                blocks.append(block)
+        return b"".join(blocks)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"the gzip file is damaged: {error}") from error
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from error

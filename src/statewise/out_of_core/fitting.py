@@ -1,0 +1,171 @@
+"""Fitting to a scan: the search runs on a sample in memory, and the last EM run on all the rows."""
+
+import os
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from statewise.chain import build_chain
+from statewise.chain.build import shown_columns
+from statewise.chain.driven import Driven
+from statewise.data import Sequences
+from statewise.data.frames import TEXT_TYPES
+from statewise.data.stack import Stack
+from statewise.emissions import Emission, Gaussian
+from statewise.emissions.mixed import Mixed
+from statewise.hmm.fitting import Training, training_for
+from statewise.learn.problem import HEAD_ROWS, FitConfig, Problem, build_problem
+from statewise.limits import check_limit
+from statewise.out_of_core.files import column_named
+from statewise.out_of_core.pieces import Recipe, memory_of
+from statewise.out_of_core.source import ScanSource
+from statewise.out_of_core.stretches import Stretch
+from statewise.prepare import from_text
+
+if TYPE_CHECKING:
+    from statewise.out_of_core.scanning import Scan
+
+SAMPLE_ROWS = 200_000  # ten times what a search takes, so that it can look among them for rare states
+_SAMPLE_CELLS, _FEWEST_ROWS = 8_000_000, 40_000
+_BLOCKS, _WHOLE_SEQUENCES = 200, 10  # in a sample; the second is the fewest, for a chain that needs beginnings
+_ROWS_OF_LABEL = 200
+_FOOTER_BYTES = 1 << 16  # a Parquet file ends with the sizes and ranges of its columns
+
+
+def training_on(scan: "Scan", recipe: Recipe, model: Any, progress: Any) -> Training:
+    """A sample that has the first rows, blocks from all over, and every symbol and label."""
+    steps = (
+        [] if model.prepare is None else model.prepare if isinstance(model.prepare, list | tuple) else [model.prepare]
+    )
+    memory_of([from_text(step) if isinstance(step, str) else step for step in steps if _is_step(step)])
+    size = scan.rows_in_piece()
+    stretches = [scan.rows.part(row, min(row + size, scan.rows.end)) for row in range(0, scan.rows.end, size)]
+    emission = None if model.emission is None or steps else model._checked_emission()  # steps make other symbols
+    in_order = _needs_beginnings(model)
+    most = int(np.clip(_SAMPLE_CELLS // len(recipe.columns), _FEWEST_ROWS, SAMPLE_ROWS))
+    shown = recipe if steps else replace(recipe, columns=_shown_columns(scan, recipe, model))
+    chosen = [np.arange(min(HEAD_ROWS, scan.rows.end)), _spread_rows(scan.offsets, most, in_order)]
+    rows = np.unique(np.concatenate(chosen + _witnesses(scan, stretches, shown, emission)))
+
+    parts = np.split(rows, np.searchsorted(rows, [stretch.begin for stretch in stretches[1:]]))
+    calls = [(stretch, own) for stretch, own in zip(stretches, parts, strict=True) if len(own)]
+    table = pl.concat(scan.workers.map(_read_rows, recipe.wanted, calls))
+    begins = np.diff(np.searchsorted(scan.offsets, rows, side="right"), prepend=0) != 0
+    if not in_order:
+        begins[1:] |= np.diff(rows) > 1
+    sample = recipe.stacked(table, np.append(np.flatnonzero(begins), len(rows)))
+    with scan.rows.locating(sample.offsets, rows):
+        training = training_for(model, sample, recipe.labels, None, progress)
+
+    def posing(request: FitConfig) -> Problem:
+        own = replace(recipe, steps=training.source["steps_"], states=request.states)
+        source = ScanSource(scan, own, request.emission.history, request.n_jobs)
+        with scan.rows.locating(sample.offsets, rows):
+            problem = build_problem(request, training.data, training.labels, source.survey)
+        if isinstance(chain := problem.neutral.chain, Driven):
+            chain = source.standardised(chain, keeps_centre="inputs" in request.chain.given)
+            problem.batch.inputs = chain.split(training.data)[1]
+        else:
+            lengths_only = Sequences.of(Stack(np.empty((0, 0)), scan.offsets))  # durations go by the longest sequence
+            chain = build_chain(request.chain, len(request.states), lengths_only)
+        return replace(problem, neutral=problem.neutral._replace(chain=chain), source=source)
+
+    def marks() -> list[Any]:
+        return [scan.offsets, *map(_footer, scan.files.paths)]
+
+    return replace(training, posing=posing, marks=marks)
+
+
+def _shown_columns(scan: "Scan", recipe: Recipe, model: Any) -> list[str]:
+    """The columns that the emission sees."""
+    if model.inputs is None:
+        return recipe.columns
+    first, states = scan.rows.part(0, 1), model._declared_states(Gaussian()) or [0]
+    row = recipe.stacked(first.read(recipe.wanted), np.arange(2))
+    with first.locating(row.offsets, [0]):
+        return list(shown_columns(model._chain_arguments(), len(states), row).columns or ())
+
+
+def _is_step(step: Any) -> bool:
+    return isinstance(step, str) or hasattr(step, "keeps_rows")  # anything else is refused when the steps are fitted
+
+
+def _needs_beginnings(model: Any) -> bool:
+    """Whether the chain might not be able to start in the middle of a sequence."""
+    is_ergodic = isinstance(model.topology, str) and model.topology == "ergodic"
+    return not is_ergodic or model.start is not None or model.transitions is not None
+
+
+def _spread_rows(offsets: np.ndarray, most: int, in_order: bool) -> np.ndarray:
+    """About `most` rows in evenly spaced blocks; if `in_order`, in sequences, of which long ones are thinned."""
+
+    def blocks(begin: int, end: int, rows: int, count: int) -> np.ndarray:
+        if end - begin <= rows:
+            return np.arange(begin, end)
+        firsts = np.linspace(begin, end - rows // count, count).astype(np.int64)
+        return (firsts[:, None] + np.arange(rows // count)).ravel()
+
+    if not in_order or offsets[-1] <= most:
+        return blocks(0, offsets[-1], most, _BLOCKS)
+    sequences = len(offsets) - 1
+    longest = most // min(sequences, _WHOLE_SEQUENCES)
+    count = min(sequences, int(most / np.minimum(np.diff(offsets), longest).mean()))
+    chosen = np.linspace(0, sequences - 1, count).astype(np.int64)
+    begins, lengths = offsets[chosen], np.diff(offsets)[chosen]
+    thinned = [
+        blocks(b, b + n, longest, _BLOCKS // 2) for b, n in np.column_stack([begins, lengths])[lengths > longest]
+    ]
+    lengths[lengths > longest] = 0
+    return np.concatenate(
+        [np.arange(lengths.sum()) + np.repeat(begins - np.cumsum(lengths) + lengths, lengths), *thinned]
+    )
+
+
+def _witnesses(scan: "Scan", stretches: list[Stretch], recipe: Recipe, emission: Emission | None) -> list[np.ndarray]:
+    """The first row of each symbol, and a block around the first row of each label."""
+    columns, schema = recipe.columns, scan.files.schema
+    kinds = [[column_named(name)] for name in columns if schema[name] in TEXT_TYPES]
+    if isinstance(emission, Mixed):
+        places = emission._places(columns, len(columns)) if emission.parts else []
+        parts = zip(emission._emissions, places, strict=True)
+        kinds += [[column_named(columns[place]) for place in own] for part, own in parts if part.takes_symbols]
+        numbers = [column_named(name).cast(pl.Float64) for name in columns if schema[name].is_numeric()]
+        kinds += [[number.fill_nan(0).is_in([0.0, 1.0])] for number in numbers]  # which columns are only flags
+    elif emission is not None:
+        kinds = [[column_named(name) for name in columns]] if emission.takes_symbols else []
+    if recipe.labels is not None:
+        kinds.append([column_named(recipe.labels)])
+    if not kinds:
+        return []
+    seen: list[pl.DataFrame] = []
+    for found in scan.workers.map(_first_rows, (recipe.wanted, kinds), [(each,) for each in stretches], large=True):
+        merged = [pl.concat(pair, how="vertical_relaxed") for pair in zip(seen, found, strict=True)] if seen else found
+        seen = [table.unique(table.columns[1:], keep="first", maintain_order=True) for table in merged]
+        check_limit("symbols", max(table.height for table in seen))
+    rows = [table.to_series().to_numpy() for table in seen]
+    if recipe.labels is not None:
+        check_limit("states", len(rows[-1]) - 1)
+        firsts = rows[-1][:, None]  # some chains reach a label only by way of the rows before it
+        starts = scan.offsets[np.searchsorted(scan.offsets, firsts, side="right") - 1]
+        around = np.maximum(firsts + np.arange(-_ROWS_OF_LABEL, _ROWS_OF_LABEL), starts)
+        rows[-1] = np.minimum(np.hstack([starts + np.arange(_ROWS_OF_LABEL), around]), scan.rows.end - 1).ravel()
+    return rows
+
+
+def _first_rows(asked: tuple[list[str], list[list[pl.Expr]]], stretch: Stretch) -> list[pl.DataFrame]:
+    """For each kind, its distinct values after the number of the first row that has them."""
+    table, row = stretch.read(asked[0]), (pl.int_range(pl.len()) + stretch.begin).alias("row")
+    found = (table.select(row, *(each.alias(str(place)) for place, each in enumerate(kind))) for kind in asked[1])
+    return [own.unique(own.columns[1:], keep="first", maintain_order=True) for own in found]
+
+
+def _read_rows(columns: list[str], stretch: Stretch, rows: np.ndarray) -> pl.DataFrame:
+    return stretch.part(int(rows[0]), int(rows[-1]) + 1).read(columns)[rows - rows[0]]
+
+
+def _footer(path: str) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(max(os.path.getsize(path) - _FOOTER_BYTES, 0))
+        return file.read()
