@@ -87,7 +87,7 @@ def test_an_object_keeps_arguments_and_fitted_attributes_only(tmp_path):
     gauge.level_, gauge._cache_, gauge.note = 3, 4, 5
     gauge.save(tmp_path / "model")
     assert vars(load(tmp_path / "model")) == {"gain": 2.0, "extra": [Span(1, 2), None], "level_": 3}
-    assert json.loads((tmp_path / "model").read_text())["version"] == 1
+    assert json.loads((tmp_path / "model").read_text())["version"] == 2
 
 
 def test_code_is_refused_by_name_before_the_file_is_touched(tmp_path):
@@ -115,7 +115,7 @@ def holding(content):
         (pickle.dumps([1]), "not a statewise"),
         (b'{"a": 1}', "not a statewise"),
         (dumps(Gauge())[:-20], "damaged"),
-        (dumps(1).replace(b'"version": 1', b'"version": 2'), "upgrade"),
+        (dumps(1).replace(b'"version": 2', b'"version": 3'), "upgrade"),
         (dumps(Gauge(-1.0)), "gain must be positive"),
         (dumps(Gauge("text")), "damaged"),
         (dumps(Gauge()).replace(b'"fitted": {}', b'"fitted": {"save": 1}'), "not a fitted attribute"),
@@ -145,7 +145,7 @@ def test_a_module_that_the_file_names_is_not_imported(tmp_path, monkeypatch):
     (tmp_path / "my_gauges.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(InputError, match="import or define"):
-        loads(holding(b'{"$": "object", "class": "Dial", "module": "my_gauges", "state": {}}'))
+        loads(dumps(Gauge()).replace(b"Gauge", b"Dial").replace(Gauge.__module__.encode(), b"my_gauges"))
     assert "my_gauges" not in sys.modules
 
 

@@ -11,7 +11,7 @@ from statewise.limits import check_limit, check_memory
 from statewise.storage.values import decode, encode
 
 FORMAT = "statewise"
-VERSION = 1
+VERSION = 2
 _SIZE = "bytes in a model file"
 _BLOCK = 1 << 20  # bytes read at a time, so that an endless pipe meets the size limit
 _MEMORY_PER_BYTE = 10  # "0.0," takes 4 bytes of text and about 40 as a Python float in two lists
@@ -70,7 +70,7 @@ def _parse(content: bytes) -> Any:
     if version > VERSION:
         raise InputError(f"it has format version {version} and this statewise reads up to {VERSION}; upgrade statewise")
     try:
-        return decode(document["content"])
+        return decode(document["content"], version)
     except InputError:
         raise
     except Exception as error:  # constructors get whatever the file holds, and can fail in any way

@@ -1,47 +1,37 @@
-"""The base of everything that can be saved, and the register of such classes."""
+"""The base class of everything that can be saved."""
 
-import importlib
 import inspect
 import os
-from collections.abc import Iterator
 from dataclasses import is_dataclass
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, Self
+from types import NoneType, UnionType
+from typing import Any, Self, get_args
 
 import numpy as np
 
-import statewise
 from statewise.errors import InputError
 from statewise.storage.atomic import write_atomically
+from statewise.storage.document import dumps
+from statewise.storage.registry import is_built_in, register
 
-_BUILT_IN: dict[str, type["Stored"]] = {}
-_USER_DEFINED: dict[str, dict[str, type["Stored"]]] = {}  # by class name, then by module
-_NOTHING_STORED = ("plot", "testing")
-_DECLARED_KINDS: dict[Any, type] = {int: Integral, float: Real, np.ndarray: np.ndarray}
+_CHECKED_TYPES: dict[object, type] = {int: Integral, float: Real, np.ndarray: np.ndarray, NoneType: NoneType}
 
 
 class Stored:
     """Gives a class `save`, and lets `statewise.load` open it.
 
     What is saved is the constructor's arguments, read from attributes of the same names, and the fitted
-    attributes: public names that end in one underscore.
+    attributes: public names that end in one underscore. A file names the class by its tag, given as in
+    `class Mine(Stored, tag="Mine")`, so the class can be renamed or moved. The default is the class's name.
     """
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, tag: str | None = None, **options: object) -> None:
         super().__init_subclass__(**options)
-        if not is_built_in(cls):
-            _USER_DEFINED.setdefault(cls.__name__, {})[cls.__module__] = cls
-            return
-        earlier = _BUILT_IN.get(cls.__name__, cls)
-        if earlier.__module__ != cls.__module__:
-            raise TypeError(f"{cls.__module__} and {earlier.__module__} both define a stored class {cls.__name__}")
-        _BUILT_IN[cls.__name__] = cls
+        register(cls, tag or cls.__name__)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this object to a file that `statewise.load` opens. A failure leaves any existing file as it was."""
-        from statewise.storage.document import dumps
-
         content = dumps(self)
         with write_atomically(path) as file:
             file.write(content)
@@ -86,41 +76,16 @@ def _has_own_checks(record: type) -> bool:
 
 
 @cache
-def _declared(cls: type) -> dict[str, type]:
+def _declared(cls: type) -> dict[str, tuple[type, ...]]:
+    """The types allowed for each attribute annotated as a number, an array, a stored class, None or a union of them."""
     hints = {name: hint for base in cls.__mro__[::-1] for name, hint in inspect.get_annotations(base).items()}
-    return {name: kind for name, hint in hints.items() for plain, kind in _DECLARED_KINDS.items() if hint is plain}
+    unions = {name: get_args(hint) if isinstance(hint, UnionType) else (hint,) for name, hint in hints.items()}
+    return {
+        name: tuple(_CHECKED_TYPES.get(kind, kind) for kind in kinds)
+        for name, kinds in unions.items()
+        if all(kind in _CHECKED_TYPES or Stored in getattr(kind, "__mro__", ()) for kind in kinds)
+    }
 
 
 def _is_fitted_name(name: str) -> bool:
     return name.isidentifier() and name.endswith("_") and not name.startswith("_") and not name.endswith("__")
-
-
-def is_built_in(cls: type) -> bool:
-    """Whether statewise itself defines the class."""
-    return cls.__module__.startswith("statewise.")
-
-
-def find_class(name: str, module: str | None) -> type[Stored]:
-    """The class that a file names. `module` marks a user's class; it tells namesakes apart and is never imported."""
-    if module is not None:
-        namesakes = _USER_DEFINED.get(name, {})
-        if module in namesakes:
-            return namesakes[module]
-        if len(namesakes) == 1:  # the class has moved, say from a script to a package
-            return next(iter(namesakes.values()))
-        raise InputError(f"it holds the class {name!r} from {module!r}: import or define that class before loading")
-    for home in _homes(name):
-        if name in _BUILT_IN:
-            break
-        importlib.import_module(f"statewise.{home}")
-    if name not in _BUILT_IN:
-        raise InputError(f"it holds the class {name!r}, which statewise {statewise.__version__} does not have")
-    return _BUILT_IN[name]
-
-
-def _homes(name: str) -> Iterator[str]:
-    """The library's own modules, the likeliest to define `name` first."""
-    if name in statewise._HOMES:
-        yield statewise._HOMES[name]
-    yield from (module for module in statewise._MODULES if module not in _NOTHING_STORED)
-    yield from statewise._HOMES.values()

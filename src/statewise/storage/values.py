@@ -10,7 +10,7 @@ import numpy as np
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.storage.arrays import NOT_FINITE, decode_array, encode_array, spell_not_finite
-from statewise.storage.stored import Stored, find_class, is_built_in
+from statewise.storage.registry import TAGS, Record, import_export, is_built_in, migrate
 
 KIND = "$"
 _NESTING = "levels of nesting in a model file"
@@ -27,11 +27,11 @@ def encode(value: Any, place: str, depth: int = 0) -> Any:
     if cls is float:
         return value if math.isfinite(value) else {KIND: "float", "value": spell_not_finite(value)}
     inner = partial(encode, place=place, depth=depth + 1)
-    if isinstance(value, Stored):
+    if cls in TAGS:
         origin = {} if is_built_in(cls) else {"module": cls.__module__}
         return {
             KIND: "object",
-            "class": cls.__name__,
+            "class": TAGS[cls],
             **origin,
             "state": inner(value._stored_state(), place=cls.__name__),
         }
@@ -64,21 +64,22 @@ def encode(value: Any, place: str, depth: int = 0) -> Any:
     raise InputError(f"{place} holds a {cls.__module__}.{cls.__qualname__}, and a model file holds data only")
 
 
-def decode(node: Any, depth: int = 0) -> Any:
-    """The reverse of `encode`."""
+def decode(node: Any, version: int, depth: int = 0) -> Any:
+    """The reverse of `encode`, for a file of that format version."""
     check_limit(_NESTING, depth)
     if not isinstance(node, list | dict):
         return node
-    inner = partial(decode, depth=depth + 1)
+    inner = partial(decode, version=version, depth=depth + 1)
     if isinstance(node, list):
         return [inner(item) for item in node]
     if KIND not in node:
         return {key: inner(item) for key, item in node.items()}
     match kind := node[KIND]:
         case "object":
-            restored = find_class(node["class"], node.get("module"))._from_stored_state(inner(node["state"]))
-            restored._check_restored()
-            return restored
+            import_export(node["class"])
+            state = inner(node["state"])
+            record = Record(node["class"], state["arguments"], state["fitted"], node.get("module"))
+            return migrate(record) if version == 1 else record.build()
         case "float":
             return NOT_FINITE[node["value"]]
         case "dict":

@@ -1,0 +1,5 @@
+"""How what format 1 stored becomes today's objects: one module for each package, found by being in this folder.
+
+All of them are imported when an old file is opened, so each imports other packages inside its functions.
+See `statewise.storage.migration`.
+"""
