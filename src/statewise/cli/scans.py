@@ -14,12 +14,12 @@ from statewise.cli.options.output import Destination, Part, write_all
 from statewise.cli.options.reading import Reading
 from statewise.data import Sequences
 from statewise.data.frames import TEXT_TYPES
-from statewise.data.names import listed, quoted
 from statewise.data.options import Dialect
 from statewise.errors import InputError
 from statewise.io.numerals import clean
 from statewise.io.roles import find_roles
 from statewise.io.table import Table
+from statewise.names import listed, quoted
 from statewise.out_of_core import Scan, Tables, scan
 from statewise.out_of_core.files import Files
 from statewise.storage import write_atomically

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statewise.data.names import quoted
 from statewise.errors import InputError
 from statewise.limits import check_limit
+from statewise.names import quoted
 
 if TYPE_CHECKING:
     import polars as pl

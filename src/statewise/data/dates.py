@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import polars as pl
 
-from statewise.data.names import quoted
 from statewise.data.options import option
 from statewise.errors import InputError
+from statewise.names import quoted
 
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p")
 _ZONED_CLOCKS = (" %H:%M:%S%.f%#z", " %H:%M%#z")

@@ -10,11 +10,11 @@ import polars as pl
 
 from statewise.data.cells import Levels, encode_text, is_missing, object_column
 from statewise.data.dates import parse_times
-from statewise.data.names import Names, find_columns, listed, quoted, require_distinct, require_plain
 from statewise.data.ordering import stacking_order
 from statewise.data.stack import Stack, is_tabular, offsets_from, require_rows, require_same_lengths, running_offsets
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
+from statewise.names import Names, find_columns, listed, quoted, require_distinct, require_plain
 
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 

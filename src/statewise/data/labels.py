@@ -8,9 +8,9 @@ import numpy as np
 
 from statewise.data.cells import NUMERIC_KINDS, is_missing
 from statewise.data.layout import Layout
-from statewise.data.names import find_columns
 from statewise.data.stack import is_sequence_like, is_tabular
 from statewise.errors import InputError
+from statewise.names import find_columns
 
 _NUMBERS = (int, float, np.number, np.bool_)
 

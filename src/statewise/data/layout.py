@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statewise.data.names import quoted
 from statewise.data.stack import Stack, running_offsets
 from statewise.errors import InputError
+from statewise.names import quoted
 
 if TYPE_CHECKING:
     import polars as pl

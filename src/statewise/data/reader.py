@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Unpack
 
-from statewise.data.names import Names, name_list
 from statewise.data.options import Dialect, FileOptions, option
 from statewise.data.pace import LONGEST_FILLED_GAP
 from statewise.data.sequences import Sequences
 from statewise.errors import InputError
+from statewise.names import Names, name_list
 
 if TYPE_CHECKING:
     import polars as pl

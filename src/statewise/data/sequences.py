@@ -13,7 +13,6 @@ import numpy as np
 from statewise.data.cells import Levels
 from statewise.data.labels import align_labels
 from statewise.data.layout import Layout
-from statewise.data.names import Names, find_columns, name_list, quoted, require_distinct
 from statewise.data.stack import (
     Stack,
     converted,
@@ -25,6 +24,7 @@ from statewise.data.stack import (
     stack_list,
 )
 from statewise.errors import InputError
+from statewise.names import Names, find_columns, name_list, quoted, require_distinct
 
 _FIELDS = tuple(field.name for field in fields(Stack))
 _READABLE = frozenset(map(np.dtype, ["float32", "int64", "int32"]))  # what kernels take beside float64

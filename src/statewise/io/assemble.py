@@ -10,7 +10,6 @@ import polars as pl
 
 from statewise.data.dates import parse_times
 from statewise.data.frames import TEXT_TYPES, stack_table
-from statewise.data.names import folded, quoted
 from statewise.data.ordering import owners
 from statewise.data.pace import typical_tick
 from statewise.data.stack import Stack
@@ -19,6 +18,7 @@ from statewise.io.numerals import is_number, mostly_numbers
 from statewise.io.roles import Roles
 from statewise.io.table import Table
 from statewise.io.timeline import follow_time
+from statewise.names import folded, quoted
 
 _DAY = 86_400_000_000  # microseconds
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119, counted from the day below

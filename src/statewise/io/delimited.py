@@ -9,13 +9,13 @@ from itertools import islice, zip_longest
 import numpy as np
 import polars as pl
 
-from statewise.data.names import folded
 from statewise.data.options import Dialect
 from statewise.errors import InputError
 from statewise.io.header import HEAD_ROWS, Header, find_header, usual_width
 from statewise.io.quoting import row_lines
 from statewise.io.table import Table
 from statewise.limits import check_limit
+from statewise.names import folded
 
 _SEPARATORS = "\t;|,"  # the comma comes last, since it may be a decimal mark
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")

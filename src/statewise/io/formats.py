@@ -15,7 +15,6 @@ import numpy as np
 import polars as pl
 import webencodings
 
-from statewise.data.names import listed, name_list, quoted
 from statewise.data.options import Dialect, option
 from statewise.data.stack import stack_array
 from statewise.errors import InputError
@@ -23,6 +22,7 @@ from statewise.io.delimited import read_delimited
 from statewise.io.header import HEAD_ROWS, find_header
 from statewise.io.table import Table
 from statewise.limits import check_limit, check_memory
+from statewise.names import listed, name_list, quoted
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _WORKBOOK_DAY_ZERO = date(1899, 12, 31)

@@ -5,10 +5,10 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
-from statewise.data.names import quoted
 from statewise.data.options import Dialect, option
 from statewise.errors import InputError
 from statewise.io.numerals import missing_words
+from statewise.names import quoted
 
 HEAD_ROWS = 300  # enough to get well past any title
 _VALUE = re.compile(

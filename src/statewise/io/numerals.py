@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from statewise.data.names import folded, name_list, quoted, require_plain
 from statewise.data.options import Dialect, option
 from statewise.errors import InputError
 from statewise.io.table import Table
+from statewise.names import folded, name_list, quoted, require_plain
 
 _MISSING_AMONG_WORDS = ["", "NA", "N/A", "n/a", "#N/A", "NaN"]  # "none" or "-" may well be a symbol
 _MISSING_AMONG_NUMBERS = {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "none", "-", "--", "?", "."}

@@ -9,11 +9,11 @@ import polars as pl
 
 from statewise.data.dates import holds_dates, holds_times_of_day
 from statewise.data.frames import TEXT_TYPES
-from statewise.data.names import Names, find_columns, folded, listed, quoted
 from statewise.data.options import option
 from statewise.errors import InputError
 from statewise.io.numerals import is_number, mostly_numbers
 from statewise.io.table import Table
+from statewise.names import Names, find_columns, folded, listed, quoted
 
 _TIME = re.compile(
     r"((unix|epoch|elapsed|utc|local) )?"

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from statewise.data.frames import concatenate
-from statewise.data.names import Names, folded, listed, name_list, quoted
 from statewise.data.options import Dialect, option
 from statewise.data.stack import running_offsets
 from statewise.errors import InputError
@@ -22,6 +21,7 @@ from statewise.io.formats import from_array, parse
 from statewise.io.numerals import clean
 from statewise.io.table import Table
 from statewise.limits import check_memory
+from statewise.names import Names, folded, listed, name_list, quoted
 
 DATA_FILE = re.compile(r"[^.~_].*\.(csv|tsv|txt|dat|parquet|xls[xmb]?|ods|jsonl?|ndjson|np[yz]|wav)(\.gz)?", re.I)
 _ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.I)

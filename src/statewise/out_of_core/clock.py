@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from statewise.data.names import quoted
 from statewise.errors import InputError
 from statewise.io.assemble import as_time
 from statewise.io.table import Table
+from statewise.names import quoted
 from statewise.out_of_core.files import Files
 
 _EXAMPLES = 200

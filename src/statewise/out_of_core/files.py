@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from statewise.data.frames import TEXT_TYPES
-from statewise.data.names import is_pattern, listed
 from statewise.data.stack import running_offsets
 from statewise.errors import InputError
 from statewise.io.sources import expand
+from statewise.names import is_pattern, listed
 
 _GLIMPSES = 20
 

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from statewise.data.clock import ticks_of, weekend_share
-from statewise.data.names import listed, quoted
 from statewise.data.pace import SamplingInterval
 from statewise.errors import InputError
+from statewise.names import listed, quoted
 from statewise.out_of_core.clock import Clock
 from statewise.out_of_core.files import Files
 from statewise.out_of_core.stretches import Marks, Stretch

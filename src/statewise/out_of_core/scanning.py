@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from statewise.data.names import Names, find_columns, listed, quoted
 from statewise.data.pace import LONGEST_FILLED_GAP
 from statewise.data.reader import require_usable_gap
 from statewise.errors import InputError
 from statewise.hmm.fitting import Training
 from statewise.hmm.scanned import Scanned
 from statewise.learn.batch import Parameters
+from statewise.names import Names, find_columns, listed, quoted
 from statewise.out_of_core import tables
 from statewise.out_of_core.files import Files
 from statewise.out_of_core.fitting import training_on

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from statewise.data.names import name_list
 from statewise.emissions.columns import column_keys, column_places
+from statewise.names import name_list
 
 Fields = dict[str, list[Any]]  # each field of the output lines, with a value for every row of a chunk
 

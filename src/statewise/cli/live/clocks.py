@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from statewise.cli.messages import note
-from statewise.data.names import quoted
 from statewise.data.pace import SHORTEST_GAP, SamplingInterval
+from statewise.names import quoted
 
 _DAY = 86_400.0  # seconds
 _EPOCH = datetime(1970, 1, 1)

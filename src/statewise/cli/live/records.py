@@ -12,9 +12,9 @@ import msgspec
 from statewise.cli.live.arrivals import LONGEST_LINE
 from statewise.cli.messages import note
 from statewise.cli.options.habits import ReadOptions
-from statewise.data.names import find_columns, folded, listed, quoted, require_distinct
 from statewise.data.options import Dialect
 from statewise.errors import InputError
+from statewise.names import find_columns, folded, listed, quoted, require_distinct
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
 _MISSING_AMONG_WORDS = {"", "na", "n/a", "#n/a", "nan"}  # "none" or "-" may well be a symbol

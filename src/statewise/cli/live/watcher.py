@@ -12,8 +12,8 @@ from statewise.cli.live.answers import Fields
 from statewise.cli.live.clocks import Clocks
 from statewise.cli.live.records import Layout, Record
 from statewise.cli.messages import inert_json, note
-from statewise.data.names import quoted
 from statewise.errors import InputError
+from statewise.names import quoted
 from statewise.storage import dumps, load, write_atomically
 
 

@@ -36,7 +36,7 @@ class ReadOptions(msgspec.Struct):
         """The fit's key columns, unless these `names` lack one or it is `taken` for something else."""
         if self.by is None or all(self._is_free(key, names, taken) for key in self.by):
             return self.by
-        from statewise.data.names import listed
+        from statewise.names import listed
 
         note(f"The model's data was divided by {listed(self.by)}, which is not used here; --by names another column.")
         return None
@@ -54,7 +54,7 @@ class ReadOptions(msgspec.Struct):
             )
 
     def _is_free(self, name: str, names: Sequence[str], taken: Sequence[str]) -> bool:
-        from statewise.data.names import folded
+        from statewise.names import folded
 
         is_same_table = self.width in (None, len(names))
         return is_same_table and folded(name) in set(map(folded, names)) - set(map(folded, taken))

@@ -98,7 +98,7 @@ class Lines:
 
     def columns_for(self, fitted: Sequence[str] | None, width: int) -> Sequence[str] | None:
         """The columns to read for a saved model, in its order: its own, or those that --columns puts in their place."""
-        from statewise.data.names import folded, listed
+        from statewise.names import folded, listed
 
         asked = items(self.columns)
         if not asked or sorted(map(folded, asked)) == sorted(map(folded, fitted or ())):
@@ -140,10 +140,10 @@ class Reading(Lines):
 
     def read(self, paths: Sequence[str], model: Any = None, columns: Sequence[str] | None = None) -> Sequences:
         """The data, after saying what was made of it: as a saved `model` needs it, or else in these `columns`."""
-        from statewise.data.names import listed
         from statewise.data.options import Dialect
         from statewise.data.reader import arrange
         from statewise.io.sources import load
+        from statewise.names import listed
 
         needed = columns if model is None else model.columns_
         wanted = self.columns_for(needed, len(needed)) if needed else items(self.columns)
@@ -187,7 +187,7 @@ class Reading(Lines):
 
 
 def _require_columns(needed: Sequence[str], names: Sequence[str]) -> None:
-    from statewise.data.names import find_columns
+    from statewise.names import find_columns
 
     try:
         find_columns(needed, names)
