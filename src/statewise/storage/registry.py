@@ -93,7 +93,7 @@ def register(cls: type, tag: str) -> None:
 
 def import_export(tag: str) -> None:
     """Import the public class of this name, if any. That registers most of what its objects can hold."""
-    if tag in statewise.__all__:
+    if tag in dir(statewise):
         getattr(statewise, tag)
 
 

@@ -1,0 +1,42 @@
+# The public names. Type checkers and editors read this file, and so does `__init__.py`.
+from . import metrics as metrics
+from . import plot as plot
+from . import prepare as prepare
+from . import testing as testing
+from .chain import Durations as Durations
+from .classify import Classifier as Classifier
+from .data import Sequences as Sequences
+from .data import read as read
+from .emissions import Autoregressive as Autoregressive
+from .emissions import Categorical as Categorical
+from .emissions import Emission as Emission
+from .emissions import Gaussian as Gaussian
+from .emissions import GaussianMixture as GaussianMixture
+from .emissions.families import Bernoulli as Bernoulli
+from .emissions.families import Gamma as Gamma
+from .emissions.families import Poisson as Poisson
+from .emissions.families import VonMises as VonMises
+from .emissions.mixed import Mixed as Mixed
+from .emissions.regression import Regression as Regression
+from .emissions.scores import Scores as Scores
+from .emissions.student import StudentT as StudentT
+from .errors import InputError as InputError
+from .health.diagnosis import Diagnoser as Diagnoser
+from .health.life import Prognoser as Prognoser
+from .health.monitor import Monitor as Monitor
+from .health.wear import Wear as Wear
+from .hmm import HMM as HMM
+from .out_of_core import scan as scan
+from .posterior import ParticleFilter as ParticleFilter
+from .posterior import StickyHDP as StickyHDP
+from .posterior import sample_posterior as sample_posterior
+from .priors import Bounds as Bounds
+from .priors import Prior as Prior
+from .selection import select as select
+from .storage import load as load
+from .stream import DelayedStream as DelayedStream
+from .stream import DriftingStream as DriftingStream
+from .stream import Fleet as Fleet
+from .stream import Stream as Stream
+
+__version__: str
