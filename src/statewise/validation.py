@@ -2,16 +2,20 @@
 
 from collections.abc import Collection
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.errors import InputError
+
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Lengths: TypeAlias = ArrayLike | None  # the rows in each of several stacked sequences
 
 _SUM_TOLERANCE = 1e-6  # admits single precision and values typed to seven places
 
 
-def numbers(name: str, value: Any) -> np.ndarray:
+def numbers(name: str, value: object) -> np.ndarray:
     """`value` as a new array of finite floats."""
     try:
         array = np.array(value, dtype=float, order="C")
@@ -40,25 +44,25 @@ def require_positive(name: str, array: np.ndarray) -> None:
         raise InputError(f"{name}{_place(array <= 0)} must be positive")
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: object, least: int) -> int:
     """`value` as an int of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
 
 
-def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a setting that is not one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def is_automatic(setting: Any) -> bool:
+def is_automatic(setting: object) -> bool:
     """Whether a setting is the word "auto"."""
     return isinstance(setting, str) and setting == "auto"
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def generator(random_state: Seed) -> np.random.Generator:
     """The generator that a seed, None, a `Generator` or a `RandomState` stands for."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statewise.data import Sequences, as_sequences
-from statewise.data.names import find_columns, listed
 from statewise.errors import InputError
+from statewise.names import find_columns, listed
 from statewise.plot.ruler import SHADE, Ruler
 from statewise.plot.style import BLUE, INK, WIDE, axes_or_new, colour, label, name_ticks, new_axes, state_legend
 

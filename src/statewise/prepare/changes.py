@@ -3,8 +3,8 @@
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.data.names import Names
 from statewise.errors import InputError
+from statewise.names import Names
 from statewise.prepare.context import Context
 from statewise.prepare.moving import MovingStep
 from statewise.prepare.step import Step

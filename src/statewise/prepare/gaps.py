@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from statewise.data.names import Names
+from statewise.names import Names
 from statewise.prepare.context import Context
 from statewise.prepare.step import Step
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from statewise.data.names import Names, name_list
 from statewise.errors import InputError
+from statewise.names import Names, name_list
 from statewise.prepare.context import Context
 from statewise.prepare.step import Step
 

@@ -6,8 +6,8 @@ from typing import Any
 from sklearn.base import clone
 
 from statewise.data import Sequences
-from statewise.data.names import quoted
 from statewise.errors import InputError
+from statewise.names import quoted
 from statewise.prepare.changes import Deltas, Difference, LogReturns
 from statewise.prepare.gaps import FillGaps
 from statewise.prepare.moving import Detrend, MovingMedian, Stability

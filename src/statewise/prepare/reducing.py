@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.data.names import Names
 from statewise.errors import InputError
 from statewise.limits import check_limit
+from statewise.names import Names
 from statewise.prepare.clusters import cluster_centres, complete_rows, means_and_scales, nearest_centre, sampled
 from statewise.prepare.context import Context
 from statewise.prepare.step import Step

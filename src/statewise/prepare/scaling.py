@@ -3,8 +3,8 @@
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.data.names import Names, quoted
 from statewise.errors import InputError
+from statewise.names import Names, quoted
 from statewise.prepare.clusters import cluster_centres, complete_rows, means_and_scales, nearest_centre, sampled
 from statewise.prepare.context import Context
 from statewise.prepare.step import Step

@@ -6,9 +6,9 @@ from numbers import Real
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.data.names import Names
 from statewise.errors import InputError
 from statewise.limits import check_limit
+from statewise.names import Names
 from statewise.prepare.clusters import means_and_scales
 from statewise.prepare.windows import WindowStep
 

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from statewise.data import Sequences, as_sequences
-from statewise.data.names import Names, feature_names, find_columns, listed, name_list, quoted
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
+from statewise.names import Names, feature_names, find_columns, listed, name_list, quoted
 from statewise.prepare.context import Context
 from statewise.prepare.framed import PreparedFrame
 from statewise.storage import Stored

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.data.names import Names
 from statewise.data.stack import Stack, running_offsets
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
+from statewise.names import Names
 from statewise.prepare.clusters import means_and_scales
 from statewise.prepare.step import Step
 
