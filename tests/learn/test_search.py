@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import statewise as sw
-from statewise.learn.starts import KINDS
+from statewise.learn.initialise import KINDS
 
 STEPS = np.repeat([0, 3, 0, 3], 50) + np.random.default_rng(0).standard_normal(200)
 

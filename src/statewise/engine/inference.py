@@ -75,6 +75,18 @@ class Inference:
         scores, (counts, statistics) = self._sweep(sweep)
         return Expectation(scores, sweep.recursion.move_counts(counts), evidence.finish(statistics))
 
+    def viterbi(
+        self, graph: Graph, evidence: EmissionLikelihood, names: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The log-probability of each sequence's most likely path, and those paths as engine states or their `names`."""
+        return self.trace(graph, evidence, names)
+
+    def sample_path(
+        self, graph: Graph, evidence: EmissionLikelihood, uniforms: np.ndarray, names: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Scores, and paths drawn by forward filtering and backward sampling, from a uniform number in [0, 1) per row."""
+        return self.trace(graph, evidence, names, uniforms)
+
     def trace(
         self,
         graph: Graph,

@@ -76,6 +76,10 @@ class Batch:
         """What each method of `inference` takes."""
         return parameters.chain.graph(self.inputs), parameters.emission.evidence(self.encoded, rules)
 
+    def score(self, parameters: Parameters) -> float:
+        """The log-likelihood of all the sequences, joint with their labels."""
+        return float(self.inference.score(*self.bind(parameters)).sum())
+
     def e_step(self, parameters: Parameters, rules: Rules) -> Expectation:
         """One E-step."""
         expected = self.inference.e_step(*self.bind(parameters, rules))
@@ -97,7 +101,11 @@ class Batch:
     def path(self, parameters: Parameters, uniforms: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Scores, and each row's named state on the best path, or on one drawn with a uniform number per row."""
         graph, evidence = self.bind(parameters)
-        scores, path = self.inference.trace(graph, evidence, parameters.chain.owners[graph.shown], uniforms)
+        names = parameters.chain.owners[graph.shown]
+        if uniforms is None:
+            scores, path = self.inference.viterbi(graph, evidence, names)
+        else:
+            scores, path = self.inference.sample_path(graph, evidence, uniforms, names)
         self.require_possible(parameters, scores)
         return scores, path
 

@@ -34,7 +34,7 @@ def fingerprint(parts: Iterable[bytes | np.ndarray]) -> str:
 
 
 @dataclass(eq=False)
-class Checkpoint(Stored):
+class Checkpoint(Stored, tag="Checkpoint"):
     """What a fit was of, the seed of its search, and how far each of its runs over all the data has come."""
 
     data: str

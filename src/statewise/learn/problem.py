@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from statewise.learn.em import Source, Stopping
 from statewise.limits import check_memory
 from statewise.priors import Prior, Rules
 from statewise.validation import is_automatic
+
+if TYPE_CHECKING:
+    from statewise.prepare import Step
 
 HEAD_ROWS = 4096  # the first rows, which an emission takes its centre from
 
@@ -79,6 +82,32 @@ class Problem:
         batch, rules = batch or self.batch, self.seeding_rules
         emission = self.neutral.emission.seeded(batch.encoded, batch.data.offsets, path, rules, rng)
         return Parameters(self.neutral.chain.seeded(path, batch.data.offsets, rules), emission)
+
+
+class Reading(TypedDict, total=False):
+    """The fitted attributes that say how a model reads and prepares data."""
+
+    columns_: tuple[str, ...] | None
+    n_features_in_: int
+    steps_: list["Step"]
+
+
+@dataclass(frozen=True)
+class Training:
+    """Prepared training data and the settings of a fit. If `request.states` is empty, the states are to be chosen."""
+
+    request: FitConfig
+    data: Sequences
+    labels: Labels | None
+    source: Reading
+    posing: Callable[[FitConfig], Problem] | None = None  # builds the problem on all the data, if `data` is a sample
+    marks: Callable[[], list[bytes | np.ndarray]] = list  # what identifies the rest of that data, for a checkpoint
+    keeper: CheckpointWriter | None = None
+
+    def posed(self, config: FitConfig) -> Problem:
+        """The problem on all the data."""
+        problem = build_problem(config, self.data, self.labels) if self.posing is None else self.posing(config)
+        return replace(problem, keeper=self.keeper)
 
 
 def build_problem(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from statewise.engine import Inference
 from statewise.engine.threads import map_in_threads
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import LABELLED, Run, Stopping, run_em
-from statewise.learn.moves import SplitMerge
+from statewise.learn.initialise import Initialiser, kinds_for, sure_states
 from statewise.learn.problem import Problem
+from statewise.learn.record import FitRecord
 from statewise.learn.sample import sampled, with_surprises
-from statewise.learn.starts import Initialiser, kinds_for, sure_states
+from statewise.learn.split_merge import SplitMerge
 from statewise.learn.states import EMPTY_ROWS, are_interchangeable, collapsed, expected_rows, standard_order
 from statewise.validation import is_automatic, whole_number
 
@@ -40,8 +42,14 @@ class Outcome:
     """The final run, and plain facts about the search that a summary can use."""
 
     run: Run
-    facts: dict[str, Any] = field(default_factory=dict)
+    record: FitRecord = field(default_factory=FitRecord)
     sample: Batch | None = None  # the rows that the search ran on, if there was one
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """The record as a dictionary."""
+        names = {"state_rows": "state rows", "sticky": "steadied"}
+        return {names.get(name, name): value for name, value in vars(self.record).items() if value}
 
 
 class _Candidate(NamedTuple):
@@ -66,7 +74,7 @@ class _Search:
         self.effort = min(_QUICK_EFFORT if quick else 1.0, _AMPLE_WORK / work)
         self.finalists, self.long = (1, _QUICK) if quick else (_FINALISTS, _LONG)
         self.n_jobs = problem.request.n_jobs if work > _THREADED_WORK else 1
-        self.facts: dict[str, Any] = {}
+        self.record = FitRecord()
 
     def run(self, hints: Sequence[Parameters]) -> Parameters:
         """The best parameters found."""
@@ -195,7 +203,7 @@ class _Search:
             table = np.bincount(path * count + batch.path(rival.run.parameters)[1], minlength=count**2)
             table = table.reshape(count, count)
             shares.append(float(min(table.max(axis=0).sum(), table.max(axis=1).sum()) / self.rows))
-        self.facts = {"starts": len(found), "agreement": shares}
+        self.record = FitRecord(starts=len(found), agreement=shares)
 
 
 def _is_fully_labelled(problem: Problem) -> bool:
@@ -223,13 +231,13 @@ def _searched(
         small, found = _with_rare_states(problem, small, found, rng)
     if small is not problem:
         graph, evidence = small.batch.bind(found)
-        path = small.batch.inference.trace(graph, evidence, graph.shown)[1]
+        path = small.batch.inference.viterbi(graph, evidence, graph.shown)[1]
         chain = problem.neutral.chain.seeded(path, small.batch.data.offsets, problem.seeding_rules)
         emission = found.emission
         if small.batch.rows < problem.batch.rows and not request.prior.weak:  # leave room for what the sample lacks
             emission = emission.updated(small.batch.e_step(found, small.rules).statistics, problem.seeding_rules)
         found = Parameters(chain, emission)
-    return Outcome(Run(found), search.facts, small.batch)
+    return Outcome(Run(found), search.record, small.batch)
 
 
 def _with_rare_states(
@@ -265,16 +273,14 @@ def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
             run_em(batch, run, problem.rules, Stopping(1), watch).reason = LABELLED
         else:
             run_em(problem.source or batch, run, problem.rules, request.stopping, watch)
-    owners, order = run.parameters.chain.owners, np.arange(len(request.states))
-    notes: dict[str, np.ndarray] = {"collapsed": np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0}
-    if run.expected is not None:
-        rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, len(owners))
-        notes |= {} if rows is None else {"state rows": np.bincount(owners, rows)}
+    owners, order, record = run.parameters.chain.owners, np.arange(len(request.states)), outcome.record
+    shrunk = np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0
+    rows = run.expected and expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, len(owners))
     if are_interchangeable(problem) and (np.diff(order := standard_order(run.parameters)) < 0).any():
         run.parameters = run.parameters.take_states(order)
         run.expected = (problem.source or batch).e_step(run.parameters, problem.rules)
-    outcome.facts |= {"rows": problem.rules.rows, "sequences": len(batch.data)}
-    outcome.facts |= {name: values[order].tolist() for name, values in notes.items()}
+    record.rows, record.sequences, record.collapsed = int(problem.rules.rows), len(batch.data), shrunk[order].tolist()
+    record.state_rows = None if rows is None else np.bincount(owners, rows)[order].tolist()
     return outcome
 
 

@@ -60,7 +60,7 @@ def run_piece(task: Task, loaded: Loaded, ends: Ends, only_forward: bool = False
                 expected = inference.e_step(*bound)
                 return expected.scores, expected
             if kind == "trace":
-                return inference.trace(*bound, task.parameters.chain.owners[graph.shown])
+                return inference.viterbi(*bound, task.parameters.chain.owners[graph.shown])
             return inference.smooth(*bound) if kind == "smooth" else (inference.score(*bound), None)
 
         forward = "trace" if task.kind == "trace" else "score"

@@ -10,8 +10,8 @@ from statewise.engine import tally
 from statewise.engine.rowwise import log_densities
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Run, Stopping, run_em
+from statewise.learn.initialise import Initialiser
 from statewise.learn.problem import Problem
-from statewise.learn.starts import Initialiser
 from statewise.priors import Prior
 
 _SPLIT_KINDS = ("rows", "windows", "windows", "blocks")

@@ -67,7 +67,7 @@ class Initialiser:
         """A path of the emission's states, with -1 where there is no guess."""
         if kind == "given":
             graph, evidence = batch.bind(self.problem.neutral)
-            scores, path = batch.inference.trace(graph, evidence, graph.shown)
+            scores, path = batch.inference.viterbi(graph, evidence, graph.shown)
             batch.require_possible(self.problem.neutral, scores)
             return path
         if self.labels is not None and (kind == "labels" or sure_states(self.labels).min() >= 0):

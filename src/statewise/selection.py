@@ -12,10 +12,10 @@ from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.hmm.fitting import set_fitted, training_for
+from statewise.learn.candidates import CRITERIA, Candidate, CandidateFits, lags_to_try
+from statewise.learn.fit import fit_model as choose  # noqa: F401
 from statewise.learn.problem import Progress
 from statewise.limits import check_limit
-from statewise.selection.contest import CRITERIA, Candidate, CandidateFits
-from statewise.selection.lags import lags_to_try
 from statewise.validation import generator, require_choice, whole_number
 
 if TYPE_CHECKING:
@@ -65,33 +65,35 @@ def select(
     training, rng = training_for(model, X, None, lengths, progress), generator(model.random_state)
     if training.request.states:
         raise InputError("select chooses the number of states, so it takes no parameters that fix it")
-    if emission is None and isinstance(training.request.emission, Gaussian):
+    is_autoregressive = emission is None and not training.request.emission.takes_symbols
+    if is_autoregressive:
         training = replace(training, request=replace(training.request, emission=Autoregressive()))
     with single_threaded_blas():
-        contest = CandidateFits(training, rng)
-        candidates = _candidates(contest, states, {"lags": lags, "covariance": covariance})
-        contest.skip = max(contest.emission_of(each).history for each in candidates)
+        fits = CandidateFits(training, rng)
+        candidates = _candidates(fits, states, {"lags": lags, "covariance": covariance})
+        fits.skip = max(fits.emission_of(each).history for each in candidates)
         for done, candidate in enumerate(candidates):
-            contest.cost(candidate, criterion)
+            fits.cost(candidate, criterion)
             if progress is not None:
                 progress("comparing models", done + 1, len(candidates))
-        ranked = sorted(candidates, key=lambda each: contest.cost(each, criterion))
-        notes, winner = _compare_with_plain(contest, ranked), ranked[0]
-        chosen = contest.emission_of(winner)
-        if emission is None and isinstance(chosen, Autoregressive) and not chosen.lags:
-            chosen = Gaussian(chosen.covariance)
+        ranked = sorted(candidates, key=lambda each: fits.cost(each, criterion))
+        notes, winner = _compare_with_plain(fits, ranked), ranked[0]
+        chosen = fits.emission_of(winner)
+        if is_autoregressive and not chosen.history:
+            chosen = Gaussian(chosen.get_params()["covariance"])
         set_fitted(
             model.set_params(states=winner.states, emission=chosen),
             training.source,
-            *contest.refit_best(winner, chosen),
+            *fits.refit_best(winner, chosen),
         )
     if candidates[0].states < winner.states == candidates[-1].states:
         notes.append(f"The best candidate has the most states that were tried, {winner.states}: more may fit better.")
-    rows = dict(zip(contest.entries, contest.rows(), strict=True))
-    table = pl.DataFrame(
-        [rows[each] | {"sound": contest.entries[each].is_sound} for each in ranked], infer_schema_length=None
-    )
-    return Selection(model, table, contest.data.n_rows, notes)
+    fitted = [(each, fits.fitted[each]) for each in ranked]
+    rows = [
+        {"states": each.states, **dict(each.settings), **fit.figures, "sound": fit.is_sound} for each, fit in fitted
+    ]
+    table = pl.DataFrame(rows, infer_schema_length=None)
+    return Selection(model, table, fits.data.n_rows, notes)
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -101,8 +103,8 @@ def _listed(name: str, values: Any) -> list[Any]:
     return found
 
 
-def _candidates(contest: CandidateFits, states: Any, asked: dict[str, Any]) -> list[Candidate]:
-    emission = contest.training.request.emission
+def _candidates(fits: CandidateFits, states: Any, asked: dict[str, Any]) -> list[Candidate]:
+    emission = fits.training.request.emission
     counts = sorted(whole_number("each of states", count, 1) for count in _listed("states", states))
     check_limit("states", counts[-1])
     settings = {name: _listed(name, values) for name, values in asked.items() if values is not None}
@@ -111,18 +113,18 @@ def _candidates(contest: CandidateFits, states: Any, asked: dict[str, Any]) -> l
     if "lags" in settings:
         settings["lags"] = sorted(whole_number("each of lags", lags, 0) for lags in settings["lags"])
     for name in set(emission.open_choices) - settings.keys():
-        settings[name] = list(lags_to_try(contest.data) if name == "lags" else range(1, 4))
+        settings[name] = list(lags_to_try(fits.data) if name == "lags" else range(1, 4))
     grid = list(product(*([(name, value) for value in settings[name]] for name in sorted(settings, reverse=True))))
     return [Candidate(count, choices) for count in counts for choices in grid]
 
 
-def _compare_with_plain(contest: CandidateFits, ranked: list[Candidate]) -> list[str]:
+def _compare_with_plain(fits: CandidateFits, ranked: list[Candidate]) -> list[str]:
     """How the best model with lags and the best without do on held-out rows."""
-    best = {bool(contest.emission_of(each).history): each for each in reversed(ranked)}
-    if len(best) < 2 or contest.data.n_rows < 16 * (contest.skip + 1):
+    best = {bool(fits.emission_of(each).history): each for each in reversed(ranked)}
+    if len(best) < 2 or fits.data.n_rows < 16 * (fits.skip + 1):
         return []
     try:
-        plain, lagged = contest.hold_out(best[False]), contest.hold_out(best[True])
+        plain, lagged = fits.cross_validate(best[False]), fits.cross_validate(best[True])
     except InputError:  # a part of the data cannot be fitted alone, which must not cost the choice itself
         return []
     return [f"On held-out rows, the best plain HMM scores {plain:.3f} nats a row and the best AR-HMM {lagged:.3f}."]
