@@ -5,7 +5,14 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """Data, an argument or a file cannot be used. The message names the cause and the place."""
+    """Data, an argument or a file cannot be used. The message names the cause and the place.
+
+    Examples
+    --------
+    >>> sw.load("absent.json")
+    Traceback (most recent call last):
+    statewise.errors.InputError: cannot load 'absent.json': No such file or directory
+    """
 
 
 class MissingExtraError(ImportError):

@@ -11,7 +11,8 @@ from rich.cells import cell_len
 
 import statewise as sw
 from statewise.cli.exports import export
-from statewise.cli.options.output import Part, show
+from statewise.cli.options.output import show
+from statewise.cli.parts import Part
 from statewise.cli.tables import as_text
 
 HOSTILE = ["=1+1", "[bold red]x[/]", "\x1b[2Jgone", "\x9b31m", "@SUM(A1)", "a;=2", " -x", "\u202etxt"]

@@ -7,7 +7,7 @@ import polars as pl
 
 from statewise.analysis.segments import name_series
 from statewise.cli.messages import remedy_with_flags
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 from statewise.cli.rows import as_modelled, modelled_columns, side_by_side, symbol_names
 from statewise.cli.tables import rounded
 from statewise.data import Sequences

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from statewise.cli.messages import note
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 from statewise.data import Sequences
 from statewise.learn.problem import Progress
 from statewise.posterior import StickyHDP, sample_posterior

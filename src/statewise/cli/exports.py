@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from statewise.cli.messages import inert_json
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 from statewise.cli.tables import ROWS_AT_ONCE, lay_out, printable_cells
 
 _DATE_AND_TIME = "%Y-%m-%dT%H:%M:%S%.f"

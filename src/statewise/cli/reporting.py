@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from statewise.cli.guard import protect_inputs
 from statewise.cli.messages import note
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 from statewise.errors import InputError
 
 if TYPE_CHECKING:

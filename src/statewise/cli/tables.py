@@ -9,7 +9,7 @@ import polars as pl
 from rich.cells import cell_len
 
 from statewise.cli.messages import CONTROLS, printable
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 
 ROWS_AT_ONCE = 100_000
 _MOST_ROWS_ON_A_TERMINAL = 60

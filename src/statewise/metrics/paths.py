@@ -1,15 +1,18 @@
 """True and predicted states, in any form, as two stacked arrays of codes."""
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.data.cells import is_missing, unmasked
 from statewise.errors import InputError
 
+PerRow = ArrayLike | Sequence[object]  # a value for each row, or a list of such sequences
 UNKNOWN = -1
 
 
@@ -19,7 +22,7 @@ class Paths:
 
     truth: np.ndarray
     predicted: np.ndarray
-    names: list[Any]
+    names: list[Hashable]
     sequence: np.ndarray
     seconds: np.ndarray
 

@@ -9,8 +9,8 @@ import numpy as np
 from statewise.data.ordering import owners
 from statewise.errors import InputError
 from statewise.plot import style
+from statewise.plot.ruler import run_starts
 from statewise.plot.style import BLUE, GREY, INK, axes_or_new, colour, label, name_ticks, new_axes, state_legend
-from statewise.plot.thinning import run_starts
 from statewise.plot.timelines import column_names, column_place
 
 if TYPE_CHECKING:

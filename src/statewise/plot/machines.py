@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statewise.errors import InputError
-from statewise.plot.ruler import SHADE, Ruler
+from statewise.plot.ruler import SHADE, Ruler, run_starts
 from statewise.plot.style import ALARM, BLUE, MOST_NAMED, WIDE, axes_or_new, name_ticks
-from statewise.plot.thinning import run_starts
 
 if TYPE_CHECKING:
     import polars as pl

@@ -1,4 +1,4 @@
-"""The horizontal axis of a timeline, and what is drawn along it."""
+"""The horizontal axis of a timeline, and how long series are thinned along it without losing a spike or a segment."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statewise.plot.style import GREY, INK
-from statewise.plot.thinning import envelope, run_starts
 
 if TYPE_CHECKING:
     import polars as pl
@@ -99,3 +98,16 @@ class Ruler:
 
     def _dividers(self) -> np.ndarray:
         return self.offsets[1:-1] if len(self.offsets) <= _MOST_DIVIDERS else self.offsets[:0]
+
+
+def envelope(values: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value in the bins that begin at `firsts`; NaN where a bin has none."""
+    return np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
+
+
+def run_starts(codes: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
+    """The first row of each run of equal codes. No run crosses the start of a sequence."""
+    begins = np.append(True, codes[1:] != codes[:-1])
+    if offsets is not None:
+        begins[offsets[:-1]] = True
+    return np.flatnonzero(begins)

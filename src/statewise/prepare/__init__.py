@@ -3,10 +3,8 @@
 None crosses the end of a sequence, and none looks ahead unless asked to.
 """
 
-from statewise.prepare.changes import Deltas, Difference, LogReturns
 from statewise.prepare.continuation import Continuation
-from statewise.prepare.gaps import FillGaps
-from statewise.prepare.moving import Detrend, MovingMedian, Stability
+from statewise.prepare.moving import Deltas, Detrend, Difference, FillGaps, LogReturns, MovingMedian, Stability
 from statewise.prepare.recipes import apply_steps, fit_steps, from_text
 from statewise.prepare.reducing import PCA, Blend, Quantise
 from statewise.prepare.scaling import Angles, Scale

@@ -7,10 +7,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Context:
-    """What a step computes from, in a batch and in a stream alike.
+    """The input of a step: the rows to transform and their neighbours, from whole sequences or from a stream.
 
-    A stream puts each machine's remembered rows before its new ones, and starts them as missing. So a step must
-    treat a missing row and a row before the start of the sequence in the same way.
+    A stream keeps each machine's latest rows in a buffer that is filled with NaN at first. To give the same result
+    there, a step must treat a missing row and a row before the start of the sequence in the same way.
     """
 
     values: np.ndarray  # (all rows, columns)

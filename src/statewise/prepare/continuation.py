@@ -1,9 +1,9 @@
 """Preparing live rows, for one machine or a fleet."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.data import Sequences
 from statewise.data.stack import running_offsets
@@ -14,11 +14,24 @@ from statewise.prepare.step import Step
 from statewise.storage import Stored
 
 
-class Continuation(Stored):
-    """Applies fitted steps to rows as they arrive, with the result that the whole sequence would have had.
+class Continuation(Stored, tag="Continuation"):
+    """Apply fitted steps to rows as they arrive, with the result that the whole sequence would have had.
 
-    Each machine has a slot, a small whole number. `buffers_` holds, for each step, the (slots, memory, columns)
-    input rows that it still needs.
+    Parameters
+    ----------
+    steps : list of Step
+        Fitted steps that keep every row and do not look ahead.
+
+    Attributes
+    ----------
+    buffers_ : list of ndarray of shape (n_slots, step.memory, n_columns)
+        For each step, the latest input rows of each machine.
+
+    Examples
+    --------
+    >>> live = sw.prepare.Continuation([sw.prepare.Difference().fit(np.zeros(3))])
+    >>> live.advance([[1.0]]).tolist(), live.advance([[4.0]]).tolist()
+    ([[nan]], [[3.0]])
     """
 
     def __init__(self, steps: Sequence[Step]) -> None:
@@ -34,10 +47,20 @@ class Continuation(Stored):
                 raise InputError(f"{name} has conditions that are text, and a live stream takes numbers: number them")
         self.buffers_ = [np.empty((0, step.memory, step.n_features_in_)) for step in self.steps]
 
-    def advance(self, rows: Any, slots: Any = None) -> np.ndarray:
-        """Prepare new (rows, columns). `slots` gives each row's machine, by default 0; a machine's rows are in order.
+    def advance(self, rows: ArrayLike, slots: ArrayLike | None = None) -> np.ndarray:
+        """Prepare new rows. If one is refused, no machine advances.
 
-        If a row is refused, no machine advances.
+        Parameters
+        ----------
+        rows : array of shape (n_rows, n_columns)
+            The new rows, each machine's in time order.
+        slots : array of int, shape (n_rows,), optional
+            The number of each row's machine, from 0. By default all rows are from machine 0.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns_out)
+            The prepared rows.
         """
         values = np.ascontiguousarray(rows, dtype=np.float64)
         if values.ndim != 2 or (self.steps and values.shape[1] != self.steps[0].n_features_in_):
@@ -66,8 +89,14 @@ class Continuation(Stored):
             buffer[machines] = latest
         return values
 
-    def reset(self, slots: Any = None) -> None:
-        """Begin a new sequence on these machines, by default on all."""
+    def reset(self, slots: ArrayLike | None = None) -> None:
+        """Begin a new sequence.
+
+        Parameters
+        ----------
+        slots : int or array of int, optional
+            The machines that begin again; by default all.
+        """
         chosen = None if slots is None else _checked(slots)
         for buffer in self.buffers_:
             buffer[slice(None) if chosen is None else chosen[chosen < len(buffer)]] = np.nan
@@ -88,7 +117,7 @@ class Continuation(Stored):
                 raise InputError(f"the rows remembered for {type(step).__name__} have the wrong shape")
 
 
-def _checked(slots: Any) -> np.ndarray:
+def _checked(slots: ArrayLike) -> np.ndarray:
     slots = np.atleast_1d(slots)
     if slots.ndim != 1 or (slots.size and (slots.dtype.kind not in "iu" or slots.min() < 0)):
         raise InputError("slots must be whole numbers from 0 up")

@@ -1,16 +1,13 @@
 """Several steps in a row, and steps written as text."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 from sklearn.base import clone
 
 from statewise.data import Sequences
 from statewise.errors import InputError
 from statewise.names import quoted
-from statewise.prepare.changes import Deltas, Difference, LogReturns
-from statewise.prepare.gaps import FillGaps
-from statewise.prepare.moving import Detrend, MovingMedian, Stability
+from statewise.prepare.moving import Deltas, Detrend, Difference, FillGaps, LogReturns, MovingMedian, Stability
 from statewise.prepare.reducing import PCA, Quantise
 from statewise.prepare.scaling import Angles, Scale
 from statewise.prepare.spectra import MFCC, VibrationFeatures
@@ -50,7 +47,23 @@ _SPELLINGS = {"quantize": "quantise", "log_returns": "log-returns"}
 
 
 def from_text(text: str) -> Step:
-    """The step that a text such as "median:5" or "angles:heading" stands for."""
+    """Make a step from its text form, as the command line's `--prepare` does.
+
+    Parameters
+    ----------
+    text : str
+        A name and perhaps an argument, such as "median:5" or "angles:heading".
+
+    Returns
+    -------
+    Step
+        The step, not yet fitted.
+
+    Examples
+    --------
+    >>> sw.prepare.from_text("median:7")
+    MovingMedian(window=7)
+    """
     name, _, detail = (part.strip() for part in text.partition(":"))
     name = _SPELLINGS.get(name.lower(), name.lower())
     if name not in _FORMS:
@@ -69,8 +82,29 @@ def from_text(text: str) -> Step:
     return step
 
 
-def fit_steps(steps: Any, sequences: Sequences) -> tuple[list[Step], Sequences]:
-    """Fit a copy of each step (or text for one) on the output of the one before. Gives them and the last output."""
+def fit_steps(steps: Step | str | Sequence[Step | str] | None, sequences: Sequences) -> tuple[list[Step], Sequences]:
+    """Fit a copy of each step on the output of the one before.
+
+    Parameters
+    ----------
+    steps : Step, str, list of them or None
+        The steps, or their text forms.
+    sequences : Sequences
+        The input of the first step.
+
+    Returns
+    -------
+    fitted : list of Step
+        The fitted copies.
+    prepared : Sequences
+        The output of the last step.
+
+    Examples
+    --------
+    >>> data = sw.Sequences.stacked(np.array([[1.0], [3.0], [6.0]]))
+    >>> sw.prepare.fit_steps(["difference", "scale"], data)[0]
+    [Difference(), Scale()]
+    """
     if steps is None:
         return [], sequences
     fitted = []
@@ -84,7 +118,27 @@ def fit_steps(steps: Any, sequences: Sequences) -> tuple[list[Step], Sequences]:
 
 
 def apply_steps(steps: Iterable[Step], sequences: Sequences) -> Sequences:
-    """`sequences` after each of the fitted steps in turn."""
+    """Apply fitted steps in turn.
+
+    Parameters
+    ----------
+    steps : list of Step
+        The fitted steps.
+    sequences : Sequences
+        The input of the first step.
+
+    Returns
+    -------
+    Sequences
+        The output of the last step.
+
+    Examples
+    --------
+    >>> data = sw.Sequences.stacked(np.array([[1.0], [3.0], [6.0]]))
+    >>> steps, _ = sw.prepare.fit_steps("difference", data)
+    >>> sw.prepare.apply_steps(steps, data).values.ravel().tolist()
+    [nan, 2.0, 3.0]
+    """
     for step in steps:
         sequences = step.transform(sequences)
     return sequences

@@ -1,9 +1,9 @@
 """Steps that make many columns into few."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.data import Sequences
 from statewise.errors import InputError
@@ -13,6 +13,7 @@ from statewise.prepare.clusters import cluster_centres, complete_rows, means_and
 from statewise.prepare.context import Context
 from statewise.prepare.step import Step
 
+Weights = Mapping[str, float] | ArrayLike | None
 _SMALLEST_VARIANCE = 1e-6  # relative to the largest; keeps the estimate of a missing cell stable
 _CELLS_AT_ONCE = 2_000_000  # in the matrices solved for rows with missing cells
 
@@ -21,7 +22,7 @@ class _Standardising(Step):
     standardise = True
 
     def _fit_standard(self, sequences: Sequences) -> np.ndarray:
-        """Gives the chosen columns as they are."""
+        """Fit `means_` and `scales_`, and return the chosen columns unscaled."""
         values = sequences.values[:, self.chosen_]
         self.means_, self.scales_ = means_and_scales(values)
         if not self.standardise:
@@ -33,11 +34,31 @@ class _Standardising(Step):
         return np.divide(centred, self.scales_, out=centred)
 
 
-class PCA(_Standardising):
-    """Principal components: a number of them, or as many as hold a share (below 1) of the variance.
+class PCA(_Standardising, tag="PCA"):
+    """Replace columns by their principal components, named `pc1`, `pc2` and so on.
 
-    Columns are standardised first, unless `standardise` is False. A missing cell counts as what the rest of its row
-    predicts. `components_` is (components, columns), and `explained_` is each one's share of the variance.
+    A missing cell is replaced by its conditional mean given the rest of its row.
+
+    Parameters
+    ----------
+    components : int or float, default 0.95
+        The number of components or, below 1, the share of the variance that they must hold.
+    standardise : bool, default True
+        Whether to give each column mean 0 and standard deviation 1 first.
+    columns : str, int or list of them, optional
+        The columns to work on, by name or position; by default all. The others pass through.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_columns)
+        The principal axes.
+    explained_ : ndarray of shape (n_components,)
+        Each component's share of the variance.
+
+    Examples
+    --------
+    >>> sw.prepare.PCA().fit_transform(np.array([[0.0, 0], [1, 2], [2, 4]])).shape
+    (3, 1)
     """
 
     def __init__(self, components: float = 0.95, *, standardise: bool = True, columns: Names = None) -> None:
@@ -83,14 +104,25 @@ class PCA(_Standardising):
         return values @ self.components_.T
 
 
-class Blend(_Standardising):
-    """Replace several sensors by one score, their weighted mean.
+class Blend(_Standardising, tag="Blend"):
+    """Replace several sensors by their weighted mean. Where one is missing, the others share its weight.
 
-    `weights` maps columns to weights, or lists one for every column; by default all weigh the same. Sensors are
-    standardised first, unless `standardise` is False. Where one is missing, the others share its weight.
+    Parameters
+    ----------
+    weights : dict or array of shape (n_columns,), optional
+        A weight for each named column, or one for every column. By default all weigh the same.
+    standardise : bool, default True
+        Whether to give each column mean 0 and standard deviation 1 first.
+    name : str, default "score"
+        The name of the new column.
+
+    Examples
+    --------
+    >>> sw.prepare.Blend([3, 1], standardise=False).fit_transform(np.array([[0.0, 4], [4, np.nan]])).ravel().tolist()
+    [1.0, 4.0]
     """
 
-    def __init__(self, weights: Any = None, *, standardise: bool = True, name: str = "score") -> None:
+    def __init__(self, weights: Weights = None, *, standardise: bool = True, name: str = "score") -> None:
         self.weights = weights
         self.standardise = standardise
         self.name = name
@@ -119,10 +151,22 @@ class Blend(_Standardising):
         return (np.nan_to_num(values) @ self.weights_ / np.where(total > 0, total, np.nan))[:, None]
 
 
-class Quantise(_Standardising):
-    """Replace rows by symbols 0, 1, ... for `Categorical` states: the nearest of `symbols` k-means centres.
+class Quantise(_Standardising, tag="Quantise"):
+    """Vector quantisation: replace each row by the number of its nearest k-means centre, for `Categorical` states.
 
-    Symbols rise with the first column. A row with a missing cell has a missing symbol.
+    Symbols are numbered from 0 in order of the first column. A row with a missing cell has a missing symbol.
+
+    Parameters
+    ----------
+    symbols : int, default 8
+        The number of centres.
+    columns : str, int or list of them, optional
+        The columns to work on, by name or position; by default all. The others pass through.
+
+    Examples
+    --------
+    >>> sw.prepare.Quantise(2).fit_transform(np.array([0.1, 5.0, 0.2, 5.1])).ravel().tolist()
+    [0.0, 1.0, 0.0, 1.0]
     """
 
     def __init__(self, symbols: int = 8, *, columns: Names = None) -> None:

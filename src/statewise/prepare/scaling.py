@@ -17,12 +17,28 @@ _TURN = {"radians": 2 * np.pi, "degrees": 360.0}
 _ROUNDING = 1.01  # a full turn may be written as 6.3
 
 
-class Scale(Step):
+class Scale(Step, tag="Scale"):
     """Give each column mean 0 and standard deviation 1, within each operating condition if there are any.
 
-    `conditions` names the columns that tell conditions apart, which are left out of the output. Text, or a few
-    distinct numbers, are the conditions as they stand. Other numbers are clustered into `n_conditions`, by default
-    as many as best explain the scaled columns. `means_` and `scales_` are (conditions, columns).
+    Parameters
+    ----------
+    conditions : str, int or list of them, optional
+        The columns that tell operating conditions apart. They are left out of the output. Text, or up to 12 distinct
+        settings, are the conditions themselves; other numbers are clustered by k-means.
+    n_conditions : int, optional
+        The number of clusters. By default BIC chooses it, up to 12.
+    columns : str, int or list of them, optional
+        The columns to work on, by name or position; by default all. The others pass through.
+
+    Attributes
+    ----------
+    means_, scales_ : ndarray of shape (n_conditions, n_columns)
+        The means and standard deviations.
+
+    Examples
+    --------
+    >>> sw.prepare.Scale().fit_transform(np.array([10.0, 30])).ravel().tolist()
+    [-1.0, 1.0]
     """
 
     def __init__(self, *, conditions: Names = None, n_conditions: int | None = None, columns: Names = None) -> None:
@@ -141,11 +157,21 @@ def _bic(signals: np.ndarray, condition: np.ndarray) -> float:
     return float(rows * np.log(variances + _EXPLAINED).sum() + sums.size * np.log(rows))
 
 
-class Angles(Step):
-    """Replace angles by their cosine and sine, so that both ends of a turn are close.
+class Angles(Step, tag="Angles"):
+    """Replace angles by their cosine and sine, so that 359° is close to 1°.
 
-    `unit` is "radians" or "degrees". Left out, a column within ±2π is in radians, one within ±360 that wraps round
-    is in degrees, and any other is refused.
+    Parameters
+    ----------
+    columns : str, int or list of them, optional
+        The columns to work on, by name or position; by default all. The others pass through.
+    unit : {"radians", "degrees"}, optional
+        By default a column within ±2π is in radians, one within ±360 that wraps round is in degrees, and any other is
+        refused.
+
+    Examples
+    --------
+    >>> sw.prepare.Angles(unit="degrees").fit_transform(np.array([0.0, 90])).round(3).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
     """
 
     def __init__(self, columns: Names = None, *, unit: str | None = None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from statewise.engine import compiler
 
-# Without fused multiply-adds every processor prepares the same bits, by which a checkpoint knows its data.
+# Without fused multiply-adds every processor gives the same bits. A checkpoint identifies its data by their hash.
 kernel, inline = partial(compiler.kernel, fastmath=False), partial(compiler.inline, fastmath=False)
 
 MEAN, STD, RANGE, SLOPE, LINE = range(5)

@@ -33,11 +33,28 @@ class _Spectral(WindowStep):
         raise NotImplementedError
 
 
-class VibrationFeatures(_Spectral):
-    """A row for each window of `size` samples, one every `step` (by default end to end).
+class VibrationFeatures(_Spectral, tag="VibrationFeatures"):
+    """Summarise each window of a vibration signal as one row of features.
 
-    For each column: the log of its RMS about the mean, crest factor, skewness, kurtosis (3 for Gaussian noise), and
-    the log share of its power in each of `bands` equal frequency bands. Only the first depends on the gain.
+    For each column: the log of its RMS about the mean, crest factor, skewness, kurtosis (3 for Gaussian noise), and the
+    log share of its power in each frequency band. Only the first depends on the sensor's gain.
+
+    Parameters
+    ----------
+    size : int, default 1024
+        The number of samples in a window.
+    step : int, optional
+        The rows from the start of one window to the start of the next; by default `size`.
+    bands : int, default 8
+        The number of frequency bands, of equal width.
+    columns : str, int or list of them, optional
+        The columns to work on, by name or position; by default all. The others are dropped.
+
+    Examples
+    --------
+    >>> signal = np.random.default_rng(0).normal(size=4096)
+    >>> sw.prepare.VibrationFeatures(1024).fit_transform(signal).shape
+    (4, 12)
     """
 
     def __init__(self, size: int = 1024, step: int | None = None, *, bands: int = 8, columns: Names = None) -> None:
@@ -70,10 +87,29 @@ class VibrationFeatures(_Spectral):
         return np.concatenate(features, axis=2)
 
 
-class MFCC(_Spectral):
-    """Mel-frequency cepstral coefficients of sound: a row for each `window` seconds, one every `step` seconds.
+class MFCC(_Spectral, tag="MFCC"):
+    """Summarise each window of a sound as its mel-frequency cepstral coefficients.
 
-    `rate` is in samples a second, and by default comes from the data's time. Coefficient 0 is the log energy.
+    Parameters
+    ----------
+    rate : float, optional
+        Samples per second. By default it comes from the data's time column.
+    coefficients : int, default 13
+        How many to keep. Coefficient 0 is the log energy.
+    window : float, default 0.025
+        The length of a window in seconds.
+    step : float, default 0.01
+        The seconds from the start of one window to the start of the next.
+    filters : int, default 26
+        The number of triangular mel filters.
+    columns : str, int or list of them, optional
+        The columns to work on, by name or position; by default all. The others are dropped.
+
+    Examples
+    --------
+    >>> second = np.random.default_rng(0).normal(size=8000)
+    >>> sw.prepare.MFCC(8000).fit_transform(second).shape
+    (98, 13)
     """
 
     def __init__(

@@ -1,5 +1,6 @@
-"""What all preparing steps share: columns, input forms, fitting and saving."""
+"""The base class of preparing steps: columns, input forms, fitting and saving."""
 
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from numbers import Integral
@@ -8,27 +9,33 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from statewise.data import Sequences, as_sequences
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
 from statewise.names import Names, feature_names, find_columns, listed, name_list, quoted
 from statewise.prepare.context import Context
-from statewise.prepare.framed import PreparedFrame
 from statewise.storage import Stored
 
 _LARGEST_COUNT = 10**12  # beyond any real window, and far from overflowing a row number
 
 
 class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """A scikit-learn transformer of sequences.
+    """The base class of preparing steps: scikit-learn transformers that never cross the end of a sequence.
 
-    Attributes:
-        keeps_rows: whether there is one output row for each input row.
-        causal: whether an output row depends on no later row.
-        memory: how many earlier input rows an output row depends on.
-        columns_in_, columns_out_: the column names, or None for unnamed data.
-        chosen_, passed_: the positions of the columns that it works on, and of those that it hands on unchanged.
+    Attributes
+    ----------
+    keeps_rows : bool
+        Whether there is one output row for each input row.
+    causal : bool
+        Whether an output row depends on no later row.
+    memory : int
+        How many earlier input rows an output row depends on.
+    columns_in_, columns_out_ : tuple of str or None
+        The column names, or None for unnamed data.
+    chosen_, passed_ : ndarray of int
+        The positions of the columns that the step works on, and of those that pass through unchanged.
     """
 
     keeps_rows: ClassVar[bool] = True
@@ -39,8 +46,23 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def memory(self) -> int:
         return 0
 
-    def fit(self, X: Any, y: Any = None, lengths: Any = None) -> Self:
-        """Note the columns of `X` and learn what the step needs from it. `y` is ignored."""
+    def fit(self, X: Any, y: object = None, lengths: Any = None) -> Self:
+        """Record the columns of the data, and estimate what the step needs from it.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+            The data, in any form that `HMM` takes.
+        y : object, optional
+            Ignored.
+        lengths : array of shape (n_sequences,), optional
+            The number of rows in each sequence, if `X` holds several one after another.
+
+        Returns
+        -------
+        Step
+            This step, fitted.
+        """
         self._check_arguments()
         sequences = as_sequences(X, lengths)
         sequences.require_finite()
@@ -51,11 +73,41 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return self
 
     def transform(self, X: Any, lengths: Any = None) -> Any:
-        """`X` prepared: arrays and lists in their own layout with a last axis of columns, all else as `Sequences`."""
+        """Prepare data.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+            The data, in any form that `HMM` takes.
+        lengths : array of shape (n_sequences,), optional
+            The number of rows in each sequence, if `X` holds several one after another.
+
+        Returns
+        -------
+        ndarray, list of ndarray or Sequences
+            Arrays and lists keep their layout, always with a last axis of columns. Frames and `Sequences` give
+            `Sequences`.
+        """
         return self._transformed(self._accept(X, lengths), X)
 
-    def fit_transform(self, X: Any, y: Any = None, lengths: Any = None) -> Any:
-        """`fit`, then `transform`."""
+    def fit_transform(self, X: Any, y: object = None, lengths: Any = None) -> Any:
+        """Fit the step, and prepare the same data.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+            The data, in any form that `HMM` takes.
+        y : object, optional
+            Ignored.
+        lengths : array of shape (n_sequences,), optional
+            The number of rows in each sequence, if `X` holds several one after another.
+
+        Returns
+        -------
+        ndarray, list of ndarray or Sequences
+            Arrays and lists keep their layout, always with a last axis of columns. Frames and `Sequences` give
+            `Sequences`.
+        """
         sequences = as_sequences(X, lengths)
         return self.fit(sequences, y)._transformed(self._accept(sequences), X)
 
@@ -74,18 +126,29 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """`columns_in_`, as scikit-learn asks for them."""
         return feature_names(getattr(self, "columns_in_", None))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the output columns. Unnamed input columns count as x0, x1 and so on."""
+    def get_feature_names_out(self, input_features: Names = None) -> np.ndarray:
+        """Name the output columns.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            The names of the input columns. By default those seen in fitting, or x0, x1 and so on.
+
+        Returns
+        -------
+        ndarray of str, shape (n_columns_out,)
+            The names.
+        """
         self._require_fitted()
         default = self.columns_in_ or [f"x{place}" for place in range(self.n_features_in_)]
         return np.array(self._names_out(name_list(default if input_features is None else input_features)), dtype=object)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    # What a step defines.
+    # Methods for subclasses to override.
 
     def _check_arguments(self) -> None:
         """Refuse constructor arguments that cannot work."""
@@ -104,7 +167,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """The computed columns for `context.rows`, from the chosen columns, which it must not write to."""
         raise NotImplementedError
 
-    # What it inherits.
+    # Methods that all steps share.
 
     def _fit_columns(self, sequences: Sequences) -> None:
         self.n_features_in_ = sequences.values.shape[1]
@@ -191,6 +254,28 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not isinstance(value, Integral) or isinstance(value, bool) or not least <= int(value) <= _LARGEST_COUNT:
             raise InputError(f"{type(self).__name__}: {argument} must be a whole number from {least} up, not {value!r}")
 
-    def _require_choice(self, argument: str, value: Any, choices: Any) -> None:
+    def _require_choice(self, argument: str, value: object, choices: Iterable[str]) -> None:
         if value not in tuple(choices):
             raise InputError(f"{type(self).__name__}: {argument} {quoted(value)} is none of {listed(list(choices))}")
+
+
+class PreparedFrame(Sequences):
+    """A step's output for one frame: `Sequences` that scikit-learn's estimators can also read as an array."""
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return self.values.astype(dtype or self.values.dtype, copy=bool(copy))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Rows and columns. Several sequences have none, so that a search still splits them by sequence."""
+        if len(self) > 1:
+            raise AttributeError("several sequences have no shape: see n_rows and n_columns")
+        return self.values.shape
+
+    @property
+    def ndim(self) -> int:
+        """The length of `shape`."""
+        return len(self.shape)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self.values[index] if isinstance(index, tuple) else super().__getitem__(index)

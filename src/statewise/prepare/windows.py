@@ -21,14 +21,29 @@ class WindowStep(Step):
 
     keeps_rows = False
     size: int
-    step: Any
+    step: float | None
 
     @property
     def memory(self) -> int:
         return self._size_and_step()[0] - 1
 
     def locate_windows(self, X: Any, lengths: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """For each window, the number of its sequence and its first row there. Rows that fill a gap are not counted."""
+        """Find where each window begins.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+            The data, in any form that `HMM` takes.
+        lengths : array of shape (n_sequences,), optional
+            The number of rows in each sequence, if `X` holds several one after another.
+
+        Returns
+        -------
+        sequences : ndarray of shape (n_windows,)
+            The number of each window's sequence.
+        rows : ndarray of shape (n_windows,)
+            Its first row in that sequence. Rows that were inserted to fill a gap in time are not counted.
+        """
         sequences = self._accept(X, lengths)
         owner, within = self._locate(sequences)
         before, begins = sequences.rows_before, sequences.offsets[owner]
@@ -85,11 +100,24 @@ class WindowStep(Step):
         )
 
 
-class Windows(WindowStep):
-    """Cut recordings into sequences of `size` rows, one every `step` rows (by default end to end).
+class Windows(WindowStep, tag="Windows"):
+    """Cut recordings into windows, each a sequence of its own. An array becomes (n_windows, size, n_columns).
 
-    `standardise` gives each window's columns mean 0 and standard deviation 1, so that a change of gain changes
-    nothing. Arrays come back as (windows, size, columns).
+    Parameters
+    ----------
+    size : int
+        The number of rows in a window.
+    step : int, optional
+        The rows from the start of one window to the start of the next; by default `size`.
+    standardise : bool, default False
+        Whether to give each window's columns mean 0 and standard deviation 1, so that the sensor's gain has no effect.
+    columns : str, int or list of them, optional
+        The columns to work on, by name or position; by default all. The others are dropped.
+
+    Examples
+    --------
+    >>> sw.prepare.Windows(4, 2).fit_transform(np.arange(10.0)).shape
+    (4, 4, 1)
     """
 
     def __init__(self, size: int, step: int | None = None, *, standardise: bool = False, columns: Names = None) -> None:
@@ -102,7 +130,7 @@ class Windows(WindowStep):
         return chosen
 
     def _locate(self, sequences: Sequences) -> tuple[np.ndarray, np.ndarray]:
-        """A window that lies wholly in a gap would be a sequence of none of the file's rows."""
+        """Leave out windows that lie wholly in a gap in time, since they hold no row of the data."""
         owner, within = super()._locate(sequences)
         before, starts = sequences.rows_before, sequences.offsets[owner] + within
         kept = before[starts + self._size_and_step()[0]] > before[starts]

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from statewise.data import Sequences
+from statewise.plot.ruler import envelope, run_starts
 from statewise.plot.style import colour, visible
-from statewise.plot.thinning import envelope, run_starts
 
 _LEAST_BINS = 1000  # about one a pixel
 _MOST_SIGNALS = 100

@@ -36,7 +36,24 @@ def loads(content: bytes) -> Any:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open a file written by `save`. The file holds data only: loading runs no code from it."""
+    """Open a file that `save` wrote. The file holds data only: loading runs no code from it.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file to read.
+
+    Returns
+    -------
+    object
+        The model, stream or step that was saved.
+
+    Examples
+    --------
+    >>> sw.HMM(3).save("model.json")
+    >>> sw.load("model.json").states
+    3
+    """
     try:
         return _parse(_read(os.fspath(path)))
     except (InputError, OSError) as error:

@@ -31,7 +31,13 @@ class Stored:
         register(cls, tag or cls.__name__)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write this object to a file that `statewise.load` opens. A failure leaves any existing file as it was."""
+        """Write this object to a file that `statewise.load` opens.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write. A failure leaves any existing file as it was.
+        """
         content = dumps(self)
         with write_atomically(path) as file:
             file.write(content)

@@ -3,8 +3,8 @@
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.large import LARGE, Large
 from statewise.cli.options.modelling import Threads, checked_threads
-from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.parts import Part
 from statewise.errors import InputError
 
 EXAMPLES = ("pump.json examples/pump.csv -o states.csv", "pump.json today.csv --segments")

@@ -4,8 +4,8 @@ from typing import Literal
 
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, Output, Reading
-from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.parts import Part
 from statewise.cli.reporting import Report, ReportFile
 
 EXAMPLES = ("faults.json today.wav", "faults.json today.csv --per window --top 1")

@@ -12,7 +12,7 @@ from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Output, Reading
 from statewise.cli.options.lists import items
 from statewise.cli.options.modelling import as_typed
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 

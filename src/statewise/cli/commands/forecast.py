@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 from statewise.errors import InputError
 
 if TYPE_CHECKING:

@@ -61,7 +61,7 @@ def run(
 
 def _marks(data: Sequences, running: list[str]) -> list[bool]:
     from statewise.cli.rows import sequence_names
-    from statewise.data.names import listed
+    from statewise.names import listed
 
     names = list(map(str, sequence_names(data)))
     if unknown := sorted(set(running) - set(names)):

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.lists import Names, items
-from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.parts import Part
 from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 

@@ -6,8 +6,8 @@ from cyclopts import Parameter
 
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
-from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.parts import Part
 from statewise.cli.reporting import Report, ReportFile
 
 EXAMPLES = ("monitor.json today.csv", "monitor.json today.csv --per row -o health.csv")

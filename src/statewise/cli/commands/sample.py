@@ -6,8 +6,8 @@ from cyclopts import Parameter
 
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, ModelFile, Output
-from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.parts import Part
 
 EXAMPLES = ("pump.json --rows 1000 -o simulated.csv",)
 

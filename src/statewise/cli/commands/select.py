@@ -10,7 +10,8 @@ from statewise.cli.messages import progress_bar
 from statewise.cli.options import OUTPUT, READING, Files, Output, Reading
 from statewise.cli.options.lists import Names, items
 from statewise.cli.options.modelling import DESIGN, MODEL, Design
-from statewise.cli.options.output import Part, model_destination
+from statewise.cli.options.output import model_destination
+from statewise.cli.parts import Part
 from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 from statewise.limits import check_limit

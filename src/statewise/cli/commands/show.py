@@ -5,8 +5,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from statewise.cli.options import OUTPUT, READING, ModelFile, Output, Reading
-from statewise.cli.options.output import Part
 from statewise.cli.options.reading import load_model
+from statewise.cli.parts import Part
 
 EXAMPLES = ("pump.json", "pump.json today.csv --format json")
 _RESIDUALS = "Pseudo-residuals (a right model gives mean 0, deviation 1, and 0 for the others)"

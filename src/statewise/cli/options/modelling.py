@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 import statewise
 from statewise.cli.messages import progress_bar
 from statewise.cli.options.lists import Names, items
-from statewise.cli.options.output import Part
+from statewise.cli.parts import Part
 from statewise.errors import InputError
 
 if TYPE_CHECKING:

@@ -6,16 +6,14 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TextIO
+from typing import Annotated, Literal, NamedTuple, TextIO
 
 from cyclopts import Group, Parameter
 
 from statewise.cli.guard import protect_inputs
 from statewise.cli.messages import note
+from statewise.cli.parts import Part
 from statewise.errors import InputError
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _BY_EXTENSION = {
     ".csv": "csv",
@@ -26,15 +24,6 @@ _BY_EXTENSION = {
     ".parquet": "parquet",
     ".txt": "table",
 }
-
-
-class Part(NamedTuple):
-    """One piece of a result: a table, or sentences."""
-
-    name: str  # its key in JSON
-    content: pl.DataFrame | list[str]
-    heading: str = ""
-    readable: pl.DataFrame | None = None  # another form of the table, for people
 
 
 @Parameter(name="*", group=Group("Output", sort_key=3))
