@@ -11,7 +11,8 @@ from statewise.storage import loads
 from statewise.stream.keyed import Keyed
 
 FOLDER = Path(__file__).parent / "files"
-NAMES = sorted(path.name.removesuffix(".model.gz") for path in FOLDER.glob("*.model.gz"))
+# Format 1 lies in the folder itself, and each later format in a folder inside: "given", "format-2/given".
+NAMES = sorted(path.relative_to(FOLDER).as_posix().removesuffix(".model.gz") for path in FOLDER.rglob("*.model.gz"))
 
 
 def content(name, part="model"):

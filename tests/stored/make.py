@@ -1,6 +1,6 @@
 """Write the saved models that later versions must open, each with its simulated input and its answers.
 
-Run `python tests/stored/make.py [NAME ...]` to add a kind. Once a version is released, its files are never rewritten.
+Run `python tests/stored/make.py [NAME ...]` to write them in today's format. A released format's files are never rewritten.
 """
 
 import gzip
@@ -13,6 +13,7 @@ import polars as pl
 import statewise as sw
 from statewise import prepare
 from statewise.storage import dumps
+from statewise.storage.document import VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from stored.answers import FOLDER, answers
@@ -135,9 +136,9 @@ MAKERS = {
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
+    (folder := FOLDER / f"format-{VERSION}").mkdir(exist_ok=True)
     for name in sys.argv[1:] or MAKERS:
         model, rows = MAKERS[name]()
-        (FOLDER / f"{name}.model.gz").write_bytes(gzip.compress(dumps(model), mtime=0))
+        (folder / f"{name}.model.gz").write_bytes(gzip.compress(dumps(model), mtime=0))
         expected = dumps({"rows": rows, "answers": answers(model, rows)})
-        (FOLDER / f"{name}.answers.gz").write_bytes(gzip.compress(expected, mtime=0))
+        (folder / f"{name}.answers.gz").write_bytes(gzip.compress(expected, mtime=0))

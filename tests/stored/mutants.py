@@ -58,10 +58,11 @@ def mutant(text, seed):
 def faults(name, seeds):
     """An account of each mutant that neither works nor gets an InputError."""
     text, rows = content(name), expected(name)[0]
+    kind = type(loads(text))
     for seed in seeds:
         damaged, change = mutant(text, f"{name} {seed}")
         try:
-            if type(model := loads(damaged)).__name__ == json.loads(text)["content"]["class"]:
+            if type(model := loads(damaged)) is kind:
                 answers(model, rows)
         except (sw.InputError, NotFittedError):  # a file that has lost its fit holds an unfitted model
             pass

@@ -1,6 +1,6 @@
-"""Work that version 0.1.0 saved half done, on simulated rows with gaps, goes on as it would have there.
+"""Work that a release saved half done, on simulated rows with gaps, goes on as it would have there.
 
-`python tests/stored/test_carrying_on.py NAME` adds a case. Released files are never rewritten.
+`python tests/stored/test_carrying_on.py [NAME ...]` writes cases in today's format. Released files are never rewritten.
 """
 
 import gzip
@@ -13,6 +13,7 @@ import pytest
 
 import statewise as sw
 from statewise.storage import dumps, loads
+from statewise.storage.document import VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from stored.answers import answers
@@ -50,7 +51,7 @@ MAKERS = {
 }
 
 
-@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("name", sorted(str(path.relative_to(FOLDER).with_suffix("")) for path in FOLDER.rglob("*.gz")))
 def test_saved_work_goes_on_as_it_would_have(name):
     model, rows, saved = loads(gzip.decompress((FOLDER / f"{name}.gz").read_bytes()))
     for found, wanted in zip(answers(model, rows), saved, strict=True):
@@ -61,8 +62,8 @@ def test_saved_work_goes_on_as_it_would_have(name):
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name in sys.argv[1:]:
+    (folder := FOLDER / f"format-{VERSION}").mkdir(exist_ok=True)
+    for name in sys.argv[1:] or MAKERS:
         model, rows = MAKERS[name]()
         content = dumps([model, rows, answers(loads(dumps(model)), rows)])
-        (FOLDER / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
+        (folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))

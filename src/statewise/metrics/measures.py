@@ -76,7 +76,7 @@ def evaluate(
     tolerance: float | None = None,
     brief: int = BRIEF,
     normal: Hashable = None,
-    weights: tuple[float, float, float] = (0.4, 0.3, 0.3),
+    weights: tuple[float, ...] = (0.4, 0.3, 0.3),
 ) -> Evaluation:
     """Compute every measure of a segmentation against labels.
 

@@ -35,7 +35,26 @@ def _chance(probability: float) -> str:
 
 
 def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The probability of each next state, on a logarithmic scale so that rare moves show. Impossible moves are blank."""
+    """Draw the transition matrix, on a log scale so that rare transitions show. Impossible ones are blank.
+
+    Parameters
+    ----------
+    model : HMM
+        A model that is fitted, or was given its parameters.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> ax = sw.plot.transitions(model)
+    """
     from matplotlib.colors import LogNorm
 
     matrix, names = model.transitions_, model.states_
@@ -52,7 +71,30 @@ def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def stays(model: Any, X: Any, *, lengths: Any = None, ax: Axes | None = None) -> Axes:
-    """The share of each state's stays that last at least so long: in the most likely path, and dashed, by the model."""
+    """Draw the survival function of each state's dwell time: solid for the Viterbi path, dashed for the model.
+
+    Parameters
+    ----------
+    model : HMM
+        A model that is fitted, or was given its parameters.
+    X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+        The data, in any form that `HMM` takes.
+    lengths : array of shape (n_sequences,), optional
+        The number of rows in each sequence, if `X` holds several one after another.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> ax = sw.plot.stays(model, x)
+    """
     batch, parameters, names = model._batch(X, None, lengths)
     path, ax = batch.path(parameters)[1], axes_or_new(ax)
     starts = run_starts(path, batch.data.offsets)
@@ -84,7 +126,26 @@ def _chance_of_lasting(model: Any, rows: np.ndarray) -> np.ndarray | None:
 
 
 def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
-    """What sets the states apart: each one's mean (or its symbols' probabilities), coloured within each column."""
+    """Draw a grid of each state's means, or its symbols' probabilities. Each column has its own colour scale.
+
+    Parameters
+    ----------
+    model : HMM
+        A model that is fitted, or was given its parameters.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> ax = sw.plot.profiles(model)
+    """
     figure, columns, values = _profile(model)
     names = [model.states_[owner] for owner in model.chain_.owners]
     known = np.ma.masked_invalid(values)
@@ -115,7 +176,26 @@ def _profile(model: Any) -> tuple[str, list[Any], np.ndarray]:
 
 
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The objective at each step of the final EM run."""
+    """Draw the log-likelihood plus log prior at each iteration of the final Baum-Welch (EM) run.
+
+    Parameters
+    ----------
+    model : HMM
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> ax = sw.plot.convergence(model)
+    """
     if not len(history := np.asarray(getattr(model, "history_", []))):
         raise InputError("this model has no history_ to draw: call fit first")
     ax = axes_or_new(ax)
@@ -130,7 +210,27 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def selection(result: Any, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The candidates of `select` by number of states, with the winner ringed. By default, the criterion that ranked them."""
+    """Draw a model selection criterion against the number of states, with the best candidate ringed.
+
+    Parameters
+    ----------
+    result : Selection
+        What `statewise.select` returned.
+    criterion : {"bic", "aic", "icl", "held-out"}, optional
+        By default the one that ranked the candidates.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> ax = sw.plot.selection(sw.select(x, [1, 2], lags=0))
+    """
     table = result.table
     present = [name for name in _CRITERIA if name in table.columns]
     ranking = [name for name in present if table.filter("sound")[name].is_sorted(descending=name == "held_out")]
@@ -152,9 +252,33 @@ def selection(result: Any, criterion: str | None = None, *, ax: Axes | None = No
 
 
 def residuals(model: Any, X: Any, *, column: str | int = 0, lengths: Any = None, ax: Any = None) -> list[Axes]:
-    """A column's pseudo-residuals against the normal distribution, and their autocorrelation. `ax` is a pair of axes.
+    """Draw a normal Q-Q plot of one column's pseudo-residuals, and their autocorrelation.
 
     If the model is right, the points lie on the line and the bars stay within the grey band.
+
+    Parameters
+    ----------
+    model : HMM
+        A model that is fitted, or was given its parameters.
+    X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+        The data, in any form that `HMM` takes.
+    column : str or int, default 0
+        The column to draw, by name or position.
+    lengths : array of shape (n_sequences,), optional
+        The number of rows in each sequence, if `X` holds several one after another.
+    ax : pair of matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    list of matplotlib.axes.Axes
+        The two axes.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> quantiles, autocorrelation = sw.plot.residuals(model, x)
     """
     from scipy import special
 

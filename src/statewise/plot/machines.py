@@ -39,7 +39,24 @@ def _require(table: Any, source: str, *columns: str) -> None:
 
 
 def health(assessment: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The health in a table from `Monitor.assess`, with every alarm shaded."""
+    """Draw a machine's health, with every alarm shaded.
+
+    Parameters
+    ----------
+    assessment : polars.DataFrame
+        What `Monitor.assess` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = sw.plot.health(pl.DataFrame({"health": [0.9, 0.8, 0.1], "alarm": [False, False, True]}))
+    """
     from matplotlib.patches import Patch
 
     _require(assessment, "Monitor", "health", "alarm")
@@ -54,9 +71,25 @@ def health(assessment: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def remaining_life(assessment: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The rows left, with their interval, in a table from `Prognoser.assess`.
+    """Draw remaining useful life (RUL), with its interval.
 
-    A line for each unit gives the 30 most urgent units, and `every_row=True` how the answer changed with age.
+    Parameters
+    ----------
+    assessment : polars.DataFrame
+        What `Prognoser.assess` returned. With one line for each unit, the 30 most urgent units are drawn. With
+        `every_row=True`, the prediction is drawn against age.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> table = pl.DataFrame({"sequence": ["a"], "age": 80, "remaining": 20.0, "low": 12.0, "high": 31.0})
+    >>> ax = sw.plot.remaining_life(table)
     """
     _require(assessment, "Prognoser", "sequence", "age", "remaining", "low", "high")
     if assessment["sequence"].is_unique().all():

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _BINS = 4000  # more than a printed figure has pixels across
 _MOST_DIVIDERS = 200  # more would be a grey wash
-_HAIRLINE = 0.8  # points: the least width of a stay, however short
+_HAIRLINE = 0.8  # points: the least width of a segment, however short
 SHADE = 0.35  # the strength of a colour behind a line
 
 
@@ -63,7 +63,7 @@ class Ruler:
         ax.fill_between(self.edges[self.firsts], low, high, linewidth=0, **style)
 
     def shade(self, ax: Axes, codes: np.ndarray, colours: Mapping[int, str]) -> None:
-        """Colour the background by each row's code. Rarer codes are drawn over commoner ones, and any over none."""
+        """Colour the background by each row's code. Where rows share a bin, the rarest code that has a colour shows."""
         from matplotlib.colors import to_rgb
 
         counts = np.bincount(codes)
@@ -73,7 +73,7 @@ class Ruler:
         starts = np.union1d(run_starts(binned), np.searchsorted(self.firsts, self._dividers()))
         rows = np.append(self.firsts[starts], len(codes))
         left, right = self.edges[rows[:-1]], self.edges[rows[1:]]
-        closing = np.isin(rows[1:], self.offsets)  # an outage may follow, which is left blank
+        closing = np.isin(rows[1:], self.offsets)  # a long gap in time may follow, which is left blank
         right[closing] = np.minimum(right, self.edges[rows[1:] - 1] + self.step)[closing]
         spans = np.column_stack([left, right - left])
         for code in by_rarity[::-1].tolist():

@@ -39,9 +39,33 @@ def column_place(data: Sequences, column: Any) -> int:
 def states(
     model: Any, X: Any, y: Any = None, *, columns: Any = None, lengths: Any = None, ax: Axes | None = None
 ) -> Any:
-    """The signal, shaded by the most likely path: a panel for each of `columns`, by default the first six.
+    """Draw the data, shaded by the states of its Viterbi path, with a panel for each column.
 
-    It returns the axes for one column, and a list of axes for several. `ax` takes one column, by default the first.
+    Parameters
+    ----------
+    model : HMM
+        A model that is fitted, or was given its parameters.
+    X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+        The data, in any form that `HMM` takes.
+    y : array of shape (n_rows,) or str, optional
+        Known states, as `HMM.predict` takes them.
+    columns : str, int or list of them, optional
+        The columns to draw. By default the first six, or the first if `ax` is given.
+    lengths : array of shape (n_sequences,), optional
+        The number of rows in each sequence, if `X` holds several one after another.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw one column. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes or list of them
+        A list if several columns were drawn.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> ax = sw.plot.states(model, x)
     """
     batch, parameters, names = model._batch(X, y, lengths)
     data = as_sequences(X, lengths, symbols=parameters.emission.takes_symbols, columns=model.columns_)
@@ -69,7 +93,32 @@ def states(
 
 
 def probabilities(model: Any, X: Any, y: Any = None, *, lengths: Any = None, ax: Axes | None = None) -> Axes:
-    """The smoothed probability of each state, stacked. Rows that share a sliver of the width are averaged."""
+    """Draw the smoothed probability of each state, stacked. Beyond 4,000 rows, neighbouring rows are averaged.
+
+    Parameters
+    ----------
+    model : HMM
+        A model that is fitted, or was given its parameters.
+    X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+        The data, in any form that `HMM` takes.
+    y : array of shape (n_rows,) or str, optional
+        Known states, as `HMM.predict` takes them.
+    lengths : array of shape (n_sequences,), optional
+        The number of rows in each sequence, if `X` holds several one after another.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> ax = sw.plot.probabilities(model, x)
+    """
     batch, parameters, names = model._batch(X, y, lengths)
     ruler, ax = Ruler(batch.data.offsets, batch.data.time), axes_or_new(ax, WIDE)
     edges = np.append(ruler.firsts, batch.data.n_rows)
@@ -93,7 +142,40 @@ def forecast(
     lengths: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The end of the last sequence, then the forecast's mean and interval. For symbols, each state's probability."""
+    """Draw the end of the last sequence, then the forecast's mean and interval.
+
+    For a model of symbols, draw each state's probability instead.
+
+    Parameters
+    ----------
+    model : HMM
+        A model that is fitted, or was given its parameters.
+    X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+        The data, in any form that `HMM` takes.
+    steps : int
+        How many rows ahead.
+    column : str or int, default 0
+        The column to draw, by name or position.
+    level : float, default 0.9
+        The probability that the interval holds.
+    inputs : array of shape (steps, n_inputs) or frame, optional
+        The future inputs, for a model that has inputs.
+    lengths : array of shape (n_sequences,), optional
+        The number of rows in each sequence, if `X` holds several one after another.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5, 0], 30) + np.random.default_rng(0).normal(size=90)
+    >>> model = sw.HMM(2, n_init=1).fit(x)
+    >>> ax = sw.plot.forecast(model, x, 10)
+    """
     ahead = model.forecast(X, steps, lengths=lengths, inputs=inputs)
     ahead, future = ahead[-1] if isinstance(ahead, list) else ahead, np.arange(1, steps + 1)
     if ahead.mean is None:

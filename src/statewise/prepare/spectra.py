@@ -112,6 +112,8 @@ class MFCC(_Spectral, tag="MFCC"):
     (98, 13)
     """
 
+    step: float
+
     def __init__(
         self,
         rate: float | None = None,

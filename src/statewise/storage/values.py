@@ -1,6 +1,8 @@
 """Python values to and from what JSON can hold. A value that JSON lacks is an object with its kind under "$"."""
 
 import math
+import re
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -8,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from statewise.errors import InputError
-from statewise.limits import check_limit
-from statewise.storage.arrays import NOT_FINITE, decode_array, encode_array, spell_not_finite
+from statewise.limits import check_limit, check_memory
 from statewise.storage.registry import TAGS, Record, import_export, is_built_in, migrate
 
 KIND = "$"
 _NESTING = "levels of nesting in a model file"
 _LISTS = {("pandas", "Index"), ("polars", "Series")}  # how names of columns and states are often given
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan, "-nan": -math.nan}  # JSON has no such numbers
+_DTYPE_NAME = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|U\d{1,8}|(datetime|timedelta)64\[\w+\]")
+_CELL_TYPES: dict[str, set[type]] = {"b": {bool}, "f": {float, int}, "U": {str}} | {kind: {int} for kind in "iumM"}
 
 
 def encode(value: Any, place: str, depth: int = 0) -> Any:
@@ -103,3 +107,48 @@ def decode(node: Any, version: int, depth: int = 0) -> Any:
 
             return columns_to_table(inner(node["columns"]))
     raise InputError(f"{kind!r} is not a kind of value")
+
+
+def spell_not_finite(number: float) -> str:
+    """The key of `number` in NOT_FINITE."""
+    return ("-" if math.copysign(1, number) < 0 else "") + str(abs(number))
+
+
+def encode_array(array: np.ndarray, encode_cell: Callable[[Any], Any]) -> dict[str, Any]:
+    """The fields that describe `array`. `encode_cell` is for arrays of Python objects."""
+    kind = array.dtype.kind
+    name = array.dtype.str[1:] if kind == "U" else array.dtype.name
+    if not _DTYPE_NAME.fullmatch(name):
+        raise InputError(f"an array of {array.dtype} cannot be stored")
+    flat = np.ravel(array)
+    cells: list[Any] = (flat.astype(np.int64) if kind in "mM" else flat).tolist()
+    if kind == "O":
+        cells = [encode_cell(cell) for cell in cells]
+    elif kind == "f":
+        for place in np.flatnonzero(~np.isfinite(flat)).tolist():
+            cells[place] = spell_not_finite(cells[place])
+    # Products round differently on a transposed layout, so a loaded model needs the same one to give the same bits.
+    layout = {"layout": "F"} if np.isfortran(array) else {}
+    return {"dtype": name, "shape": list(array.shape), **layout, "values": cells}
+
+
+def decode_array(fields: dict[str, Any], decode_cell: Callable[[Any], Any]) -> np.ndarray:
+    """The array that `fields` describe."""
+    name, shape, cells = fields["dtype"], fields["shape"], fields["values"]
+    if not _DTYPE_NAME.fullmatch(name):
+        raise InputError(f"{name!r} is not a type of array")
+    if any(type(size) is not int or size < 0 for size in shape) or math.prod(shape) != len(cells):
+        raise InputError(f"an array of shape {shape} has {len(cells)} values")
+    dtype = np.dtype(name)
+    check_memory(dtype.itemsize * len(cells), "an array in it")
+    if dtype.kind == "O":
+        flat = np.fromiter(map(decode_cell, cells), dtype=object, count=len(cells))
+    else:
+        if dtype.kind == "f":
+            cells = [NOT_FINITE.get(cell) if type(cell) is str else cell for cell in cells]
+        if not set(map(type, cells)) <= _CELL_TYPES[dtype.kind]:
+            raise InputError(f"an array of {name} holds a value of another type")
+        with np.errstate(over="raise"):
+            flat = np.array(cells, dtype=dtype)
+    array = flat.reshape(shape)
+    return np.asfortranarray(array) if fields.get("layout") == "F" else array

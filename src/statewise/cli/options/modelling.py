@@ -46,17 +46,17 @@ _NOT_FOR = {
 @Parameter(name="*", group=MODEL)
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    """All about a model that is never chosen from the data.
+    """The settings of a model that `select` does not vary.
 
     Args:
         emission: What a state emits; by default gaussian, or categorical for words. mixed picks a family per column.
         components: The number of Gaussians in each state of a mixture.
         topology: With left-right, states follow in order and never return.
-        durations: Learn how long stays last, in this family of distributions.
-        stays: How many rows a stay typically lasts, as a hint.
+        durations: Learn the dwell times, in this family of distributions.
+        stays: A hint of the typical dwell time, in rows.
         prepare: A step before the fit, such as median:5, difference, scale, pca:3 or angles:COLUMN. Repeat for more.
         starts: How many starting points the search tries.
-        max_iter: The most EM steps in the final run.
+        max_iter: The most Baum-Welch (EM) iterations in the final run.
         seed: Seeds the search.
     """
 
@@ -72,7 +72,7 @@ class Design:
     threads: Threads = None
 
     def arguments(self, data: Sequences, lags: int | None = None, covariance: str | None = None) -> dict[str, Any]:
-        """The keywords of `HMM`, but for its states. What is None is left for the library to choose."""
+        """The keywords of `HMM`, except `states`. What is None is left for the library to choose."""
         steps = [statewise.prepare.from_text(text) for text in self.prepare]
         symbols = (
             isinstance(steps[-1], statewise.prepare.Quantise) if steps else len(data.levels) == data.values.shape[1]
@@ -88,7 +88,7 @@ class Design:
             "n_jobs": checked_threads(self.threads),
         } | ({} if self.max_iter is None else {"max_iter": self.max_iter})
 
-    def _emission(self, symbols: bool, lags: int | None, covariance: str | None) -> Any:
+    def _emission(self, symbols: bool, lags: int | None, covariance: str | None) -> statewise.Emission:
         family = self.emission or ("categorical" if symbols else "gaussian" if self.components is None else "mixture")
         name, takes = _FAMILIES[family]
         if lags == 0:
