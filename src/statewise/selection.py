@@ -11,9 +11,7 @@ from statewise.emissions import Autoregressive, Gaussian
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm import HMM
-from statewise.hmm.fitting import set_fitted, training_for
 from statewise.learn.candidates import CRITERIA, Candidate, CandidateFits, lags_to_try
-from statewise.learn.fit import fit_model as choose  # noqa: F401
 from statewise.learn.problem import Progress
 from statewise.limits import check_limit
 from statewise.validation import generator, require_choice, whole_number
@@ -62,7 +60,7 @@ def select(
 
     require_choice("criterion", criterion, CRITERIA)
     model = HMM(None, emission, **options)
-    training, rng = training_for(model, X, None, lengths, progress), generator(model.random_state)
+    training, rng = model.spec().training(X, None, lengths, progress), generator(model.random_state)
     if training.request.states:
         raise InputError("select chooses the number of states, so it takes no parameters that fix it")
     is_autoregressive = emission is None and not training.request.emission.takes_symbols
@@ -81,8 +79,7 @@ def select(
         chosen = fits.emission_of(winner)
         if is_autoregressive and not chosen.history:
             chosen = Gaussian(chosen.get_params()["covariance"])
-        set_fitted(
-            model.set_params(states=winner.states, emission=chosen),
+        model.set_params(states=winner.states, emission=chosen).set_fitted(
             training.source,
             *fits.refit_best(winner, chosen),
         )

@@ -1,11 +1,8 @@
-"""How states follow each other."""
+"""How the hidden states follow each other: the contract `Chain`, and the built-in chains."""
 
-from statewise.chain.build import ChainArguments, build_chain
-from statewise.chain.driven import Driven
+from statewise.chain.build import ChainArguments, build_chain, first_order
+from statewise.chain.driven import Driven, input_moments
 from statewise.chain.durations import Durations
-from statewise.chain.higher import HigherOrder
 from statewise.chain.markov import Chain
-from statewise.chain.semimarkov import SemiMarkov
-from statewise.chain.substates import Substates
 
-__all__ = ["Chain", "ChainArguments", "Driven", "Durations", "HigherOrder", "SemiMarkov", "Substates", "build_chain"]
+__all__ = ["Chain", "ChainArguments", "Driven", "Durations", "build_chain", "first_order", "input_moments"]

@@ -1,5 +1,6 @@
 """The chain that a model's arguments ask for."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,16 +12,16 @@ from statewise.chain.durations import as_durations
 from statewise.chain.higher import HigherOrder
 from statewise.chain.markov import Chain
 from statewise.chain.semimarkov import SemiMarkov
-from statewise.chain.structure import checked_probabilities, first_order
+from statewise.chain.stationary import stationary_distribution
 from statewise.chain.substates import Substates, checked_substates
 from statewise.data import Sequences
 from statewise.errors import InputError
-from statewise.validation import Shapes, numbers, require_distributions, whole_number
+from statewise.validation import Shapes, numbers, require_choice, require_distributions, whole_number
 
 
 @dataclass(frozen=True)
 class ChainArguments:
-    """The arguments of `HMM` that concern its chain, as the user gave them."""
+    """The arguments of `HMM` that concern its chain, as the user gave them: of any type until checked."""
 
     start: Any = None
     transitions: Any = None
@@ -29,10 +30,11 @@ class ChainArguments:
     order: Any = 1
     substates: Any = 1
     inputs: Any = None
+    chain: Any = None
 
     def check(self) -> None:
         """Refuse what is wrong whatever the number of states."""
-        checked_probabilities(self.start, self._moves()[0])
+        checked_probabilities(self.start, self.split_transitions()[0])
 
     @cached_property
     def kind(self) -> str | None:
@@ -42,7 +44,12 @@ class ChainArguments:
             "order": whole_number("order", self.order, 1) > 1,
             "substates": isinstance(substates := checked_substates(self.substates), list) or substates > 1,
             "inputs": self.inputs is not None and checked_columns(self.inputs),
+            "chain": self.chain is not None,
         }
+        if self.chain is not None and not isinstance(self.chain, Chain):
+            raise InputError(f"chain must be an object of statewise.Chain or of a subclass, not {self.chain!r:.200}")
+        if self.chain is not None and self.transitions is not None:
+            raise InputError("transitions cannot be combined with chain: give the chain its own parameters")
         names = [name for name, value in asked.items() if value]
         if len(names) > 1:
             raise InputError(f"{names[0]} cannot be combined with {names[1]}: choose one of them")
@@ -50,7 +57,7 @@ class ChainArguments:
             raise InputError(f"a stationary start cannot be combined with {names[0]}")
         return names[0] if names else None
 
-    def _moves(self) -> tuple[Any, np.ndarray | None]:
+    def split_transitions(self) -> tuple[Any, np.ndarray | None]:
         """The given transitions as a matrix, and with an axis for each earlier state if they were given so."""
         if self.kind != "order" or self.transitions is None or numbers("transitions", self.transitions).ndim < 3:
             return self.transitions, None
@@ -65,6 +72,8 @@ class ChainArguments:
         for name in ("start", "transitions", "topology"):
             if (value := getattr(self, name)) is not None and not isinstance(value, str):
                 return len(np.atleast_1d(numbers(name, value)))
+        if self.chain is not None and self.chain.n_states:
+            return int(self.chain.n_states)
         if self.durations is not None and (states := as_durations(self.durations).n_states):
             return states
         if isinstance(substates := checked_substates(self.substates), list):
@@ -81,7 +90,7 @@ class ChainArguments:
             "substates": isinstance(self.substates, list | tuple | np.ndarray) and all(map(np.ndim, self.substates)),
             "inputs": isinstance(self.inputs, dict),
         }
-        return frozenset(name for name, value in given.items() if value)
+        return frozenset(name for name, value in given.items() if value).union(self.chain.given if self.chain else ())
 
     @property
     def lacking(self) -> str | None:
@@ -94,19 +103,24 @@ class ChainArguments:
     def is_complete(self) -> bool:
         """Whether the chain can be used without a fit."""
         starts_first = isinstance(self.topology, str) and self.topology == "left-right"
+        if self.kind == "chain":
+            return set(self.chain.parameters) - self.given <= (
+                {"start"} if starts_first or self.chain.stationary else set()
+            )
         return self.transitions is not None and (self.start is not None or starts_first) and not self.lacking
 
 
 def build_chain(arguments: ChainArguments, states: int, data: Sequences | None = None) -> Chain:
     """A chain with the given values, and neutral ones elsewhere. `data` is the training data, if there is a fit."""
-    matrix, full = arguments._moves()
+    if arguments.kind == "chain":
+        chain = _completed(arguments, states, data)
+        return chain if data is None else chain.adapted(data)
+    matrix, full = arguments.split_transitions()
     chain = first_order(states, arguments.start, matrix, arguments.topology)
     match arguments.kind:
         case "durations":
-            between = _without_loops(chain) if matrix is None else chain
-            return SemiMarkov.on(
-                between, as_durations(arguments.durations), 0 if data is None else int(data.lengths.max())
-            )
+            chain = SemiMarkov.on(_without_loops(chain) if matrix is None else chain, as_durations(arguments.durations))
+            return chain if data is None else chain.adapted(data)
         case "order":
             return HigherOrder.on(chain, int(arguments.order), full)
         case "substates":
@@ -116,9 +130,20 @@ def build_chain(arguments: ChainArguments, states: int, data: Sequences | None =
     return chain
 
 
+def _completed(arguments: ChainArguments, states: int, data: Sequences | None) -> Chain:
+    """A copy of the chain object with every value filled in. The model's `start` and `topology` come before its own."""
+    chain, start, topology = copy.deepcopy(arguments.chain), arguments.start, arguments.topology
+    if start is None:
+        start = "stationary" if chain.stationary else chain.start
+    if chain.can_move is not None and isinstance(topology, str) and topology == "ergodic":
+        topology = chain.can_move
+    plain = first_order(states, start, chain.transitions if "transitions" in chain.parameters else None, topology)
+    return replace(chain, **vars(plain)).initial(data).checked()  # type: ignore[no-any-return]
+
+
 def shown_columns(arguments: ChainArguments, states: int, data: Sequences) -> Sequences:
     """The training data as the emission sees it: without the columns that the transitions depend on."""
-    return data if arguments.inputs is None else build_chain(arguments, states, data).split(data)[0]
+    return data if arguments.kind not in ("inputs", "chain") else build_chain(arguments, states, data).split(data)[0]
 
 
 def _without_loops(chain: Chain) -> Chain:
@@ -126,3 +151,65 @@ def _without_loops(chain: Chain) -> Chain:
     can_move = chain.can_move & ~np.eye(len(chain.start), dtype=bool)
     can_move |= np.diag(~can_move.any(axis=1))
     return replace(chain, can_move=can_move, transitions=can_move / can_move.sum(axis=1, keepdims=True))
+
+
+def checked_probabilities(start: Any, transitions: Any, states: int | None = None) -> tuple[Any, Any]:
+    """The given start and transitions as arrays; None for what is left to the fit."""
+    shapes = Shapes(states=states)
+    if isinstance(start, str):
+        require_choice("start, as a name,", start, ["stationary"])
+    start = None if isinstance(start, str) else shapes.check("start", start, "states")
+    transitions = shapes.check("transitions", transitions, "states", "states")
+    for name, array in [("start", start), ("transitions", transitions)]:
+        if array is not None:
+            require_distributions(name, array)
+    return start, transitions
+
+
+def first_order(states: int, start: Any, transitions: Any, topology: Any) -> Chain:
+    """The chain with the given values, and uniform ones elsewhere."""
+    stationary = isinstance(start, str)
+    start, transitions = checked_probabilities(start, transitions, states)
+    can_start, can_move = _topology(topology, states)
+    if start is not None:
+        can_start = start > 0
+    if transitions is not None:
+        if (forbidden := (transitions > 0) & ~can_move).any():
+            source, target = np.argwhere(forbidden)[0]
+            raise InputError(f"transitions[{source}, {target}] is not zero, but the topology forbids that transition")
+        can_move = transitions > 0
+    else:
+        transitions = can_move / can_move.sum(axis=1, keepdims=True)
+    if stationary:
+        start = _stationary_start(transitions, topology)
+        can_start = start > 0
+    start = can_start / can_start.sum() if start is None else start
+    return Chain(start=start, transitions=transitions, can_start=can_start, can_move=can_move, stationary=stationary)
+
+
+def _stationary_start(transitions: np.ndarray, topology: Any) -> np.ndarray:
+    if isinstance(topology, str) and topology == "left-right":
+        raise InputError("start='stationary' cannot be combined with topology='left-right', which starts at the left")
+    if (start := stationary_distribution(transitions)) is None:
+        raise InputError(
+            "start='stationary' needs one stationary distribution, but these transitions have several: "
+            "some states never lead to each other"
+        )
+    return start
+
+
+def _topology(topology: Any, states: int) -> tuple[np.ndarray, np.ndarray]:
+    anywhere = np.ones(states, bool)
+    if isinstance(topology, str):
+        require_choice("topology, as a name,", topology, ["ergodic", "left-right"])
+        if topology == "ergodic":
+            return anywhere, np.ones((states, states), bool)
+        return np.arange(states) == 0, np.eye(states, dtype=bool) | np.eye(states, k=1, dtype=bool)
+    mask = Shapes(states=states).check("topology", topology, "states", "states")
+    if mask is None or not np.isin(mask, (0, 1)).all():
+        raise InputError("topology must be 'ergodic', 'left-right' or a matrix of True and False")
+    if not mask.any(axis=1).all():
+        raise InputError(
+            f"row {mask.any(axis=1).argmin()} of topology allows no transition; let that state stay where it is"
+        )
+    return anywhere, mask > 0

@@ -1,14 +1,14 @@
-"""Transitions that depend on input columns. The inputs of a row set the move out of that row."""
+"""Transitions that depend on input columns. The inputs of a row set the transition out of that row."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.chain import softmax
-from statewise.chain.markov import Chain, refuse_bounded_moves
-from statewise.chain.transitions import best_start, prior_transition_counts
+from statewise.chain.markov import Chain, refuse_transition_bounds
 from statewise.data import Sequences, as_sequences
 from statewise.data.sequences import held_columns
 from statewise.engine import Graph, Statistics, add_statistics, tally
@@ -19,10 +19,9 @@ from statewise.priors import Rules
 from statewise.validation import Shapes, require_positive
 
 _SLOPE_SPREAD = 2.5  # of the weak normal prior, in log-odds per standard deviation: usual for logistic regression
-_SAMPLED_CELLS = 1_000_000  # probabilities held at once while sampling
 
 
-def checked_columns(inputs: Any) -> list[Any]:
+def checked_columns(inputs: object) -> list[Any]:
     """The names, or the positions, of the input columns."""
     items = list(inputs) if np.iterable(inputs) and not isinstance(inputs, str) else [inputs]
     if items and len(set(map(repr, items))) == len(items):
@@ -34,7 +33,7 @@ def checked_columns(inputs: Any) -> list[Any]:
 
 
 def input_moments(inputs: np.ndarray) -> np.ndarray:
-    """The count, mean, variance, least and most of each column."""
+    """The count, mean, variance, minimum and maximum of each column."""
     columns = np.ascontiguousarray(inputs.T)
     known = ~np.isnan(columns)
     counts = np.count_nonzero(known, axis=1)
@@ -44,8 +43,8 @@ def input_moments(inputs: np.ndarray) -> np.ndarray:
 
 
 @dataclass(eq=False, kw_only=True)
-class Driven(Chain):
-    """A move's probability is proportional to transitions × exp(slopes · (inputs - centre)).
+class Driven(Chain, tag="Driven"):
+    """A transition's probability is proportional to transitions × exp(slopes · (inputs - centre)).
 
     A missing input counts as its centre.
     """
@@ -68,13 +67,17 @@ class Driven(Chain):
         for place, (name, given) in enumerate(inputs.items() if isinstance(inputs, dict) else ()):
             slopes[..., place] = Shapes(states=states).check(f"inputs[{name!r}]", given, "states", "states")
         driven = cls(**vars(chain), columns=columns, slopes=slopes, centre=0 * ones, scale=ones, reach=ones).checked()
-        if data is None:
-            return driven
+        return driven if data is None else driven.adapted(data, keeps_centre=isinstance(inputs, dict))
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.columns)
+
+    def adapted(self, data: Sequences, keeps_centre: bool = True) -> Self:
         names = data.columns or ()
-        found = held_columns(data, columns) if names and isinstance(columns[0], str) else columns
+        found = held_columns(data, self.columns) if names and isinstance(self.columns[0], str) else self.columns
         places = [names.index(name) for name in found] if set(found) <= set(names) else None
-        moments = input_moments(driven.split(data)[1])
-        return replace(driven, places=places).standardised(moments[None], keeps_centre=isinstance(inputs, dict))
+        return replace(self, places=places).standardised(input_moments(self.split(data)[1])[None], keeps_centre)
 
     def standardised(self, moments: np.ndarray, keeps_centre: bool) -> Self:
         """A copy with the centre, scale and reach of inputs whose parts have these `input_moments`."""
@@ -113,11 +116,11 @@ class Driven(Chain):
             raise InputError("every column of X is an input, so the states have nothing to emit")
         return data.columns_at([place for place in range(width) if place not in places]), _numeric(inputs)
 
-    def split(self, data: Sequences) -> tuple[Sequences, Any]:
+    def split(self, data: Sequences) -> tuple[Sequences, np.ndarray]:
         shown, inputs = self._separated(data)
         return shown, inputs.values
 
-    def design_for(self, inputs: Any, rows: int) -> np.ndarray:
+    def design_for(self, inputs: ArrayLike | None, rows: int) -> np.ndarray:
         """What `graph` takes, from a table of the input columns alone, which must have so many rows."""
         if inputs is None:
             raise InputError(f"the transitions depend on the columns {self.columns}: give their values as inputs")
@@ -132,17 +135,11 @@ class Driven(Chain):
         intercepts = np.log(np.maximum(self.transitions, np.finfo(float).tiny)) * self.can_move
         return np.concatenate([intercepts[..., None], self.slopes * self.scale], axis=2)
 
-    def _moves(self, inputs: np.ndarray, weights: np.ndarray | None = None) -> softmax.VaryingMoves:
+    def _moves(self, inputs: np.ndarray, weights: np.ndarray | None = None) -> softmax.SoftmaxTransitions:
         weights = self._weights() if weights is None else weights
-        return softmax.VaryingMoves(weights, self.can_move, inputs, self.centre, self.scale)
+        return softmax.SoftmaxTransitions(weights, self.can_move, inputs, self.centre, self.scale)
 
-    def transitions_at(self, inputs: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """(rows, states, states) probabilities of the moves out of each row of inputs."""
-        moves, transitions = self._moves(inputs, weights), np.zeros((len(inputs), *self.can_move.shape))
-        transitions[:, moves.source, moves.target] = np.exp(log_densities(moves, np.array([0, len(inputs)])))
-        return transitions
-
-    def graph(self, inputs: Any = None) -> Graph:
+    def graph(self, inputs: np.ndarray | None = None) -> Graph:
         """With no `inputs`, all are missing."""
         if inputs is None:
             return super().graph()
@@ -152,27 +149,25 @@ class Driven(Chain):
         )
 
     def maximise(self, counts: Statistics, rules: Rules) -> Self:
-        refuse_bounded_moves(rules, "inputs")
+        refuse_transition_bounds(rules, "inputs")
         weights = self._weights()
         terms = np.arange(weights.shape[2])
         at_centre = self._moves(self.centre[None])
-        imagined = prior_transition_counts(self, rules)[None, at_centre.source, at_centre.target]
-        sums = tally(at_centre, np.arange(2), np.zeros(1, int), imagined)
+        pseudo_counts = self.prior_transition_counts(rules)[None, at_centre.source, at_centre.target]
+        sums = tally(at_centre, np.arange(2), np.zeros(1, int), pseudo_counts)
         add_statistics(sums, {name: counts[name] for name in sums})
         sums["curvature"] += np.diag(np.tile(terms > 0, len(weights)) * rules.prior.weak / _SLOPE_SPREAD**2)
         learned = np.where(terms == 0, "transitions" not in rules.frozen, "inputs" not in rules.frozen)
-        weights = softmax.climb(weights, sums, self.can_move[..., None] & learned, np.append(1.0, self.reach))
-        transitions = self.transitions_at(self.centre[None], weights)[0]
+        weights = softmax.newton_step(weights, sums, self.can_move[..., None] & learned, np.append(1.0, self.reach))
+        transitions = np.zeros(self.can_move.shape)
+        logs = log_densities(self._moves(self.centre[None], weights), np.arange(2))
+        transitions[at_centre.source, at_centre.target] = np.exp(logs[0])
         return replace(
             self,
-            start=best_start(self, counts["start"], self.transitions, rules),
+            start=self._best_start(counts["start"], self.transitions, rules),
             transitions=transitions if learned[0] else self.transitions,
             slopes=weights[..., 1:] / self.scale if learned[1] else self.slopes,
         )
-
-    def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
-        counts = {name: count + 1 / len(self.start) for name, count in self.count_path(path, offsets).items()}
-        return Chain.maximise(self, counts, rules)
 
     def log_prior(self, rules: Rules) -> float:
         squares = np.square(self.slopes * self.scale / _SLOPE_SPREAD).sum()
@@ -184,16 +179,6 @@ class Driven(Chain):
 
     def take_states(self, order: np.ndarray) -> Self:
         return replace(super().take_states(order), slopes=self.slopes[np.ix_(order, order)])
-
-    def sample(self, steps: int, rng: np.random.Generator, inputs: Any = None) -> np.ndarray:
-        design, path = self.design_for(inputs, steps), np.empty(steps, np.int64)
-        path[0] = super().sample(1, rng)[0]
-        size = _SAMPLED_CELLS // self.can_move.size + 1
-        for begin in range(0, steps - 1, size):
-            running = self.transitions_at(design[begin : begin + size]).cumsum(axis=2)
-            choices = (running <= rng.random((len(running), 1, 1)) * running[..., -1:]).sum(axis=2)
-            softmax.follow(np.ascontiguousarray(choices.T), path[begin : begin + size + 1])
-        return path
 
 
 def _numeric(inputs: Sequences) -> Sequences:

@@ -17,7 +17,7 @@ _SMALLEST_TAIL = 1e-290  # below this, SciPy's tail probabilities lose their dig
 
 
 @dataclass(eq=False)
-class Durations(Stored):
+class Durations(Stored, tag="Durations"):
     """The lengths of stays, in rows. Each value is one number for all states, or one for each.
 
     Args:

@@ -5,14 +5,12 @@ as numbers in base `states` with the latest state last.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from statewise.chain.markov import Chain, refuse_bounded_moves
-from statewise.chain.transitions import prior_transition_counts
+from statewise.chain.markov import Chain, refuse_transition_bounds
 from statewise.engine import Graph, Statistics
-from statewise.errors import InputError
 from statewise.limits import LIMITS, check_limit
 from statewise.priors import Rules
 from statewise.priors.rules import dirichlet_log_density, normalised
@@ -32,8 +30,8 @@ def history_edges(states: int, order: int) -> np.ndarray:
 
 
 @dataclass(eq=False, kw_only=True)
-class HigherOrder(Chain):
-    """`transitions` is the first-order summary, which rare histories fall back on."""
+class HigherOrder(Chain, tag="HigherOrder"):
+    """`transitions` is the first-order summary, which rare histories are smoothed towards."""
 
     order: int
     table: np.ndarray  # (histories, states): the next state
@@ -67,7 +65,7 @@ class HigherOrder(Chain):
         return np.tile(matrix, (len(self.table) // len(matrix), 1))
 
     def _targets(self) -> np.ndarray:
-        """(histories, states) the history after each move."""
+        """(histories, states) the history after each transition."""
         states, edges = len(self.can_start), self._edges
         longer = np.arange(states, edges[-1] * states + states)
         return np.where(longer < edges[-1], longer, edges[-2] + (longer - edges[-1]) % states**self.order).reshape(
@@ -89,10 +87,11 @@ class HigherOrder(Chain):
             require_distributions(name, table)
         return replace(chain, **tables)
 
-    def with_transitions(self, transitions: Any) -> Self:
-        raise InputError("with an order above 1, transitions_ is only a summary: give transitions to a new model")
+    @property
+    def transitions_are_derived(self) -> bool:
+        return True
 
-    def graph(self, inputs: Any = None) -> Graph:
+    def graph(self, inputs: np.ndarray | None = None) -> Graph:
         histories, states = self.table.shape
         return Graph(
             np.pad(self.start, (0, histories - states)),
@@ -104,14 +103,14 @@ class HigherOrder(Chain):
         )
 
     def _smoothing(self, fallback: np.ndarray, rules: Rules) -> np.ndarray:
-        """Imagined moves: as in Witten-Bell smoothing, one for each state that is apt to follow."""
+        """Witten-Bell pseudo-counts: they follow `fallback`, and add up to its perplexity."""
         logs = np.log(fallback, out=np.zeros(fallback.shape), where=fallback > 0)
         return np.asarray(rules.prior.weak * fallback * np.exp(-(fallback * logs).sum(axis=1, keepdims=True)))
 
     def _spread_prior(self, rules: Rules) -> np.ndarray:
-        """The counts that the user stated, shared among histories. The weak ones reach them through the fallback."""
-        stated = rules.once("stated", lambda: replace(rules, prior=replace(rules.prior, weak=False)))
-        return self._by_history(prior_transition_counts(self, stated)) * (len(self.can_start) / len(self.table))
+        """The user's pseudo-counts, shared among the histories. The weak prior acts through `fallback` instead."""
+        own = rules.once("user prior", lambda: replace(rules, prior=replace(rules.prior, weak=False)))
+        return self._by_history(self.prior_transition_counts(own)) * (len(self.can_start) / len(self.table))
 
     def _smoothed(self, moves: np.ndarray, rules: Rules) -> Self:
         counts = (moves + self._smoothing(self.fallback, rules) + self._spread_prior(rules)) * (self.table > 0)
@@ -121,7 +120,7 @@ class HigherOrder(Chain):
         return replace(self, table=table / table.sum(axis=1, keepdims=True))
 
     def _refitted(self, counts: Statistics, rules: Rules) -> Self:
-        refuse_bounded_moves(rules, "order")
+        refuse_transition_bounds(rules, "order")
         states, moves = len(self.can_start), counts["moves"].reshape(self.table.shape)
         chain = super().maximise({"start": counts["start"][:states], "moves": self._pooled(moves, 1)}, rules)
         if "transitions" in rules.frozen:
@@ -136,13 +135,13 @@ class HigherOrder(Chain):
         return replace(chain, fallback=fallback)._smoothed(moves, rules)
 
     def maximise(self, counts: Statistics, rules: Rules) -> Self:
-        """The fallback follows the counts, which is no EM step, so it moves only if the objective does not fall."""
+        """Re-estimating `fallback` is not an EM step, so the new one is kept only if the objective does not fall."""
         moves, chain = counts["moves"].reshape(self.table.shape), self._refitted(counts, rules)
         new, old = (dirichlet_log_density(moves, each.table) + each._table_prior(rules) for each in (chain, self))
         return chain if new >= old else replace(chain, fallback=self.fallback)._smoothed(moves, rules)
 
     def _count_histories(self, path: np.ndarray, offsets: np.ndarray) -> Statistics:
-        """Starts and moves by history. One that follows an unknown state begins afresh."""
+        """Starts and transitions by history. One that follows an unknown state begins afresh."""
         states, rows = len(self.can_start), np.arange(len(path))
         fresh = np.append(True, path[:-1] < 0)
         fresh[offsets[:-1]] = True

@@ -1,6 +1,6 @@
-"""Learning one state's durations from tallies: (2, ages) counts of the stays that went on, and that ended, at each age.
+"""Learning one state's durations from (2, ages) counts of the stays that went on, and that ended, at each age.
 
-A stay that the end of its sequence cuts short only ever went on, which is all that censoring needs.
+A stay that is cut short by the end of its sequence is counted only as going on, which handles right-censoring.
 """
 
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ def held_hazards(
     return durations.log_hazards(state, reach, point)[:, np.minimum(np.arange(ages), reach - 1)]
 
 
-def table_tallies(table: np.ndarray) -> np.ndarray:
-    """The tallies of one stay that is spread over its lengths as in a row of `table`."""
+def _counts_by_age(table: np.ndarray) -> np.ndarray:
+    """The counts of one stay that is spread over its lengths as in a row of `table`."""
     return np.array([np.append(np.cumsum(table[:0:-1])[::-1], 0.0), table])
 
 
@@ -32,11 +32,11 @@ def prior_stay_counts(table: np.ndarray, rules: Rules) -> np.ndarray:
     return np.asarray(rules.prior.weak * (table > 0) / (table > 0).sum(axis=-1, keepdims=True))
 
 
-def best_table(row: np.ndarray, tallies: np.ndarray, rules: Rules) -> np.ndarray:
+def best_table(row: np.ndarray, by_age: np.ndarray, rules: Rules) -> np.ndarray:
     """The likeliest probabilities of each length. An age that no stay reached keeps its hazard."""
-    ages = tallies.shape[1]
-    old = table_tallies(row[:ages])
-    counts = tallies * (old > 0) + table_tallies(prior_stay_counts(row[:ages], rules))
+    ages = by_age.shape[1]
+    old = _counts_by_age(row[:ages])
+    counts = by_age * (old > 0) + _counts_by_age(prior_stay_counts(row[:ages], rules))
     counts = np.where(counts.sum(axis=0) > 0, counts, old)
     going, ending = counts / counts.sum(axis=0)
     fitted = np.zeros(len(row))
@@ -59,19 +59,19 @@ class FamilyFit:
         shape = self.weak * (point[1:] - np.log(_USUAL_SHAPE)) / _SHAPE_SPREAD
         return float(-0.5 * ((mean**2 if mean == mean else 0.0) + shape @ shape))
 
-    def objective(self, point: np.ndarray, tallies: np.ndarray, reach: int) -> float:
-        """The expected log-likelihood and the prior. Tallies of what is impossible, as a guess has, are left out."""
-        hazards = held_hazards(self.durations, self.state, reach, tallies.shape[1], point)
-        return float(np.vdot(tallies, np.where(hazards > -np.inf, hazards, 0.0))) + self.log_prior(point)
+    def objective(self, point: np.ndarray, by_age: np.ndarray, reach: int) -> float:
+        """The expected log-likelihood and the prior. Counts of impossible lengths, from a guessed path, are left out."""
+        hazards = held_hazards(self.durations, self.state, reach, by_age.shape[1], point)
+        return float(np.vdot(by_age, np.where(hazards > -np.inf, hazards, 0.0))) + self.log_prior(point)
 
-    def improved(self, point: np.ndarray, tallies: np.ndarray, reach: int) -> np.ndarray:
+    def improved(self, point: np.ndarray, by_age: np.ndarray, reach: int) -> np.ndarray:
         """The best point, which is no worse than this one."""
         from scipy.optimize import minimize
 
-        stays = tallies[:, 0].sum() + 1  # so that tolerances are per stay
+        stays = by_age[:, 0].sum() + 1  # so that tolerances are per stay
 
         def loss(trial: np.ndarray) -> float:
-            return -self.objective(trial, tallies, reach) / stays
+            return -self.objective(trial, by_age, reach) / stays
 
         best = minimize(loss, point, method="L-BFGS-B", bounds=_LOG_LIMITS[: len(point)], options={"ftol": 1e-11})
         return np.asarray(best.x) if best.fun < loss(point) else point

@@ -1,87 +1,409 @@
-"""The first-order chain, whose methods are also the contract that richer chains keep."""
+"""The first-order Markov chain. Every other chain, built in or a user's, is a subclass of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from statewise.chain.stationary import stationary_distribution
-from statewise.chain.transitions import best_start, best_transitions, prior_start_counts, prior_transition_counts
+from statewise.chain.stationary import best_stationary_transitions, stationary_distribution
+from statewise.chain.transitions import best_within, transition_pseudo_counts, transition_range
 from statewise.data import Sequences
-from statewise.engine import Graph, Statistics
+from statewise.engine import Graph, Statistics, log_densities
+from statewise.engine.compiler import kernel
 from statewise.engine.simulation import walk
 from statewise.errors import InputError
 from statewise.priors import Rules
-from statewise.priors.rules import dirichlet_log_density
+from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.storage import Stored
 from statewise.validation import Shapes, require_distributions
 
+_UNSET: Any = None  # until `HMM` fills it in, which it does before it calls any method but `given` and `n_states`
+_SAMPLED_CELLS = 1_000_000  # transition probabilities held at once while sampling
+
 
 @dataclass(eq=False)
-class Chain(Stored):
-    """Named states, and a graph of engine states that stands for them.
+class Chain(Stored, tag="Chain"):
+    """How the hidden states follow each other: a first-order Markov chain, and the base class of every other chain.
 
-    A named state has one emission or several (`owners`), and an emission is shown by one engine state or several
-    (the graph's `emits`). Here all three are the same.
+    Your own chain is a dataclass that names its `parameters` and overrides `initial`, `transition_matrix` and
+    `maximise`. The other methods have defaults that suit any first-order chain. Methods return changed copies, which
+    `dataclasses.replace` makes. `statewise.testing.check_chain` tests a chain against this contract.
+
+    Parameters
+    ----------
+    start : array of shape (states,), optional
+        The probability of each state at the first row.
+    transitions : array of shape (states, states), optional
+        The probability of each next state (columns) from each state (rows). If it is not among `parameters`, it is a
+        summary that `checked` keeps equal to `transition_matrix()`.
+    can_start, can_move : boolean arrays of the same two shapes, optional
+        False where a zero is structural. `HMM` sets them from its `topology` and from the zeros that were given.
+    stationary : bool, default False
+        Whether `start` is tied to the stationary distribution.
+
+    Examples
+    --------
+    >>> chain = sw.Chain(start=[1, 0], transitions=[[0.75, 0.25], [0.5, 0.5]])
+    >>> sw.HMM(emission=sw.Poisson(rates=[[1], [9]]), chain=chain).chain_.mean_stays()
+    array([4., 2.])
     """
 
-    start: np.ndarray
-    transitions: np.ndarray
-    can_start: np.ndarray  # false where a zero is structural
-    can_move: np.ndarray
-    stationary: bool = False  # whether the start is tied to the stationary distribution
+    _: KW_ONLY
+    start: np.ndarray = _UNSET
+    transitions: np.ndarray = _UNSET
+    can_start: np.ndarray = field(default=_UNSET, repr=False)
+    can_move: np.ndarray = field(default=_UNSET, repr=False)
+    stationary: bool = False
 
-    parameters: ClassVar[tuple[str, ...]] = ("start", "transitions")  # the names that `frozen` may hold
+    parameters: ClassVar[tuple[str, ...]] = ("start", "transitions")  # what a fit learns, and `frozen` may name
 
-    @property
-    def owners(self) -> np.ndarray:
-        """The named state that each of the emission's states belongs to."""
-        return np.arange(len(self.can_start))
+    def __post_init__(self) -> None:
+        """Values may be lists or None here, so a file's are left to `checked` and not held to their annotations."""
 
-    @property
-    def is_symmetric(self) -> bool:
-        """Whether the structure treats all states alike, so that they can be put in any order."""
-        loops = np.eye(len(self.can_start), dtype=bool)
-        return bool(self.can_start.all() and self.can_move[~loops].all() and len(set(self.can_move[loops])) == 1)
+    def initial(self, data: Sequences | None) -> Self:
+        """Give a starting value to each of this chain's own parameters that has none.
 
-    def mean_stays(self) -> np.ndarray:
-        """The rows that a stay in each named state lasts on average; infinite where it never ends."""
-        with np.errstate(divide="ignore"):
-            return np.asarray(1 / np.maximum(1 - np.diagonal(self.transitions), 0))
+        Parameters
+        ----------
+        data : Sequences or None
+            The training data, or None for a model that is used without a fit.
+
+        Returns
+        -------
+        Chain
+            A complete copy. `start`, `transitions` and the two masks are already filled in, so `len(self.start)` is
+            the number of states.
+        """
+        return self
+
+    def transition_matrix(self) -> np.ndarray:
+        """Compute the transition probabilities from the chain's parameters.
+
+        Returns
+        -------
+        ndarray of shape (states, states)
+            Each row sums to 1.
+        """
+        return self.transitions
+
+    def maximise(self, counts: Statistics, rules: Rules) -> Self:
+        """Take the M-step of Baum-Welch. This one updates `start`, and `transitions` if that is a parameter.
+
+        Parameters
+        ----------
+        counts : dict of ndarray
+            Expected counts from forward-backward: "start" has the shape of the graph's start, and "moves" that of its
+            weights, which is (states, states) unless `graph` is overridden.
+        rules : Rules
+            The fit's prior and bounds, and the names of the `frozen` parameters, which must keep their values.
+
+        Returns
+        -------
+        Chain
+            A copy under which the counts are no less likely, the prior included.
+        """
+        transitions = self._best_transitions(counts, rules)
+        return replace(self, start=self._best_start(counts["start"], transitions, rules), transitions=transitions)
+
+    def graph(self, inputs: np.ndarray | None = None) -> Graph:
+        """Describe the chain to the engine. Override it for a chain that has more hidden states than named ones.
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (rows, inputs), optional
+            What `split` returned. Without it, the graph is that of a typical row.
+
+        Returns
+        -------
+        Graph
+            The hidden states and the weighted transitions between them.
+        """
+        return Graph(self.start, self.transition_matrix())
 
     def checked(self) -> Self:
-        """A copy whose parameters are valid arrays; an `InputError` if they are not."""
+        """Validate the parameters. `HMM` calls this after a fit and after any edit.
+
+        Returns
+        -------
+        Chain
+            A copy whose parameters are valid arrays; an `InputError` if they are not.
+        """
         shapes = Shapes(states=len(self.can_start))
         start = shapes.check("start", self.start, "states")
-        transitions = shapes.check("transitions", self.transitions, "states", "states")
+        matrix = self.transitions if "transitions" in self.parameters else self.transition_matrix()
+        transitions = shapes.check("transitions", matrix, "states", "states")
         require_distributions("start", start)
         require_distributions("transitions", transitions)
         can_start = checked_mask("starts", self.can_start, start.shape)
-        can_move = checked_mask("moves", self.can_move, transitions.shape)
+        can_move = checked_mask("transitions", self.can_move, transitions.shape)
         return replace(self, start=start, transitions=transitions, can_start=can_start, can_move=can_move)
 
-    def with_transitions(self, transitions: Any) -> Self:
-        """A checked copy with these transitions, whose moves are all allowed."""
-        chain = replace(self, transitions=transitions).checked()
+    def adapted(self, data: Sequences) -> Self:
+        """Take on the settings that follow from the training data, such as the scale of the inputs.
+
+        Parameters
+        ----------
+        data : Sequences
+            The training data.
+
+        Returns
+        -------
+        Chain
+            A copy with the same transition probabilities. By default, this chain.
+        """
+        return self
+
+    def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
+        """Fit the chain to a guess at the states, as a starting point for EM.
+
+        Parameters
+        ----------
+        path : int array of shape (rows,)
+            The emission's state at each row, or -1 where it is unknown.
+        offsets : int array of shape (sequences + 1,)
+            The first row of each sequence, then the number of rows.
+        rules : Rules
+            As for `maximise`.
+
+        Returns
+        -------
+        Chain
+            A copy in which every allowed transition is still possible.
+        """
+        counts = {name: count + 1 / len(self.owners) for name, count in self.count_path(path, offsets).items()}
+        is_matrix = self.graph().is_matrix and not self.takes_inputs
+        return self.maximise(counts, rules) if is_matrix else Chain.maximise(self, counts, rules)
+
+    def log_prior(self, rules: Rules) -> float:
+        """Compute the log prior that `maximise` uses, up to a constant.
+
+        Parameters
+        ----------
+        rules : Rules
+            As for `maximise`.
+
+        Returns
+        -------
+        float
+            The Dirichlet priors of `start` and `transitions`. A subclass adds the priors of its own parameters.
+        """
+        if "transitions" not in self.parameters:
+            return self._start_prior(rules)
+        return dirichlet_log_density(self.prior_transition_counts(rules), self.transitions) + self._start_prior(rules)
+
+    def parameter_counts(self) -> dict[str, int]:
+        """Count the free values, for AIC and BIC.
+
+        Returns
+        -------
+        dict of int
+            For each name in `parameters`. By default, every value of a subclass's own parameter is free.
+        """
+        free = {
+            "start": 0 if self.stationary else int(self.can_start.sum()) - 1,
+            "transitions": int(self.can_move.sum()) - len(self.can_move),
+        }
+        return {name: free.get(name, np.size(getattr(self, name, ()))) for name in self.parameters}
+
+    def take_states(self, order: np.ndarray) -> Self:
+        """Reorder the states. A fit sorts the states only of a chain that overrides this for its own parameters.
+
+        Parameters
+        ----------
+        order : int array of shape (states,)
+            The old number of each new state.
+
+        Returns
+        -------
+        Chain
+            The reordered copy.
+        """
+        square = np.ix_(order, order)
+        masks = {"can_start": self.can_start[order], "can_move": self.can_move[square]}
+        return replace(self, start=self.start[order], transitions=self.transitions[square], **masks)
+
+    def split(self, data: Sequences) -> tuple[Sequences, np.ndarray | None]:
+        """Take from the data what the transitions depend on, for a chain whose `n_inputs` is not 0.
+
+        Parameters
+        ----------
+        data : Sequences
+            All the columns, and the rows' times if it has them.
+
+        Returns
+        -------
+        emitted : Sequences
+            The columns that the emission sees.
+        inputs : ndarray of shape (rows, inputs) or None
+            What `graph` takes. A row's inputs set the transition out of that row.
+        """
+        return data, None
+
+    def design_for(self, inputs: ArrayLike | None, rows: int) -> np.ndarray | None:
+        """Read the `inputs` that a user gave to `sample` or `forecast`.
+
+        Parameters
+        ----------
+        inputs : array, frame or None
+            The user's argument.
+        rows : int
+            How many rows it must have.
+
+        Returns
+        -------
+        ndarray of shape (rows, inputs) or None
+            What `graph` takes.
+        """
+        return None
+
+    def standardised(self, moments: np.ndarray, keeps_centre: bool) -> Self:
+        """Adapt the chain to the scale of its inputs, which may have been measured in pieces.
+
+        Parameters
+        ----------
+        moments : ndarray of shape (pieces, 5, inputs)
+            The count, mean, variance, minimum and maximum of each input in each piece.
+        keeps_centre : bool
+            Whether the user gave parameters, whose meaning must then stay the same.
+
+        Returns
+        -------
+        Chain
+            By default, this one.
+        """
+        return self
+
+    def sample(self, steps: int, rng: np.random.Generator, inputs: ArrayLike | None = None) -> np.ndarray:
+        """Simulate the chain.
+
+        Parameters
+        ----------
+        steps : int
+            The length of the path.
+        rng : numpy.random.Generator
+            The source of randomness.
+        inputs : array or frame, optional
+            As for `design_for`.
+
+        Returns
+        -------
+        int array of shape (steps,)
+            The emission's state at each row.
+        """
+        graph, design = self.graph(), self.design_for(inputs, steps)
+        if design is None:
+            return np.asarray(graph.shown[walk(graph, steps, rng)])
+        path, size = np.full(steps, walk(graph, 1, rng)[0]), _SAMPLED_CELLS // len(graph.start) ** 2 + 1
+        for begin in range(0, steps - 1, size):
+            running = self.transitions_at(design[begin : begin + size]).cumsum(axis=2)
+            choices = (running <= rng.random((len(running), 1, 1)) * running[..., -1:]).sum(axis=2)
+            _follow(np.ascontiguousarray(choices.T), path[begin : begin + size + 1])
+        return np.asarray(graph.shown[path])
+
+    def transitions_at(self, inputs: np.ndarray) -> np.ndarray:
+        """Compute the transition matrix out of each row.
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (rows, inputs)
+            As for `graph`.
+
+        Returns
+        -------
+        ndarray of shape (rows, states, states)
+            All equal to `transitions` if the chain takes no inputs.
+        """
+        graph = self.graph(inputs)
+        if graph.varying is None:
+            return np.tile(self.transitions, (len(inputs), 1, 1))
+        matrices = np.zeros((len(inputs), len(graph.start), len(graph.start)))
+        matrices[:, graph.source, graph.target] = np.exp(log_densities(graph.varying, np.array([0, len(inputs)])))
+        return matrices
+
+    def mean_stays(self) -> np.ndarray:
+        """Compute the mean dwell time of each state.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            In rows; infinite for an absorbing state.
+        """
+        with np.errstate(divide="ignore"):
+            return np.asarray(1 / np.maximum(1 - np.diagonal(self.transitions), 0))
+
+    def dwell_survival(self, rows: np.ndarray) -> np.ndarray | None:
+        """Compute the probability that a dwell time is at least so many rows.
+
+        Parameters
+        ----------
+        rows : int array of shape (lengths,)
+            Each at least 1.
+
+        Returns
+        -------
+        ndarray of shape (states, lengths) or None
+            None if the chain cannot say.
+        """
+        return np.diag(self.transitions)[:, None] ** (rows - 1) if self.has_geometric_dwell else None
+
+    def duration_table(self) -> np.ndarray | None:
+        """List the dwell-time distributions of a chain that models them explicitly.
+
+        Returns
+        -------
+        ndarray of shape (states, longest) or None
+            The probability of a dwell time of 1, 2, ... rows; zeros for an absorbing state. None for other chains.
+        """
+        return None
+
+    def occupancy(self) -> np.ndarray | None:
+        """Compute the share of the rows that each state has in the long run.
+
+        Returns
+        -------
+        ndarray of shape (states,) or None
+            None if there is more than one stationary distribution.
+        """
+        if self.has_geometric_dwell:
+            return stationary_distribution(self.transitions)
+        exits = self.transitions * (1 - np.eye(len(self.transitions)))
+        exits = normalised(exits, exits) / self.mean_stays()[:, None]  # of a plain chain with the same mean dwell times
+        return stationary_distribution(exits + np.diag(1 - exits.sum(axis=1)))
+
+    def with_transitions(self, transitions: ArrayLike) -> Self:
+        """Replace the transition matrix, as assigning to `HMM.transitions_` does.
+
+        Parameters
+        ----------
+        transitions : array of shape (states, states)
+            Every transition that has a probability becomes allowed.
+
+        Returns
+        -------
+        Chain
+            A checked copy.
+        """
+        if self.transitions_are_derived:
+            raise InputError("this chain's transitions_ is only a summary of its other parameters: make a new model")
+        chain = replace(self, transitions=transitions).checked()  # type: ignore[arg-type]
         if chain.stationary and (shares := stationary_distribution(chain.transitions)) is not None:
             chain = replace(chain, start=shares)
         return replace(chain, can_move=chain.can_move | (chain.transitions > 0))
 
-    def split(self, data: Sequences) -> tuple[Sequences, Any]:
-        """The columns that the emission sees, and whatever `graph` needs from the others."""
-        return data, None
-
-    def graph(self, inputs: Any = None) -> Graph:
-        """The engine's view."""
-        return Graph(self.start, self.transitions)
-
-    def maximise(self, counts: Statistics, rules: Rules) -> Self:
-        """A copy with the best parameters for the engine's expected counts."""
-        transitions = best_transitions(self, counts, rules)
-        return replace(self, start=best_start(self, counts["start"], transitions, rules), transitions=transitions)
-
     def count_path(self, path: np.ndarray, offsets: np.ndarray) -> Statistics:
-        """The starts and moves in a path of the emission's states, where -1 is unknown."""
+        """Count the starts and transitions in a path.
+
+        Parameters
+        ----------
+        path, offsets : int arrays
+            As for `seeded`.
+
+        Returns
+        -------
+        dict of ndarray
+            "start" and "moves", by the emission's states.
+        """
         states = len(self.owners)
         pairs = (path[:-1] + 1) * (states + 1) + (path[1:] + 1)
         pairs[offsets[1:-1] - 1] = 0
@@ -89,53 +411,136 @@ class Chain(Stored):
         starts = np.bincount(path[offsets[:-1]] + 1, minlength=states + 1)[1:]
         return {"start": starts.astype(float), "moves": moves.astype(float)}
 
-    def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
-        """A copy fitted to a guess at the path, with room left for every allowed move."""
-        spare = 1 / len(self.owners)
-        return self.maximise({name: count + spare for name, count in self.count_path(path, offsets).items()}, rules)
+    def prior_start_counts(self, rules: Rules) -> np.ndarray:
+        """Compute the pseudo-counts of the prior on `start`.
 
-    def log_prior(self, rules: Rules) -> float:
-        """The log prior of the parameters, up to a constant."""
-        return dirichlet_log_density(prior_transition_counts(self, rules), self.transitions) + self._start_prior(rules)
+        Parameters
+        ----------
+        rules : Rules
+            As for `maximise`.
 
-    def _start_prior(self, rules: Rules) -> float:
-        return 0.0 if self.stationary else dirichlet_log_density(prior_start_counts(self, rules), self.start)
-
-    def parameter_counts(self) -> dict[str, int]:
-        """The number of free values in each parameter."""
-        return {
-            "start": 0 if self.stationary else int(self.can_start.sum()) - 1,
-            "transitions": int(self.can_move.sum()) - len(self.can_move),
-        }
-
-    def take_states(self, order: np.ndarray) -> Self:
-        """A copy with the named states in this order."""
-        square = np.ix_(order, order)
-        return replace(
-            self,
-            start=self.start[order],
-            transitions=self.transitions[square],
-            can_start=self.can_start[order],
-            can_move=self.can_move[square],
+        Returns
+        -------
+        ndarray of shape (states,)
+            By default one start, spread over the allowed states.
+        """
+        allowed = self.can_start
+        return rules.once(
+            ("starts", allowed.tobytes()), lambda: rules.prior.counts("start", allowed / allowed.sum()) * allowed
         )
 
-    def sample(self, steps: int, rng: np.random.Generator, inputs: Any = None) -> np.ndarray:
-        """A path of the emission's states."""
-        graph = self.graph(inputs)
-        return np.asarray(graph.shown[walk(graph, steps, rng)])
+    def prior_transition_counts(self, rules: Rules) -> np.ndarray:
+        """Compute the pseudo-counts of the prior on `transitions`.
+
+        Parameters
+        ----------
+        rules : Rules
+            As for `maximise`.
+
+        Returns
+        -------
+        ndarray of shape (states, states)
+            By default one transition out of each state, spread over those allowed.
+        """
+        return rules.once(("moves", self.can_move.tobytes()), lambda: transition_pseudo_counts(self.can_move, rules))
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The names of the parameters that have a value."""
+        return frozenset(name for name in self.parameters if getattr(self, name, True) is not None)
+
+    @property
+    def n_states(self) -> int | None:
+        """The number of named states, if `start` or `transitions` shows it."""
+        return next((len(value) for value in (self.start, self.transitions) if np.ndim(value)), None)
+
+    @property
+    def n_inputs(self) -> int:
+        """How many numbers of each row the transitions depend on."""
+        return 0
+
+    @property
+    def takes_inputs(self) -> bool:
+        """Whether the transitions differ from row to row."""
+        return self.n_inputs > 0
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The named state of each of the emission's states, ascending. They differ only with sub-states."""
+        return np.arange(len(self.can_start))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is the ordinary chain, with a free transition matrix and nothing else."""
+        return self.parameters == Chain.parameters and not self._overrides("graph", "transition_matrix", "maximise")
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the structure treats all states alike, so that `take_states` may put them in any order."""
+        loops = np.eye(len(self.can_start), dtype=bool)
+        is_even = self.can_start.all() and self.can_move[~loops].all() and len(set(self.can_move[loops])) == 1
+        return bool(is_even) and (self.is_plain or self._overrides("take_states"))
+
+    @property
+    def has_geometric_dwell(self) -> bool:
+        """Whether the dwell times are taken from the diagonal of `transitions`."""
+        return not self._overrides("mean_stays")
+
+    @property
+    def transitions_are_derived(self) -> bool:
+        """Whether `transitions` only summarises other parameters, so that editing it would change nothing."""
+        return "transitions" not in self.parameters
+
+    def _overrides(self, *methods: str) -> bool:
+        return any(getattr(type(self), name) is not getattr(Chain, name) for name in methods)
+
+    def _start_prior(self, rules: Rules) -> float:
+        return 0.0 if self.stationary else dirichlet_log_density(self.prior_start_counts(rules), self.start)
+
+    def _best_transitions(self, counts: Statistics, rules: Rules) -> np.ndarray:
+        if "transitions" not in self.parameters:
+            refuse_transition_bounds(rules, type(self).__name__)
+        if "transitions" in rules.frozen or "transitions" not in self.parameters:
+            return self.transitions
+        moves = counts["moves"] * self.can_move + self.prior_transition_counts(rules)
+        limits = transition_range(self.can_move, rules)
+        if not self.stationary:
+            return best_within(moves, self.transitions, limits)
+        if rules.prior.start is not None:
+            raise InputError("a prior on start cannot be combined with start='stationary'")
+        starts = counts["start"] * self.can_start
+        return best_stationary_transitions(
+            self.transitions, moves, starts, lambda each: best_within(each, self.transitions, limits)
+        )
+
+    def _best_start(self, starts: np.ndarray, transitions: np.ndarray, rules: Rules) -> np.ndarray:
+        if self.stationary:
+            shares = stationary_distribution(transitions)
+            return self.start if shares is None else shares
+        if "start" in rules.frozen:
+            return self.start
+        return normalised(starts * self.can_start + self.prior_start_counts(rules), self.start)
 
     def _check_restored(self) -> None:
-        self.checked()
+        if self.can_start is not None:  # otherwise it is a model's argument, which is checked when it is used
+            self.checked()
 
 
-def checked_mask(what: str, mask: Any, shape: tuple[int, ...]) -> np.ndarray:
+def checked_mask(what: str, mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     """The allowed `what` as a boolean array of this shape."""
     if np.shape(mask) != shape:
         raise InputError(f"the allowed {what} have the shape {np.shape(mask)}, not {shape}")
     return np.asarray(mask, dtype=bool)
 
 
-def refuse_bounded_moves(rules: Rules, argument: str) -> None:
-    """Bounds hold one matrix, and a chain with this `argument` has many."""
+def refuse_transition_bounds(rules: Rules, what: str) -> None:
+    """Refuse bounds on transitions, for a chain that has no single free matrix to hold within them."""
     if rules.bounds is not None and rules.bounds.transitions:
-        raise InputError(f"bounds on transitions cannot be combined with {argument}")
+        raise InputError(f"bounds on transitions cannot be combined with {what}")
+
+
+@kernel
+def _follow(choices: np.ndarray, path: np.ndarray) -> None:
+    """Fill `path` after its first item, where choices[state, t] is the state that would follow row t."""
+    for t in range(len(path) - 1):
+        path[t + 1] = choices[path[t], t]

@@ -1,13 +1,18 @@
-"""Explicit durations: an engine state for each age of a stay, and a junction through which a state's stays end."""
+"""The semi-Markov chain, which gives each state an explicit dwell-time distribution.
+
+The engine sees a state for each age of a stay, that is, for the rows that it has lasted so far. The hazard at an age is
+the probability that the stay ends there. All of a state's stays end through one junction of the graph.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from statewise.chain.durations import NEGATIVE_BINOMIAL, TABLE, Durations
 from statewise.chain.lengths import FamilyFit, best_table, held_hazards, prior_stay_counts
 from statewise.chain.markov import Chain
+from statewise.data import Sequences
 from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
 from statewise.limits import LIMITS, check_limit
@@ -26,7 +31,7 @@ _FIRST_EXCESS, _FIRST_SHAPE = 10.0, 1.0  # before any data is seen
 
 
 @dataclass(eq=False, kw_only=True)
-class SemiMarkov(Chain):
+class SemiMarkov(Chain, tag="SemiMarkov"):
     """`transitions` gives the next state when a stay ends. A state that leads only to itself never ends."""
 
     durations: Durations
@@ -38,7 +43,7 @@ class SemiMarkov(Chain):
     parameters: ClassVar[tuple[str, ...]] = ("start", "transitions", "durations")
 
     @classmethod
-    def on(cls, chain: Chain, asked: Durations, longest_sequence: int) -> Self:
+    def on(cls, chain: Chain, asked: Durations) -> Self:
         """`chain` with these durations, and neutral ones where they are left to a fit."""
         states = len(chain.start)
         durations = asked.checked(states)
@@ -55,25 +60,27 @@ class SemiMarkov(Chain):
             check_limit("rows in a stay", durations.means.max())
         ages = np.array([durations.span(k, _GIVEN_TAIL if asked.given else _FITTED_TAIL, most) for k in range(states)])
         check_limit("engine states", ages.sum())
-        growth = min(most, LIMITS["engine states"] // states, _BEYOND_DATA * longest_sequence)
-        alike = asked.n_states is None
-        return cls(**vars(chain), durations=durations, ages=ages, reach=ages, most_ages=growth, alike=alike)
+        return cls(**vars(chain), durations=durations, ages=ages, reach=ages, alike=asked.n_states is None)
+
+    def adapted(self, data: Sequences) -> Self:
+        limit = min(LIMITS["rows in a stay"], LIMITS["engine states"] // len(self.ages))
+        return replace(self, most_ages=min(limit, _BEYOND_DATA * int(data.lengths.max())))
 
     @property
     def is_symmetric(self) -> bool:
         return self.alike and super().is_symmetric
 
     @property
-    def _endless(self) -> np.ndarray:
+    def _absorbing(self) -> np.ndarray:
         return np.asarray((self.can_move == np.eye(len(self.can_move), dtype=bool)).all(axis=1))
 
     @property
     def _edges(self) -> np.ndarray:
         """Where each state's engine states begin, then their number."""
-        return np.append(0, np.cumsum(np.where(self._endless, 1, self.ages)))
+        return np.append(0, np.cumsum(np.where(self._absorbing, 1, self.ages)))
 
     def _hazards(self, state: int) -> np.ndarray:
-        if self._endless[state]:
+        if self._absorbing[state]:
             return np.array([[1.0], [0.0]])
         logs = held_hazards(self.durations, state, self.reach[state], self.ages[state])
         return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG_HAZARD)) * (logs > -np.inf))
@@ -86,8 +93,11 @@ class SemiMarkov(Chain):
                 means.append(reached[:-1].sum() + reached[-1] / ending[-1])
         return np.asarray(np.array(means) * super().mean_stays())
 
+    def dwell_survival(self, rows: np.ndarray) -> np.ndarray:
+        table = self.duration_table()
+        return np.pad(table[:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])[:, np.minimum(rows - 1, table.shape[1])]
+
     def duration_table(self) -> np.ndarray:
-        """The probability that a stay lasts 1, 2, ... rows, as far as it matters; zeros for a state that never ends."""
         if self.durations.family == TABLE:
             return np.asarray(self.durations.table)
         rows = []
@@ -113,7 +123,7 @@ class SemiMarkov(Chain):
             raise InputError("the chain's ages do not cover its durations")
         return replace(chain, durations=durations, ages=ages, reach=reach, most_ages=0)
 
-    def graph(self, inputs: Any = None) -> Graph:
+    def graph(self, inputs: np.ndarray | None = None) -> Graph:
         edges, states = self._edges, len(self.ages)
         nodes, emits = np.arange(edges[-1]), np.repeat(np.arange(states), np.diff(edges))
         hazards = np.concatenate([self._hazards(state) for state in range(states)], axis=1)
@@ -133,35 +143,35 @@ class SemiMarkov(Chain):
     def maximise(self, counts: Statistics, rules: Rules) -> Self:
         edges, moves = self._edges, np.zeros(self.can_move.shape)
         by_age, moves[self.can_move] = np.split(counts["moves"], [2 * edges[-1]])
-        chain = super().maximise({"start": counts["start"][edges[:-1]], "moves": moves}, _unhinted(rules))
+        chain = super().maximise({"start": counts["start"][edges[:-1]], "moves": moves}, _without_stays(rules))
         if "durations" in rules.frozen:
             return chain
         return chain._with_durations(np.split(by_age.reshape(2, -1), edges[1:-1], axis=1), rules)
 
-    def _with_durations(self, tallies: list[np.ndarray], rules: Rules) -> Self:
-        ending = np.flatnonzero(~self._endless)
+    def _with_durations(self, by_age: list[np.ndarray], rules: Rules) -> Self:
+        ending = np.flatnonzero(~self._absorbing)
         if self.durations.family == TABLE:
             table = self.durations.table.copy()
             for state in ending:
-                table[state] = best_table(table[state], tallies[state], rules)
+                table[state] = best_table(table[state], by_age[state], rules)
             return replace(self, durations=replace(self.durations, table=table))
         fits, ages, reach = self._fits(rules), self.ages.copy(), self.reach.copy()
         points = np.array([self.durations.point(state) for state in range(len(ages))])
         for state in ending:
-            points[state], reach[state], ages[state] = self._best_family(fits[state], tallies[state])
+            points[state], reach[state], ages[state] = self._best_family(fits[state], by_age[state])
         return replace(self, durations=self.durations.at(points), ages=ages, reach=reach)
 
-    def _best_family(self, fit: FamilyFit, tallies: np.ndarray) -> tuple[np.ndarray, int, int]:
-        """A state's point, reach and ages. New ages keep the last hazard until they have tallies, so no step loses."""
+    def _best_family(self, fit: FamilyFit, by_age: np.ndarray) -> tuple[np.ndarray, int, int]:
+        """A state's new point, reach and ages. Added ages keep the last hazard until they have counts, so EM never loses."""
         old, ages, reach = self.durations.point(fit.state), int(self.ages[fit.state]), int(self.reach[fit.state])
-        point = fit.improved(old, tallies, ages)
-        before = fit.objective(old, tallies, reach)
+        point = fit.improved(old, by_age, ages)
+        before = fit.objective(old, by_age, reach)
         if self.most_ages:
             wanted = self.durations.span(fit.state, _FITTED_TAIL, self.most_ages, point)
-            if 3 * wanted < 2 * ages and fit.objective(point, tallies, wanted) >= before:
+            if 3 * wanted < 2 * ages and fit.objective(point, by_age, wanted) >= before:
                 return point, wanted, wanted
-        if fit.objective(point, tallies, ages) < before:
-            return fit.improved(old, tallies, reach), reach, ages
+        if fit.objective(point, by_age, ages) < before:
+            return fit.improved(old, by_age, reach), reach, ages
         if self.most_ages and self.durations.span(fit.state, _WIDEST_TAIL, self.most_ages, point) > ages:
             return point, ages, min(wanted, 4 * ages)
         return point, ages, ages
@@ -173,7 +183,7 @@ class SemiMarkov(Chain):
     def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
         counts = {name: count + 1 / len(self.ages) for name, count in self.count_path(path, offsets).items()}
         np.fill_diagonal(counts["moves"], 1 / len(self.ages))
-        chain = Chain.maximise(self, counts, _unhinted(rules))
+        chain = Chain.maximise(self, counts, _without_stays(rules))
         if "durations" in rules.frozen:
             return chain
         begins = np.union1d(np.flatnonzero(np.diff(path)) + 1, offsets[:-1])
@@ -181,7 +191,7 @@ class SemiMarkov(Chain):
         own = [lengths[owners == state] for state in range(len(self.ages))]
         if self.durations.family == TABLE:
             return replace(chain, durations=_seeded_table(self.durations, own))
-        # A guess flickers, so go by the stay that a typical row lies in, and keep the spread wide.
+        # A guessed path has many spurious short stays, so weigh each stay by its length, and keep the spread wide.
         hints = _typical_stays(rules)
         means = np.where(np.isnan(hints), [(each @ each + 1) / (each.sum() + 1) for each in own], hints)
         excess = np.maximum(means - self.durations.shortest, 1.0)
@@ -195,20 +205,20 @@ class SemiMarkov(Chain):
             own = dirichlet_log_density(prior_stay_counts(self.durations.table, rules), self.durations.table)
         else:
             own = sum(fit.log_prior(self.durations.point(fit.state)) for fit in self._fits(rules))
-        return super().log_prior(_unhinted(rules)) + own
+        return super().log_prior(_without_stays(rules)) + own
 
     def parameter_counts(self) -> dict[str, int]:
         table = self.durations.table
         each = len(self.durations.given) if table is None else (table > 0).sum(axis=1) - 1
-        return {**super().parameter_counts(), "durations": int((each * ~self._endless).sum())}
+        return {**super().parameter_counts(), "durations": int((each * ~self._absorbing).sum())}
 
     def take_states(self, order: np.ndarray) -> Self:
         own = {"durations": self.durations.take_states(order), "ages": self.ages[order], "reach": self.reach[order]}
         return replace(super().take_states(order), **own)  # type: ignore[arg-type]
 
 
-def _unhinted(rules: Rules) -> Rules:
-    """Rules for the moves between stays, which `stays` says nothing about."""
+def _without_stays(rules: Rules) -> Rules:
+    """The rules for the transitions between stays. `stays` applies to the durations instead."""
     return rules if rules.stays is None else rules.once("between stays", lambda: replace(rules, stays=None))
 
 

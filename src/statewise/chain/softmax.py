@@ -1,4 +1,4 @@
-"""Moves whose log-odds are linear in a row's inputs: their evidence, their Newton step and their simulation.
+"""Transitions whose log-odds are linear in a row's inputs (multinomial logit): probabilities and the Newton step.
 
 `weights` is (states, states, terms), where the first term is a constant and each other is an input.
 """
@@ -23,7 +23,7 @@ _LEAST = float(np.exp(NEGLIGIBLE))
 
 @kernel
 def _softmax(inputs: np.ndarray, weights: np.ndarray, leaving: Any, logs: bool, out: np.ndarray) -> None:
-    """Each move's probability, or its log. The moves out of state k are order[first[k] : first[k + 1]] of `leaving`."""
+    """Each transition's probability, or its log. Those out of state k are order[first[k] : first[k + 1]] of `leaving`."""
     first, order = leaving
     for t in range(len(inputs)):
         for term in range(inputs.shape[1]):  # a missing input counts as its centre
@@ -51,7 +51,7 @@ def _softmax(inputs: np.ndarray, weights: np.ndarray, leaving: Any, logs: bool, 
 
 @kernel
 def _compare(probabilities: np.ndarray, leaving: Any, flows: np.ndarray, out: np.ndarray) -> None:
-    """Put the flows that `probabilities` would give in `out`, then those probabilities; take the first from `flows`."""
+    """Turn the expected transition counts `flows` into residuals. `out` gets the predicted counts, then the probabilities."""
     first, order = leaving
     for t in range(len(flows)):
         for k in range(len(first) - 1):
@@ -64,8 +64,8 @@ def _compare(probabilities: np.ndarray, leaving: Any, flows: np.ndarray, out: np
                 store(flows, (t, move), load(flows, (t, move)) - load(out, (t, move)))
 
 
-class VaryingMoves(Moves):
-    """The allowed moves out of each row of `inputs`, in order of target. Terms are (inputs − centre) / scale.
+class SoftmaxTransitions(Moves):
+    """The allowed transitions out of each row of `inputs`, in order of target. Terms are (inputs − centre) / scale.
 
     Statistics: each state's objective to second order, pull·w − w·curvature·w / 2. In that form, sums from other data and
     from other weights can be added to it.
@@ -98,8 +98,8 @@ class VaryingMoves(Moves):
         self.densities(rows, space.array("probabilities", len(rows), self.states, WIDTH), space)
 
     @functools.cached_property
-    def _rivals(self) -> np.ndarray:
-        """The pairs of moves out of one state; the second is counted from after the last move."""
+    def _pairs(self) -> np.ndarray:
+        """The pairs of transitions out of one state. The second of a pair indexes the second half of `_compare`'s output."""
         first, order = self._leaving
         pairs = [order[begin + np.array(np.triu_indices(end - begin, 1))].T for begin, end in pairwise(first)]
         return np.ascontiguousarray(np.concatenate(pairs) + np.array([0, self.states]))
@@ -113,15 +113,15 @@ class VaryingMoves(Moves):
         for place, (left, right) in enumerate(combinations_with_replacement(range(count), 2)):
             np.multiply(terms[:, left], terms[:, right], out=squares[:, place])
         weigh(weights, terms, single_columns(count), space, statistics, "gradient")
-        weigh(squares, both, self._rivals, space, statistics, "rivalry")
+        weigh(squares, both, self._pairs, space, statistics, "pairs")
 
     def finish(self, statistics: Statistics) -> Statistics:
-        (states, _, terms), (one, other) = self.weights.shape, (self._rivals - [0, self.states]).T
-        rivalry, (left, right) = np.empty((len(one), terms, terms)), np.triu_indices(terms)
-        rivalry[:, left, right] = rivalry[:, right, left] = statistics["rivalry"].T
+        (states, _, terms), (one, other) = self.weights.shape, (self._pairs - [0, self.states]).T
+        products, (left, right) = np.empty((len(one), terms, terms)), np.triu_indices(terms)
+        products[:, left, right] = products[:, right, left] = statistics["pairs"].T
         blocks, gradient = np.zeros((states, states, states, terms, terms)), np.zeros(self.weights.shape)
         source, one, other = self.source[one], self.target[one], self.target[other]
-        blocks[source, one, other] = blocks[source, other, one] = -rivalry
+        blocks[source, one, other] = blocks[source, other, one] = -products
         np.einsum("kjjpq->kjpq", blocks)[:] = -blocks.sum(axis=2)
         curvature = blocks.swapaxes(2, 3).reshape(states, states * terms, -1)
         gradient[self.source, self.target] = statistics["gradient"]
@@ -129,23 +129,16 @@ class VaryingMoves(Moves):
         return {"curvature": curvature, "pull": pull}
 
 
-def climb(weights: np.ndarray, sums: Statistics, free: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def newton_step(weights: np.ndarray, sums: Statistics, free: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """A Newton step in the `free` weights, cut back so that it cannot lose while no term is larger than its `reach`.
 
     If a step moves any log-odds by r at most, curvature grows by e^r at most, and log(1 + r) / r of the step is safe.
     """
-    climbed = weights.copy()
+    updated = weights.copy()
     for state, chosen in enumerate(free.reshape(len(weights), -1)):
         curvature, step = sums["curvature"][state], np.zeros(weights.shape[1:])
         gradient = sums["pull"][state] - curvature @ weights[state].ravel()
         step[free[state]] = np.linalg.lstsq(curvature[np.ix_(chosen, chosen)], gradient[chosen], _FLAT_CURVATURE)[0]
         if (shift := (np.abs(step[:, None] - step) @ reach).max()) > 0:
-            climbed[state] += step * np.log1p(shift) / shift
-    return climbed
-
-
-@kernel
-def follow(choices: np.ndarray, path: np.ndarray) -> None:
-    """Fill `path` after its first item, where choices[state, t] is the state that would follow row t."""
-    for t in range(len(path) - 1):
-        path[t + 1] = choices[path[t], t]
+            updated[state] += step * np.log1p(shift) / shift
+    return updated

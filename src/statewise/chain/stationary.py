@@ -17,7 +17,7 @@ def stationary_distribution(transitions: np.ndarray) -> np.ndarray | None:
     recurring = _recurring_states(transitions > 0)
     if recurring is None:
         return None
-    # Grassmann, Taksar and Heyman's elimination never subtracts, so very rare moves keep their digits.
+    # Grassmann, Taksar and Heyman's elimination never subtracts, so very rare transitions keep their digits.
     reduced = transitions[np.ix_(recurring, recurring)]
     for last in range(len(reduced) - 1, 0, -1):
         reduced[:last, last] /= max(reduced[last, :last].sum(), np.finfo(float).tiny)
@@ -45,9 +45,9 @@ def _recurring_states(moves: np.ndarray) -> np.ndarray | None:
 def best_stationary_transitions(
     present: np.ndarray, moves: np.ndarray, starts: np.ndarray, best_for: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
-    """The transitions under which these `moves`, and `starts` from the stationary distribution, are likeliest.
+    """The transitions under which these transition counts, and `starts` from the stationary distribution, are likeliest.
 
-    `best_for(counts)` gives the best allowed matrix for moves alone. Each round turns the starts into counts of moves
+    `best_for(counts)` gives the best allowed matrix for transition counts alone. Each round turns the starts into such counts
     with the same gradient, and steps towards the best matrix for those only as far as the true objective rises.
     """
 
@@ -74,7 +74,7 @@ def best_stationary_transitions(
 
 
 def _matching_counts(transitions: np.ndarray, shares: np.ndarray, moves: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Counts whose log-likelihood has the gradient of that of the moves and starts together."""
+    """Counts whose log-likelihood has the gradient of that of the transitions and starts together."""
     pull = np.divide(starts, shares, out=np.zeros(len(shares)), where=shares > 0)
     slopes = np.outer(shares, np.linalg.lstsq(np.eye(len(shares)) - transitions + shares, pull)[0])
     # Rows sum to 1, so a row's slopes may all be shifted alike: by their mean, or less if a count would turn negative.

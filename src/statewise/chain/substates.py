@@ -14,8 +14,8 @@ from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.validation import Shapes, require_distributions, whole_number
 
 
-def checked_substates(substates: Any) -> int | list[Any]:
-    """One count for all states, or for each a count or a matrix of the moves among its sub-states."""
+def checked_substates(substates: object) -> int | list[Any]:
+    """One count for all states, or for each a count or a matrix of the transitions among its sub-states."""
     if not isinstance(substates, list | tuple | np.ndarray):
         return whole_number("substates", substates, 1)
     items: list[Any] = []
@@ -30,8 +30,8 @@ def checked_substates(substates: Any) -> int | list[Any]:
 
 
 @dataclass(eq=False, kw_only=True)
-class Substates(Chain):
-    """The named states move as a plain chain. A stay begins in a sub-state by `entry`, and moves on by `within`."""
+class Substates(Chain, tag="Substates"):
+    """The named states form a plain chain. A stay's first sub-state is drawn from `entry`, and later ones from `within`."""
 
     sizes: np.ndarray
     entry: np.ndarray  # (sub-states,), summing to 1 in each named state
@@ -42,7 +42,7 @@ class Substates(Chain):
 
     @classmethod
     def on(cls, chain: Chain, substates: int | list[Any]) -> Self:
-        """`chain` with these sub-states, and even moves among them unless those are given."""
+        """`chain` with these sub-states, and equal transitions among them unless those are given."""
         from scipy.linalg import block_diag
 
         items = substates if isinstance(substates, list) else [substates] * len(chain.start)
@@ -77,21 +77,21 @@ class Substates(Chain):
         shapes = Shapes(substates=int(sizes.sum()))
         entry = shapes.check("entry", self.entry, "substates")
         within = shapes.check("within", self.within, "substates", "substates")
-        can_switch = checked_mask("moves among sub-states", self.can_switch, within.shape)
+        can_switch = checked_mask("transitions among sub-states", self.can_switch, within.shape)
         chain = replace(super().checked(), sizes=sizes, entry=entry, within=within, can_switch=can_switch)
         require_distributions("entry", entry * (chain.owners == np.arange(len(sizes))[:, None]))
         require_distributions("within", within)
         if (within + can_switch)[~chain._together].any():
-            raise InputError("within has a move between sub-states of different states")
+            raise InputError("within has a transition between sub-states of different states")
         return chain
 
-    def graph(self, inputs: Any = None) -> Graph:
+    def graph(self, inputs: np.ndarray | None = None) -> Graph:
         owners = self.owners
         weights = self.transitions[np.ix_(owners, owners)] * np.where(self._together, self.within, self.entry)
         return Graph(self.start[owners] * self.entry, weights)
 
-    def _imagined(self, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
-        """One entry into each state, and one move out of each sub-state."""
+    def _pseudo_counts(self, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+        """The weak prior: one entry into each state, and one transition out of each sub-state."""
         moves = self.can_switch / self.can_switch.sum(axis=1, keepdims=True)
         return rules.prior.weak / self.sizes[self.owners], rules.prior.weak * moves
 
@@ -101,14 +101,14 @@ class Substates(Chain):
         chain = super().maximise(named, rules)
         if "substates" in rules.frozen:
             return chain
-        entries, switches = self._imagined(rules)
+        entries, switches = self._pseudo_counts(rules)
         entries = entries + starts + (moves * ~self._together).sum(axis=0)
         totals = self._by_state(entries)[self.owners]
         entry = np.divide(entries, totals, out=self.entry.copy(), where=totals > 0)
         return replace(chain, entry=entry, within=normalised(switches + moves * self.can_switch, self.within))
 
     def log_prior(self, rules: Rules) -> float:
-        own = map(dirichlet_log_density, self._imagined(rules), (self.entry, self.within))
+        own = map(dirichlet_log_density, self._pseudo_counts(rules), (self.entry, self.within))
         return super().log_prior(rules) + sum(own)
 
     def parameter_counts(self) -> dict[str, int]:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.data.names import listed
 from statewise.emissions import Categorical
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.engine import Inference
 from statewise.engine.compiler import kernel
 from statewise.errors import InputError
 from statewise.hmm import HMM
+from statewise.names import listed
 
 _HELD_MOMENTS = 4_000_000  # doubles
 _LEAST_VARIANCE = 1e-6  # of a column's variance in training, so that a sequence that stands still has a finite fit

@@ -1,72 +1,208 @@
-"""`HMM`: its arguments, and the ways it learns."""
+"""`HMM`, the estimator. It holds the arguments and the fitted parameters, and hands the work to the layers below."""
 
-from typing import Any, Self
+from __future__ import annotations
 
+import copy
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import fields, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeGuard, overload
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+
+from statewise.analysis.forecast import forecast
+from statewise.analysis.forecast.result import Forecast
+from statewise.analysis.growing import grown
+from statewise.analysis.paths import best_paths
+from statewise.analysis.residuals import has_residuals
+from statewise.analysis.segments import segment_table
+from statewise.analysis.summary import Summary, summarise
+from statewise.analysis.summary_checks import check_against, trending_columns
+from statewise.chain import Chain, ChainArguments, Durations
+from statewise.chain.transitions import best_within, transition_range
+from statewise.emissions import Emission
 from statewise.engine.threads import single_threaded_blas
-from statewise.hmm.answers import Answers
-from statewise.hmm.fitting import checkpointed, set_fitted, training_for
-from statewise.hmm.scanned import is_scanned
-from statewise.learn.problem import Progress
-from statewise.learn.search import solve
-from statewise.validation import generator
+from statewise.errors import InputError
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.checkpoints import Checkpoint, CheckpointWriter, fingerprint
+from statewise.learn.em import CAPPED
+from statewise.learn.fit import fit_model
+from statewise.learn.labels import names_array, refuse_lengths, state_names
+from statewise.learn.problem import Problem, Progress, Reading, Training, require_agreement
+from statewise.learn.search import Outcome
+from statewise.learn.sums import flattened
+from statewise.limits import check_memory
+from statewise.model import (
+    Data,
+    ModelSpec,
+    ModelView,
+    Scanned,
+    StateName,
+    Stays,
+    Targets,
+    UnfittedError,
+    chain_arguments,
+    frozen_names,
+)
+from statewise.names import feature_names
+from statewise.prepare import Step
+from statewise.priors import Bounds, Prior, Rules
+from statewise.priors.rules import stays_by_state
+from statewise.storage import Stored, dumps
+from statewise.stream import DelayedStream, DriftingStream, Fleet, Stream
+from statewise.stream.online import online_em
+from statewise.validation import Lengths, Seed, generator, whole_number
+
+# One array, a list of arrays for a list of sequences, or tables for a scan. `Any` spares users from narrowing it.
+PerRow: TypeAlias = np.ndarray | Any
+
+_CHAIN_ARGUMENTS = tuple(field.name for field in fields(ChainArguments))
+_FITTED = ("chain_", "emission_", "states_")
+_GIVEN = (*_CHAIN_ARGUMENTS, "states", "emission", "prior", "bounds", "stays", "frozen", *_FITTED)
+_SCALARS = frozenset({type(None), bool, int, float, str})
+_FROM_HMMLEARN = {
+    "startprob_": "start_",
+    "transmat_": "transitions_",
+    "means_": "emission_.means",
+    "covars_": "emission_.covariances",
+    "weights_": "emission_.weights",
+    "emissionprob_": "emission_.probabilities",
+    "lambdas_": "emission_.rates",
+}
+# Checking the parameters is half of a call on short data, so it is repeated only when their snapshot changes.
+# The cache is outside the models because scikit-learn requires that predicting leaves a model's attributes alone.
+_checked: WeakKeyDictionary[HMM, tuple[object, Parameters, list[Any]]] = WeakKeyDictionary()
 
 
-class HMM(Answers):
-    """A hidden Markov model. What is given is where a fit starts; a model with every parameter given needs no fit.
+class Decoding(NamedTuple):
+    """A path, and the log of its joint probability with the data, over all sequences."""
 
-    Args:
-        states: how many, or their names. By default those of the given parameters, else of the labels, else chosen.
-        emission: what a state emits; by default `Gaussian()`, or `Categorical()` for one column of words.
-        start: each state's probability at the first row, or "stationary". A zero stays zero.
-        transitions: the probability of each next state (columns) from each state (rows). A zero stays zero.
-        topology: "ergodic", "left-right", or a boolean matrix of allowed moves.
-        durations: makes the model semi-Markov: a family's name, a table of P(a stay lasts 1, 2, ... rows), or `Durations`.
-        order: how many earlier states the next one depends on.
-        substates: how many hidden states make up each named one.
-        inputs: columns of the data that the transitions depend on.
-        stays: how many rows a stay typically lasts, as a hint to the fit; "auto" favours long stays if the data earns it.
-        prior: "weak", None for plain maximum likelihood, or a `Prior`.
-        bounds: `Bounds` on transitions, means and deviations.
-        frozen: the parameters that a fit leaves alone.
-        prepare: steps from `statewise.prepare`, which are fitted and saved with the model.
-        init: the kinds of starting point to try in turn: one or several of "rows", "windows", "blocks", "slices",
-            "flat", "plain", "labels" and "given".
-        n_init: how many starting points to try; split and merge moves grow with it, and 1 means none.
-        max_iter: the most EM steps in the final run.
-        tol, patience: it stops when so many steps in a row each gain under `tol` nats a row; never if `tol` is 0.
-            "auto" is 1e-6 up to 10,000 rows, and grows with the rows to 1e-4 at a million.
-        random_state: seeds the search.
-        n_jobs: threads; by default one per core. Results do not depend on it.
+    log_prob: float
+    states: PerRow
 
-    Attributes:
-        start_, transitions_, emission_, states_, n_parameters_: the model.
-        history_: the objective, prior included, that each step of the final run started from.
-        n_iter_, converged_, stop_reason_: how that run ended.
+
+class HMM(Stored, BaseEstimator, tag="HMM"):
+    """A hidden Markov model, fitted by Baum-Welch (EM) and decoded by Viterbi.
+
+    What is given is where a fit starts, and a model with every parameter given needs no fit. Results with a value for
+    each row come back in the shape in which `X` was given: one array, a list of them, or tables for a scan.
+
+    Parameters
+    ----------
+    states : int or list of names, optional
+        By default those of the given parameters, else of the labels, else chosen by BIC.
+    emission : Emission, optional
+        What a state emits. By default `Gaussian()`, or `Categorical()` for one column of words.
+    start : array of shape (states,) or "stationary", optional
+        Each state's probability at the first row. A zero stays zero.
+    transitions : array of shape (states, states), optional
+        The probability of each next state (columns) from each state (rows). A zero stays zero.
+    topology : "ergodic", "left-right" or boolean array of shape (states, states), default "ergodic"
+        The allowed transitions.
+    durations : str, array of shape (states, longest) or Durations, optional
+        Makes the model semi-Markov: the family of the dwell times, or the probability of 1, 2, ... rows.
+    order : int, default 1
+        How many earlier states the next one depends on.
+    substates : int, list or dict, default 1
+        How many hidden states make up each named one.
+    inputs : column, list of columns, or dict of slopes, optional
+        The columns of the data that the transitions depend on, by name or position.
+    chain : Chain, optional
+        A chain object, yours or built in, in place of `transitions`, `durations`, `order`, `substates` and `inputs`.
+    stays : float, list, dict or "auto", optional
+        The typical dwell time in rows, as a hint to the fit. "auto" uses a sticky prior if the data supports one.
+    prior : "weak", None or Prior, default "weak"
+        None is plain maximum likelihood.
+    bounds : Bounds, optional
+        Limits on transitions, means and deviations.
+    frozen : str or list of str, optional
+        The parameters that a fit leaves alone.
+    prepare : Step or list of Step, optional
+        Steps from `statewise.prepare`, which are fitted and saved with the model.
+    init : str or list of str, default "auto"
+        The kinds of starting point to try in turn: "rows", "windows", "blocks", "slices", "flat", "plain", "labels"
+        or "given".
+    n_init : int or "auto", default "auto"
+        How many starting points to try. Split-and-merge steps grow with it, and 1 means none.
+    max_iter : int, default 500
+        The most EM steps in the final run.
+    tol : float or "auto", default "auto"
+        The gain, in nats a row, below which a step counts as converged; 0 never stops early. "auto" is 1e-6 up to
+        10,000 rows, and grows with the rows to 1e-4 at a million.
+    patience : int, default 2
+        How many consecutive steps must gain less than `tol`.
+    random_state : int, Generator or None, default 0
+        Seeds the search.
+    n_jobs : int, optional
+        Threads; by default one per core. Results do not depend on it.
+
+    Attributes
+    ----------
+    start_, transitions_, emission_, states_
+        The model. Each may be edited, by assignment or in place, and the next call checks and uses it.
+    chain_ : Chain
+        The whole chain. It is read-only until a fit.
+    history_ : list of float
+        The objective, prior included, that each step of the final run started from.
+    n_iter_, converged_, stop_reason_
+        How that run ended.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 5.0, 0.0], 40) + np.random.default_rng(0).normal(size=120) / 2
+    >>> model = sw.HMM(2).fit(x)
+    >>> model.predict([0.1, -0.3, 5.2, 4.9])
+    array([0, 0, 1, 1])
     """
+
+    chain_: Chain
+    emission_: Emission
+    states_: list[Any]
+    columns_: tuple[str, ...] | None
+    steps_: list[Step]
+    n_features_in_: int
+    history_: list[float]
+    n_iter_: int
+    converged_: bool
+    stop_reason_: str
+
+    # Until a fit, `emission_` and the like are copies of the arguments, since the user's own objects may serve other
+    # models too. This holds each copy and its first snapshot. It is replaced, not changed: shallow copies share it.
+    _copies: Mapping[str, tuple[Any, object]] = {}
+
+    # With metadata routing on, `Pipeline.score` offers sample_weight=None, and fails unless its last step knows the name.
+    __metadata_request__score: ClassVar = {"sample_weight": None}
 
     def __init__(
         self,
-        states: Any = None,
-        emission: Any = None,
+        states: int | Sequence[StateName] | np.ndarray | None = None,
+        emission: Emission | None = None,
         *,
-        start: Any = None,
-        transitions: Any = None,
-        topology: Any = "ergodic",
-        durations: Any = None,
+        start: ArrayLike | None = None,
+        transitions: ArrayLike | None = None,
+        topology: ArrayLike = "ergodic",
+        durations: ArrayLike | Durations | None = None,
         order: int = 1,
-        substates: Any = 1,
-        inputs: Any = None,
-        stays: Any = None,
-        prior: Any = "weak",
-        bounds: Any = None,
-        frozen: Any = (),
-        prepare: Any = None,
-        init: Any = "auto",
+        substates: int | Sequence[ArrayLike] | Mapping[Any, ArrayLike] = 1,
+        inputs: str | int | Sequence[str] | Sequence[int] | Mapping[Any, ArrayLike] | None = None,
+        chain: Chain | None = None,
+        stays: Stays = None,
+        prior: Prior | str | None = "weak",
+        bounds: Bounds | None = None,
+        frozen: str | Collection[str] | None = (),
+        prepare: Step | str | Sequence[Step | str] | None = None,
+        init: str | Sequence[str] = "auto",
         n_init: int | str = "auto",
         max_iter: int = 500,
         tol: float | str = "auto",
         patience: int = 2,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.states = states
@@ -78,6 +214,7 @@ class HMM(Answers):
         self.order = order
         self.substates = substates
         self.inputs = inputs
+        self.chain = chain
         self.stays = stays
         self.prior = prior
         self.bounds = bounds
@@ -90,51 +227,841 @@ class HMM(Answers):
         self.patience = patience
         self.random_state = random_state
         self.n_jobs = n_jobs
-        self._chain_arguments().check()
+        chain_arguments(self).check()
+
+    # Learning
 
     def fit(
-        self, X: Any, y: Any = None, *, lengths: Any = None, progress: Progress | None = None, checkpoint: Any = None
+        self,
+        X: Data,
+        y: Targets = None,
+        *,
+        lengths: Lengths = None,
+        progress: Progress | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Learn from `X`. `y` names the state, or a set of allowed states, where it is known, and is None elsewhere.
+        """Learn the parameters by Baum-Welch from several starting points. A failure leaves the model as it was.
 
-        `progress` is called with a stage's name, its steps done, and the most that it may take.
-        `checkpoint` names a file that keeps the steps done; the same call then carries on from there.
-        A fit that fails leaves the model as it was.
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        y : array of shape (rows,) or (sequences,), or str, optional
+            The state's name, or a set of allowed names, where it is known, and None elsewhere. Or a column of `X`.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+        progress : callable, optional
+            Called with a stage's name, its steps done, and the most that it may take.
+        checkpoint : path, optional
+            A file that keeps the steps done. The same call then carries on from there.
+
+        Returns
+        -------
+        HMM
+            This model.
         """
-        scanned = is_scanned(X, lengths)
-        training = X.training(self, y, progress) if scanned else training_for(self, X, y, lengths, progress)
-        if checkpoint is None:
-            rng = generator(self.random_state)
+        training = (
+            X.training(self, y, progress) if _is_scan(X, lengths) else self.spec().training(X, y, lengths, progress)
+        )
+        rng = generator(self.random_state)
+        if checkpoint is not None:
+            training, rng = self._checkpointed(training, rng, checkpoint)
+        problem, outcome = fit_model(training, rng)
+        if isinstance(X, Scanned):
+            outcome.record.sequences = len(X)
+        self.set_fitted(training.source, problem, outcome)
+        return self
+
+    def partial_fit(
+        self,
+        X: Data,
+        y: Targets = None,
+        *,
+        lengths: Lengths = None,
+        continues: bool = False,
+        half_life: float | None = None,
+        step_power: float = 1.0,
+    ) -> Self:
+        """Learn by online EM from these rows as well as all earlier ones. A failure leaves the model as it was.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            Of shape (rows, columns) for one sequence.
+        y : array of shape (rows,) or str, optional
+            Labels that the states must agree with, in any form that `fit` takes.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+        continues : bool, default False
+            Whether `X` carries on the last sequence of the previous call.
+        half_life : float, optional
+            The rows after which a row counts half as much. By default nothing is forgotten.
+        step_power : float, default 1.0
+            From 0.5 to 1. The step size falls as rows^-step_power, so a lower value recovers sooner from a poor start.
+
+        Returns
+        -------
+        HMM
+            This model.
+        """
+        self.__dict__ = vars(online_em(self, X, y, lengths, continues, half_life, step_power))
+        return self
+
+    def add_state(self, name: StateName, between: tuple[StateName, StateName], *, share: float = 0.5) -> Self:
+        """Make a model with one more state, last in order. Use it at once, or `fit` it from there.
+
+        Parameters
+        ----------
+        name : str or number
+            The new state's name.
+        between : pair of names
+            The two states that its parameters are interpolated between.
+        share : float, default 0.5
+            How far it lies from the first towards the second.
+
+        Returns
+        -------
+        HMM
+            A new model.
+        """
+        view = self.view()
+        pair, states = list(between) if isinstance(between, tuple | list) else [], view.states
+        if len(pair) != 2 or pair[0] == pair[1] or not all(state in states for state in pair):
+            raise InputError(f"between must be two of the states {states}, not {between!r}")
+        if name in states:
+            raise InputError(f"the model already has a state {name!r}")
+        first, second = map(states.index, pair)
+        (chain, emission), names, stays = grown(view.parameters, (first, second), share), [*states, name], self.stays
+        if isinstance(stays, Mapping) or np.ndim(stays):  # type: ignore[arg-type]
+            stays = np.asarray(stays_by_state(stays, states))
+            stays = np.append(stays, (1 - share) * stays[first] + share * stays[second])
+        limits = transition_range(chain.can_move, Rules(state_names(names), Prior(), bounds=self.bounds, stays=stays))
+        changes = {
+            "states": names,
+            "emission": emission,
+            "start": "stationary" if chain.stationary else chain.start,
+            "transitions": best_within(chain.transitions, chain.transitions, limits),
+            "topology": "ergodic",  # the zeros in the transitions now say what is forbidden
+            "chain": None,
+            "stays": stays,
+        }
+        model = type(self)(**copy.deepcopy(self.get_params(deep=False) | changes))
+        model.reset(copy.deepcopy(self.reading()))
+        return model
+
+    # Likelihoods
+
+    def score(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> float:
+        """Compute the log-likelihood by the forward algorithm.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        y : ignored
+            Present for scikit-learn.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        float
+            The total over all sequences; minus infinity if the model cannot produce the data.
+        """
+        if y is not None and lengths is None and not isinstance(X, Scanned):
+            refuse_lengths(y, self.view().sequences(X))
+        return float(self.score_sequences(X, lengths=lengths).sum())
+
+    def score_sequences(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:
+        """Compute the log-likelihood of each sequence.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        ndarray of shape (sequences,)
+            They add up to `score`.
+        """
+        if _is_scan(X, lengths):
+            return np.asarray(X.score_sequences(self))
+        view, batch = self._view_and_batch(X, None, lengths)
+        return batch.inference.score(*batch.bind(view.parameters))
+
+    def score_samples(self, X: Data, *, lengths: Lengths = None) -> PerRow:
+        """Compute each row's log-likelihood given the earlier rows.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            Of shape (rows, columns) for one sequence.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            They add up to `score`.
+        """
+        view, batch = self._view_and_batch(X, None, lengths)
+        return batch.data.restore(batch.inference.filter(*batch.bind(view.parameters), probabilities=False)[1])
+
+    def aic(self, X: Data, *, lengths: Lengths = None) -> float:
+        """Compute Akaike's information criterion.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        return 2 * self.n_parameters_ - 2 * self.score(X, lengths=lengths)
+
+    def bic(self, X: Data, *, lengths: Lengths = None) -> float:
+        """Compute the Bayesian information criterion. Rows that are missing, or only serve as lags, are not counted.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            Of shape (rows, columns) for one sequence.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        view, batch = self._view_and_batch(X, None, lengths)
+        if not (rows := batch.count_informative_rows(view.emission.history)):
+            raise InputError("no row of X carries evidence, so it has no BIC")
+        return float(self.n_parameters_ * np.log(rows) - 2 * batch.inference.score(*batch.bind(view.parameters)).sum())
+
+    # States
+
+    def filter(self, X: Data, *, lengths: Lengths = None) -> PerRow:
+        """Compute each row's state probabilities given the rows so far, by the forward algorithm.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            Of shape (rows, columns) for one sequence.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+            In the order of `states_`.
+        """
+        view, batch = self._view_and_batch(X, None, lengths)
+        return batch.data.restore(batch.filtered(view.parameters))
+
+    def predict_proba(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> PerRow:
+        """Compute each row's state probabilities given its whole sequence, by forward-backward.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        y : array of shape (rows,) or str, optional
+            Labels that the states must agree with, in any form that `fit` takes.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+            In the order of `states_`.
+        """
+        if _is_scan(X, lengths):
+            return X.per_row(self, y, states=False, probabilities=True)
+        view, batch = self._view_and_batch(X, y, lengths)
+        return batch.data.restore(batch.smoothed(view.parameters))
+
+    def predict(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> PerRow:
+        """Find the most likely path by Viterbi.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        y : array of shape (rows,) or str, optional
+            Labels that the states must agree with, in any form that `fit` takes.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The states' names.
+        """
+        if _is_scan(X, lengths):
+            return X.per_row(self, y, states=True, probabilities=False)
+        return self.decode(X, y, lengths=lengths).states
+
+    def decode(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> Decoding:
+        """Find the most likely path by Viterbi, and its probability.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        y : array of shape (rows,) or str, optional
+            Labels that the states must agree with, in any form that `fit` takes.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        log_prob : float
+            The log of the joint probability of the path and the data.
+        states : ndarray of shape (rows,)
+            The states' names.
+        """
+        if _is_scan(X, lengths):
+            return Decoding(*X.decode(self, y))
+        view, batch = self._view_and_batch(X, y, lengths)
+        scores, path = batch.path(view.parameters)
+        return Decoding(float(scores.sum()), batch.data.restore(_named(path, view.states)))
+
+    def best_paths(self, X: Data, n: int, *, lengths: Lengths = None) -> list[Decoding]:
+        """Find the most likely paths. With several sequences, a path runs through them all.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            Of shape (rows, columns) for one sequence.
+        n : int
+            How many to find.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        list of (log_prob, states)
+            Up to `n` distinct paths, best first, each as `decode` gives it.
+        """
+        view, batch = self._view_and_batch(X, None, lengths)
+        found = best_paths(batch, view.parameters, whole_number("n", n, 1))
+        return [Decoding(score, batch.data.restore(_named(path, view.states))) for score, path in found]
+
+    def sample_paths(self, X: Data, y: Targets = None, *, lengths: Lengths = None, random_state: Seed = None) -> PerRow:
+        """Draw one path for each sequence from the exact posterior, by forward filtering and backward sampling.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            Of shape (rows, columns) for one sequence.
+        y : array of shape (rows,) or str, optional
+            Labels that the states must agree with, in any form that `fit` takes.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+        random_state : int or Generator, optional
+            Seeds the draw.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The states' names.
+        """
+        view, batch = self._view_and_batch(X, y, lengths)
+        path = batch.path(view.parameters, generator(random_state).random(batch.rows))[1]
+        return batch.data.restore(_named(path, view.states))
+
+    def segments(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> pl.DataFrame:
+        """List the stays of the Viterbi path.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, a list of sequences, or a scan
+            Of shape (rows, columns) for one sequence.
+        y : array of shape (rows,) or str, optional
+            Labels that the states must agree with, in any form that `fit` takes.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        polars.DataFrame
+            sequence, state, start, end (exclusive), duration and confidence. Rows count from 0 in each sequence, and
+            confidence is the state's mean smoothed probability. Data with times also gets start_time, end_time and elapsed.
+        """
+        if _is_scan(X, lengths):
+            return X.segments(self, y)
+        view, batch = self._view_and_batch(X, y, lengths)
+        return segment_table(batch.data, batch.path(view.parameters)[1], batch.smoothed(view.parameters), view.states)
+
+    @overload
+    def stream(self, *, fleet: Literal[False] = False) -> Stream: ...
+    @overload
+    def stream(self, *, fleet: Literal[True]) -> Fleet: ...
+    @overload
+    def stream(self, *, delay: int, method: str | None = None) -> DelayedStream: ...
+    @overload
+    def stream(
+        self, *, refit_rows: int | None = None, refit_seconds: float | None = None, inertia: float | None = None
+    ) -> DriftingStream: ...
+    def stream(
+        self,
+        *,
+        fleet: bool = False,
+        delay: int | None = None,
+        method: str | None = None,
+        refit_rows: int | None = None,
+        refit_seconds: float | None = None,
+        inertia: float | None = None,
+    ) -> Stream | Fleet | DelayedStream | DriftingStream:
+        """Follow live rows in constant memory, with a copy of this model.
+
+        Parameters
+        ----------
+        fleet : bool, default False
+            Follow many machines by key.
+        delay : int, optional
+            Decide each row once so many more have arrived.
+        method : "smooth" or "viterbi", default "smooth"
+            With `delay`: fixed-lag smoothing, or online Viterbi.
+        refit_rows, refit_seconds : number, optional
+            Follow a drifting sensor, by estimating the emission anew after so many rows or seconds.
+        inertia : float, default 100
+            With those: the rows that each state's present emission is worth against the new ones.
+
+        Returns
+        -------
+        Stream, Fleet, DelayedStream or DriftingStream
+            By default a `Stream`, whose `update(row)` returns that row's filtered probabilities.
+        """
+        delayed = _without_none(delay=delay, method=method)
+        drifting = _without_none(refit_rows=refit_rows, refit_seconds=refit_seconds, inertia=inertia)
+        if bool(fleet) + bool(delayed) + bool(drifting) > 1:
+            raise InputError(
+                f"stream cannot take {' with '.join(['fleet'] * bool(fleet) + [*delayed, *drifting])}: "
+                "it takes fleet, or delay and method, or refit_rows, refit_seconds and inertia"
+            )
+        if delayed or drifting:
+            return DelayedStream(self, **delayed) if delayed else DriftingStream(self, **drifting)
+        return Fleet(self) if fleet else Stream(self)
+
+    # Simulation and description
+
+    def sample(self, n: int, random_state: Seed = None, *, inputs: Data | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Simulate one sequence.
+
+        Parameters
+        ----------
+        n : int
+            Its number of rows.
+        random_state : int or Generator, optional
+            Seeds the draw.
+        inputs : array or frame of shape (n, inputs), optional
+            The input columns, for a model that has any.
+
+        Returns
+        -------
+        X : ndarray of shape (n, columns)
+            The rows as the emission sees them, that is, after any preparing steps.
+        states : ndarray of shape (n,)
+            The states' names.
+        """
+        view = self.view()
+        check_memory(48 * whole_number("n", n, 1), f"a sample of {n:,} rows")
+        rng = generator(random_state)
+        path = view.chain.sample(n, rng, inputs)
+        return view.emission.sample_given(path, rng, inputs), _named(view.chain.owners[path], view.states)
+
+    def forecast(self, X: Data, steps: int, *, lengths: Lengths = None, inputs: Data | None = None) -> Forecast | Any:
+        """Predict the rows after the last.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            Of shape (rows, columns) for one sequence.
+        steps : int
+            How many rows ahead.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+        inputs : array or frame of shape (steps, inputs), optional
+            The future input columns, for a model that has any.
+
+        Returns
+        -------
+        Forecast, or a list of them for several sequences
+            It has `probabilities`, `mean`, `variance` and `interval(level)`.
+        """
+        view, batch = self._view_and_batch(X, None, lengths)
+        return forecast(batch, view.parameters, whole_number("steps", steps, 1), inputs)
+
+    def summary(self, X: Data | None = None, *, lengths: Lengths = None) -> Summary:
+        """Describe the fit, and what to doubt about it.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences, optional
+            Data to check the model against. By default, what the fit noted of its training data is used.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        Summary
+            Print it, or read its tables.
+        """
+        return summarise(self, None if X is None else self.view().batch(X, None, lengths))
+
+    # Fitted attributes
+
+    @property
+    def start_(self) -> np.ndarray:
+        """The probability of each state at the first row, of shape (states,)."""
+        return self.chain_.start if "chain_" in vars(self) else self._editable("start")
+
+    @start_.setter
+    def start_(self, value: ArrayLike) -> None:
+        if "chain_" in vars(self):
+            self.chain_ = _opened(replace(self.chain_, start=value, stationary=False).checked())  # type: ignore[arg-type]
         else:
-            training, rng = checkpointed(self, training, checkpoint)
-        with single_threaded_blas():
-            if training.request.states and not (training.request.emission.open_choices or training.request.steady):
-                problem = training.posed(training.request)
-                outcome = solve(problem, rng)
-            else:
-                from statewise.selection import choose
+            replace(chain_arguments(self), start=value).check()
+            self.start = value
 
-                problem, outcome = choose(training, rng)
-        if scanned:
-            outcome.facts["sequences"] = len(X)
-        set_fitted(self, training.source, problem, outcome)
-        return self
+    @property
+    def transitions_(self) -> np.ndarray:
+        """The probability of each next state (columns) from each state (rows), of shape (states, states)."""
+        if "chain_" in vars(self):
+            chain = self.chain_
+            return (
+                _read_only(chain.transitions)
+                if chain.transitions_are_derived or chain.stationary
+                else chain.transitions
+            )
+        is_argument = chain_arguments(self).kind not in ("order", "chain")
+        return self._editable("transitions") if is_argument else _read_only(self.view().chain.transitions)
 
-    def partial_fit(self, X: Any, y: Any = None, *, lengths: Any = None, **options: Any) -> Self:
-        """Online EM: learn from these rows as well as all that came before."""
-        from statewise.stream.online import partial_fit
+    @transitions_.setter
+    def transitions_(self, value: ArrayLike) -> None:
+        if "chain_" in vars(self):
+            self.chain_ = self.chain_.with_transitions(value)
+        else:
+            replace(chain_arguments(self), transitions=value).check()
+            self.transitions = value
 
-        partial_fit(self, X, y, lengths, **options)
-        return self
+    @property
+    def durations_(self) -> np.ndarray:
+        """For a model with durations, the probability of a dwell time of 1, 2, ... rows, of shape (states, longest)."""
+        if (table := self.chain_.duration_table()) is None:
+            raise AttributeError("durations_")
+        return _read_only(table)
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """`columns_`, as scikit-learn asks for them: only after a fit on named columns."""
+        return feature_names(vars(self).get("columns_"))
+
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free values: structural zeros and frozen parameters do not count."""
+        view = self.view()
+        return view.parameters.count(view.frozen)
+
+    # For code that builds on a model
+
+    def view(self) -> ModelView:
+        """Take the model's present parameters, checked, for code that builds on it.
+
+        Returns
+        -------
+        ModelView
+            A read-only record, which can also prepare data as the model does.
+        """
+        self._apply_edits()
+        held = vars(self)
+        values = [held.get(name) for name in (_FITTED if "history_" in held else _GIVEN)]
+        snapshot, known = _snapshot([values, self._copies.get("chain", [None])[0]]), _checked.get(self)
+        if known is None or known[0] != snapshot:
+            known = _checked[self] = snapshot, *self._checked_parameters()
+        steps = held["steps_"] if "steps_" in held else self._given_steps()
+        settings = frozen_names(self.frozen), self.prior, self.bounds, self.stays, self.n_jobs
+        return ModelView(known[1], list(known[2]), held.get("columns_"), steps, *settings)
+
+    def spec(self) -> ModelSpec:
+        """Take the model's arguments, checked, for code that fits it in another way.
+
+        Returns
+        -------
+        ModelSpec
+            A read-only record, which can also prepare training data as `fit` does.
+        """
+        self._refuse_edited_chain()
+        self._apply_edits()
+        return ModelSpec.of(self)
+
+    def reading(self) -> Reading:
+        """Take the fitted attributes that say how data is read, for `reset`.
+
+        Returns
+        -------
+        dict
+            Those of `columns_`, `n_features_in_` and `steps_` that a fit has set.
+        """
+        return {name: vars(self)[name] for name in Reading.__annotations__ if name in vars(self)}  # type: ignore[return-value]
+
+    def reset(self, reading: Reading | None = None) -> None:
+        """Drop every fitted attribute, so that only the arguments remain.
+
+        Parameters
+        ----------
+        reading : dict, optional
+            How to read data from now on, as `reading` returns it.
+        """
+        self._apply_edits()
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_") and name != "_copies"}
+        self.__dict__ = {**kept, **(reading or {})}
+
+    def set_fitted(self, reading: Reading, problem: Problem, outcome: Outcome) -> None:
+        """Replace every fitted attribute by the result of a fit that `statewise.learn` has run.
+
+        Parameters
+        ----------
+        reading : dict
+            How the training data was read.
+        problem : Problem
+            What was fitted.
+        outcome : Outcome
+            The final EM run.
+        """
+        run, rules = outcome.run, problem.rules
+        chain, emission = run.parameters.chain.checked(), run.parameters.emission.checked()
+        facts = outcome.facts | _checks(problem, outcome)
+        self.reset(reading)
+        self.chain_, self.emission_, self.states_ = chain, emission, problem.request.states
+        self.history_, self.n_iter_ = run.history, len(run.history)
+        self.converged_, self.stop_reason_ = run.reason != CAPPED, run.reason
+        self.facts_ = facts
+        if run.expected is not None:
+            self.online_ = {"anchor": rules.anchor, "survey": rules.survey, "rows": rules.rows}
+            self.online_ |= {"weight": float(rules.rows), "settled": flattened(run.expected)}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the arguments, with any edits to a given model's `emission_` and the like.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Whether to add those of the emission and the steps, as `emission__means`.
+
+        Returns
+        -------
+        dict
+            By name.
+        """
+        self._apply_edits()
+        return super().get_params(deep)
+
+    if not TYPE_CHECKING:  # a type checker would take any attribute to exist, and allow assigning to any
+
+        def __getattr__(self, name: str) -> Any:
+            """The fitted attributes of a model that was given its parameters."""
+            if name in _FITTED:
+                return self._editable(name.removesuffix("_"))
+            if name in ("columns_", "steps_") and self.__sklearn_is_fitted__():
+                return None if name == "columns_" else self._given_steps()
+            if name in ("start_", "transitions_", "n_parameters_", "durations_") and "chain_" not in vars(self):
+                self.view()  # the property has failed, and Python has dropped the reason: raise it again
+            hint = f": it is called {_FROM_HMMLEARN[name]}" if name in _FROM_HMMLEARN else ""
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in _FROM_HMMLEARN:
+                raise InputError(f"setting {name} would change nothing: it is called {_FROM_HMMLEARN[name]} here")
+            if name in ("emission_", "states_") and not self._holds_parameters():
+                name = name.removesuffix("_")
+            if self._copies and name in _GIVEN:
+                outdated = name, "chain" if name in _CHAIN_ARGUMENTS else name
+                self._copies = {key: entry for key, entry in self._copies.items() if key not in outdated}
+            super().__setattr__(name, value)
+
+    def _editable(self, name: str) -> Any:
+        """The copy of an argument that stands for a fitted attribute. It stays the same object while it is up to date."""
+        if self._is_edited(name):
+            return self._copies[name][0]
+        (chain, emission), states = self.spec().given()
+        whole = {"chain": chain, "emission": emission, "states": states}
+        value = whole[name] if name in whole else getattr(chain, name)
+        snapshot = _snapshot(value, id)
+        if name not in self._copies or self._copies[name][1] != snapshot:
+            self._copies = {**self._copies, name: (value, snapshot)}
+        return self._copies[name][0]
+
+    def _is_edited(self, name: str) -> bool:
+        return name in self._copies and _snapshot(self._copies[name][0], id) != self._copies[name][1]
+
+    def _apply_edits(self) -> None:
+        """An edited copy becomes the argument."""
+        for name, (value, _) in self._copies.items():
+            if name != "chain" and self._is_edited(name):
+                vars(self)[name] = value
+
+    def _refuse_edited_chain(self) -> None:
+        if self._is_edited("chain"):
+            raise InputError(
+                "chain_ was changed, but until a fit it only shows the model's arguments: "
+                "set start, transitions, durations, substates, inputs or chain instead"
+            )
+
+    def _holds_parameters(self) -> bool:
+        """Whether the parameters are fitted attributes, and not just arguments."""
+        return "chain_" in vars(self) or "emission_" in vars(self)
+
+    def _checked_parameters(self) -> tuple[Parameters, list[Any]]:
+        if self._holds_parameters():
+            if not isinstance(self.chain_, Chain) or not isinstance(self.emission_, Emission):
+                raise InputError("the model's chain_ and emission_ must be a chain and an emission")
+            parameters = Parameters(_opened(self.chain_.checked()), self.emission_.checked())
+            states = state_names(self.states_)
+            if not parameters.emission.is_complete or len(states) != parameters.chain.owners.max() + 1:
+                raise InputError("the model's emission_ lacks a parameter, or its states_ do not match its transitions")
+        else:
+            parameters, states = self.spec().given()
+        require_agreement(parameters)
+        return parameters, states
+
+    def _given_steps(self) -> list[Step]:
+        given: Any = [] if self.prepare is None else self.prepare
+        steps = list(given) if isinstance(given, list | tuple) else [given]
+        if not all(hasattr(step, "n_features_in_") for step in steps):
+            raise UnfittedError("the steps in prepare are not fitted: fit them, or the model")
+        return steps
+
+    def _view_and_batch(self, X: Data, y: Targets, lengths: Lengths) -> tuple[ModelView, Batch]:
+        view = self.view()
+        return view, view.batch(X, y, lengths)
+
+    def _checkpointed(
+        self, training: Training, rng: np.random.Generator, path: str | os.PathLike[str]
+    ) -> tuple[Training, np.random.Generator]:
+        """Begin or resume a checkpoint. A resumed search must repeat the first one, so the seed comes from the file."""
+        data, labels, settings = training.data, training.labels, self.get_params(deep=False) | {"n_jobs": None}
+        names = dumps([data.columns, data.levels, labels and training.request.states])
+        labelled = [] if labels is None else [labels.codes, labels.allowed]
+        seed = int(self.random_state) if isinstance(self.random_state, Integral) else int(rng.integers(2**63))
+        of_data = fingerprint([data.values, data.offsets, names, *labelled, *training.marks()])
+        writer = CheckpointWriter(path, Checkpoint(of_data, fingerprint([dumps(settings)]), seed))
+        return replace(training, keeper=writer), generator(writer.checkpoint.seed)
+
+    # scikit-learn, notebooks and model files
+
+    def __sklearn_is_fitted__(self) -> bool:
+        is_given = isinstance(self.emission, Emission) and self.emission.is_complete
+        return "emission_" in vars(self) or (is_given and chain_arguments(self).is_complete)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         """In a notebook, a model that has its parameters shows its summary."""
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": self.summary()._repr_html_()}
 
-    def stream(self, **options: Any) -> Any:
-        """An object whose `update(row)` returns that row's filtered probabilities, in constant memory."""
-        from statewise.stream import open_stream
+    def _stored_state(self) -> dict[str, Any]:
+        self._refuse_edited_chain()
+        self._apply_edits()
+        return super()._stored_state()
 
-        return open_stream(self, **options)
+    def _check_restored(self) -> None:
+        if self.__sklearn_is_fitted__() or "chain_" in vars(self):
+            view = self.view()
+            if not all(isinstance(name, str) for name in view.columns or ()):
+                raise InputError("the model's columns must be names")
+            if not all(isinstance(step, Step) for step in view.steps):
+                raise InputError("the model's steps must come from statewise.prepare")
+
+    # OLD BEGIN
+    def _parameters(self) -> Any:
+        view = self.view()
+        return view.parameters, view.states
+
+    def _batch(self, X: Any, y: Any, lengths: Any) -> Any:
+        view, batch = self._view_and_batch(X, y, lengths)
+        return batch, view.parameters, view.states
+
+    def _frozen(self) -> Any:
+        return frozen_names(self.frozen)
+
+    def _chain_arguments(self) -> Any:
+        return self.spec().chain
+
+    def _checked_emission(self) -> Any:
+        return self.spec().emission
+
+    def _declared_states(self, emission: Any) -> Any:
+        return self.spec().declared_states(emission)
+
+    # OLD END
+
+
+def _checks(problem: Problem, outcome: Outcome) -> dict[str, Any]:
+    """What a summary needs of the training data, from the rows that the search ran on, if there was one."""
+    parameters, shown = outcome.run.parameters, problem.batch.shown
+    facts: dict[str, Any] = {"columns": shown.columns and list(shown.columns)}
+    if outcome.sample is None or problem.batch.inputs is not None:
+        return facts
+    if has_residuals(parameters.emission) and parameters.chain.graph().may_forget:
+        facts["trending"] = trending_columns(shown)
+    with single_threaded_blas():
+        return facts | check_against(Batch(outcome.sample.data, parameters, None, problem.request.n_jobs), parameters)
+
+
+def _is_scan(X: object, lengths: Lengths) -> TypeGuard[Scanned]:
+    if isinstance(X, Scanned) and lengths is not None:
+        raise InputError("a scan takes no lengths: its sequences come from its files, and from by=")
+    return isinstance(X, Scanned)
+
+
+def _snapshot(value: Any, opaque: Callable[[Any], object] = lambda _: object()) -> object:
+    """A value that equals an earlier snapshot only if nothing has changed, in place or otherwise.
+
+    `opaque` stands in for objects that cannot be looked into. By default they always count as changed.
+    """
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.shape, value.dtype, _snapshot(value.tolist(), opaque) if value.dtype.hasobject else value.tobytes()
+    if kind is list or kind is tuple:
+        return kind, [item if type(item) in _SCALARS else _snapshot(item, opaque) for item in value]
+    if isinstance(value, (Emission, Chain, Durations, Bounds, Prior)):
+        return kind, _snapshot(list(vars(value).values()), opaque)
+    if kind is dict:
+        return kind, _snapshot(list(value.items()), opaque)
+    return value if kind in _SCALARS or isinstance(value, np.number | np.bool_ | str) else opaque(value)
+
+
+def _without_none(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _named(path: np.ndarray, states: list[Any]) -> np.ndarray:
+    are_numbered = states == list(range(len(states))) and not isinstance(states[0], bool)
+    return path if are_numbered else names_array(states)[path]
+
+
+def _read_only(values: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(values, values.shape)
+
+
+def _opened(chain: Chain) -> Chain:
+    """The chain, allowing every start and transition that a user has given a probability."""
+    return replace(
+        chain, can_start=chain.can_start | (chain.start > 0), can_move=chain.can_move | (chain.transitions > 0)
+    )

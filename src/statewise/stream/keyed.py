@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statewise.data.names import quoted
 from statewise.errors import InputError
+from statewise.names import quoted
 
 
 class Seating(NamedTuple):

@@ -10,7 +10,6 @@ from statewise.data import Sequences, as_sequences
 from statewise.engine import Labels, Statistics
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
-from statewise.hmm.fitting import training_for
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels
 from statewise.learn.problem import build_problem
@@ -30,28 +29,14 @@ _ROUNDING = 1e-12  # of a sum, below which a difference is nothing
 _STARTS = "chain.start"
 
 
-def partial_fit(
-    model: Any,
-    X: Any,
-    y: Any = None,
-    lengths: Any = None,
-    *,
-    continues: bool = False,
-    half_life: float | None = None,
-    step_power: float = 1.0,
-) -> None:
-    """Update `model` from more rows. If they are refused, it stays as it was.
-
-    Args:
-        continues: whether `X` carries on the last sequence of the call before, if there was one.
-        half_life: the rows after which a row counts half as much; by default nothing is forgotten.
-        step_power: from 0.5 to 1. Below 1, old rows fade ever more slowly, which mends a poor start sooner.
-    """
+def online_em(
+    model: Any, X: Any, y: Any, lengths: Any, continues: bool, half_life: float | None, step_power: float
+) -> Any:
     fading = 0.0 if half_life is None else math.log(2) / positive("half_life", half_life)
     if not 0.5 <= positive("step_power", step_power) <= 1:
         raise InputError(f"step_power must be from 0.5 to 1, not {step_power!r}")
     try:
-        model.__dict__ = _advanced(model, X, y, lengths, continues, fading, step_power)
+        return _advanced(model, X, y, lengths, continues, fading, step_power)
     except InputError:
         raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -62,9 +47,7 @@ def partial_fit(
         raise InputError("what the model keeps of its earlier rows does not fit it; fit it afresh") from error
 
 
-def _advanced(
-    model: Any, X: Any, y: Any, lengths: Any, continues: bool, fading: float, step_power: float
-) -> dict[str, Any]:
+def _advanced(model: Any, X: Any, y: Any, lengths: Any, continues: bool, fading: float, step_power: float) -> Any:
     """The attributes that `model` has after these rows."""
     draft = copy.copy(model)
     with single_threaded_blas():
@@ -84,7 +67,8 @@ def _advanced(
             sums.early = early.extended(sums.early, raw, labels, draft.states_, continues)
         if sums.early is not None and early.is_due(sums.early):
             sums = _start_afresh(draft, sums.early)
-    return vars(draft) | {"online_": dict(vars(sums))}
+    draft.online_ = dict(vars(sums))
+    return draft
 
 
 def _step(model: Any, sums: Sums, raw: Sequences, y: Any, ending: dict[str, Any] | None, kept: float) -> Labels | None:
@@ -119,10 +103,10 @@ def _sums_so_far(model: Any, X: Any, y: Any, lengths: Any) -> Sums:
     if not model.__sklearn_is_fitted__():
         model.fit(X, y, lengths=lengths)
     elif is_new:
-        training = training_for(model, X, y, lengths)
+        training = model.spec().training(X, y, lengths)
         chain, emission = build_problem(training.request, training.data, training.labels).neutral
         vars(model).update(training.source, chain_=chain, emission_=emission, states_=training.request.states)
-    anchor = rules_on(model, model._sequences(X, lengths, model.emission_)).anchor
+    anchor = rules_on(model, model.view().sequences(X, lengths)).anchor
     return Sums(anchor, early={} if is_new else None)
 
 
@@ -130,7 +114,7 @@ def _start_afresh(model: Any, kept: dict[str, Any]) -> Sums:
     """Fit the model to all of its rows so far, and return their sums."""
     raw, y = early.as_training(kept)
     model.fit(raw, y)
-    sums = Sums(rules_on(model, model._sequences(raw, None, model.emission_)).anchor)
+    sums = Sums(rules_on(model, model.view().sequences(raw)).anchor)
     _step(model, sums, raw, y, None, 1.0)
     sums.early = kept | {"fitted": raw.n_rows} if raw.n_rows < early.ENOUGH_ROWS else None
     return sums

@@ -7,9 +7,9 @@ import numpy as np
 
 from statewise.data import Sequences, as_sequences
 from statewise.data.cells import encode_columns, object_column
-from statewise.data.names import find_columns, name_list, quoted
 from statewise.data.stack import is_sequence_like, is_tabular
 from statewise.errors import InputError
+from statewise.names import find_columns, name_list, quoted
 
 Columns = tuple[str, ...] | None
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from statewise.data import Sequences
 from statewise.engine import Statistics
-from statewise.hmm.fitting import training_for
 from statewise.learn.problem import build_problem
 from statewise.priors import Rules
 
@@ -30,4 +29,4 @@ def rules_on(model: Any, data: Sequences) -> Rules:
     """The rules that a fit to these prepared rows would have, for a model that has its parameters."""
     draft = copy.copy(model)
     draft.prepare, draft.emission, draft.states = None, model.emission_, model.states_
-    return build_problem(training_for(draft, data, None, None).request, data, None).rules
+    return build_problem(draft.spec().training(data).request, data, None).rules
