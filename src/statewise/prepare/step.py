@@ -7,12 +7,12 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from statewise.data import Sequences, as_sequences
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator, TransformerMixin
 from statewise.limits import check_limit, check_memory
 from statewise.names import Names, feature_names, find_columns, listed, name_list, quoted
 from statewise.prepare.context import Context
