@@ -31,7 +31,7 @@ def answers(model, rows):
 
 def _ask(model, rows):
     match model:
-        case sw.HMM() if isinstance(sums := getattr(model, "online_", None), dict) and "ending" in sums:
+        case sw.HMM() if hasattr(model, "online_") and model.online_.tail:
             return model.score_samples(rows), model.partial_fit(rows, continues=True).transitions_
         case sw.HMM():
             return model.score_samples(rows), model.predict_proba(rows), model.predict(rows)

@@ -64,10 +64,14 @@ def test_an_impossible_row_changes_nothing(method):
         ({"method": "viterbi"}, "delay"),
         ({"delay": 1, "method": "best"}, "method"),
         ({"delay": 1, "fleet": True}, "delay with fleet"),
-        ({"lag": 1}, "cannot take lag"),
         ({"inertia": 5}, "how often"),
     ],
 )
 def test_options_that_cannot_work_are_named(options, message):
     with pytest.raises(sw.InputError, match=message):
         reference.random_model(np.random.default_rng(0)).stream(**options)
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(TypeError, match="lag"):
+        sw.HMM(2).stream(lag=1)

@@ -208,7 +208,7 @@ def test_a_frame_is_no_list_of_keys():
 
 @pytest.mark.parametrize("kind", ["full", "diag"])
 @pytest.mark.parametrize("topology", ["ergodic", "left-right"])
-def test_rows_with_missing_cells_take_the_quick_step_and_agree_with_a_batch(kind, topology, monkeypatch):
+def test_rows_with_missing_cells_take_the_compiled_step_and_agree_with_a_batch(kind, topology, monkeypatch):
     rng = np.random.default_rng(3)
     model = reference.random_model(rng, kind=kind, topology=topology, width=3)
     x = np.where(rng.random((200, 3)) < 0.4, np.nan, model.sample(200, rng)[0])

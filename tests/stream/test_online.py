@@ -33,14 +33,13 @@ def test_a_sequence_in_pieces_has_the_statistics_of_the_whole(case):
     model, x = case
     start = copy.deepcopy(model)
     vars(start).update(chain_=model.chain_, emission_=model.emission_, states_=model.states_)
-    vars(start).pop("facts_", None)
     start.frozen = (*model.chain_.parameters, *model.emission_.parameters)
     start.partial_fit(x[:30])
     whole, pieces = copy.deepcopy(start).partial_fit(x), copy.deepcopy(start)
     for index, part in enumerate(np.split(x, [1, 2, 35, 36, 45, 80])):
         pieces = loads(dumps(pieces.partial_fit(part, continues=index > 0)))
-    for name, value in whole.online_["settled"].items():
-        np.testing.assert_allclose(pieces.online_["settled"][name], value, rtol=2e-3, atol=2e-2, err_msg=name)
+    for name, value in whole.online_.settled.items():
+        np.testing.assert_allclose(pieces.online_.settled[name], value, rtol=2e-3, atol=2e-2, err_msg=name)
 
 
 def test_labelled_rows_one_at_a_time_give_the_counted_answer():
@@ -65,7 +64,7 @@ def test_the_rows_of_a_fit_weigh_as_much_as_later_ones():
 
 def test_a_few_rows_barely_move_any_fit(case):
     model, x = case
-    if "facts_" not in vars(model):
+    if not model.holds_parameters:
         model = copy.deepcopy(model).set_params(max_iter=3).fit(model.sample(400, 5)[0])
     assert copy.deepcopy(model).partial_fit(x[2:4]).score(x) == pytest.approx(model.score(x), abs=0.03 * len(x))
 
@@ -89,7 +88,7 @@ def test_a_few_first_rows_do_not_spoil_what_follows(given):
     for part in np.split(x, [8, 9, 10, *range(20, 2600, 50)]):
         model.partial_fit(part, continues=True)
     assert model.score(x) > truth.score(x)
-    assert model.online_["early"] is None and model.online_["rows"] == len(x)
+    assert model.online_.warm_start is None and model.online_.rows == len(x)
 
 
 def test_forgetting_weighs_rows_by_their_age():

@@ -1,7 +1,5 @@
 """`HMM`, the estimator. It holds the arguments and the fitted parameters, and hands the work to the layers below."""
 
-from __future__ import annotations
-
 import copy
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,7 +11,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from statewise.analysis.forecast import forecast
@@ -29,6 +26,7 @@ from statewise.chain.transitions import best_within, transition_range
 from statewise.emissions import Emission
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.checkpoints import Checkpoint, CheckpointWriter, fingerprint
 from statewise.learn.em import CAPPED
@@ -36,7 +34,6 @@ from statewise.learn.fit import fit_model
 from statewise.learn.labels import names_array, refuse_lengths, state_names
 from statewise.learn.problem import Problem, Progress, Reading, Training, require_agreement
 from statewise.learn.search import Outcome
-from statewise.learn.sums import flattened
 from statewise.limits import check_memory
 from statewise.model import (
     Data,
@@ -56,7 +53,7 @@ from statewise.priors import Bounds, Prior, Rules
 from statewise.priors.rules import stays_by_state
 from statewise.storage import Stored, dumps
 from statewise.stream import DelayedStream, DriftingStream, Fleet, Stream
-from statewise.stream.online import online_em
+from statewise.stream.online import OnlineState, online_em
 from statewise.validation import Lengths, Seed, generator, whole_number
 
 # One array, a list of arrays for a list of sequences, or tables for a scan. `Any` spares users from narrowing it.
@@ -77,7 +74,7 @@ _FROM_HMMLEARN = {
 }
 # Checking the parameters is half of a call on short data, so it is repeated only when their snapshot changes.
 # The cache is outside the models because scikit-learn requires that predicting leaves a model's attributes alone.
-_checked: WeakKeyDictionary[HMM, tuple[object, Parameters, list[Any]]] = WeakKeyDictionary()
+_checked: WeakKeyDictionary["HMM", tuple[object, Parameters, list[Any]]] = WeakKeyDictionary()
 
 
 class Decoding(NamedTuple):
@@ -171,6 +168,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     n_iter_: int
     converged_: bool
     stop_reason_: str
+    online_: OnlineState
 
     # Until a fit, `emission_` and the like are copies of the arguments, since the user's own objects may serve other
     # models too. This holds each copy and its first snapshot. It is replaced, not changed: shallow copies share it.
@@ -646,7 +644,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         drifting = _without_none(refit_rows=refit_rows, refit_seconds=refit_seconds, inertia=inertia)
         if bool(fleet) + bool(delayed) + bool(drifting) > 1:
             raise InputError(
-                f"stream cannot take {' with '.join(['fleet'] * bool(fleet) + [*delayed, *drifting])}: "
+                f"stream cannot take {' with '.join([*delayed, *drifting] + ['fleet'] * bool(fleet))}: "
                 "it takes fleet, or delay and method, or refit_rows, refit_seconds and inertia"
             )
         if delayed or drifting:
@@ -775,6 +773,11 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
 
     # For code that builds on a model
 
+    @property
+    def holds_parameters(self) -> bool:
+        """Whether the parameters are fitted attributes, and not just arguments."""
+        return "chain_" in vars(self) or "emission_" in vars(self)
+
     def view(self) -> ModelView:
         """Take the model's present parameters, checked, for code that builds on it.
 
@@ -839,7 +842,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         outcome : Outcome
             The final EM run.
         """
-        run, rules = outcome.run, problem.rules
+        run = outcome.run
         chain, emission = run.parameters.chain.checked(), run.parameters.emission.checked()
         facts = outcome.facts | _checks(problem, outcome)
         self.reset(reading)
@@ -848,8 +851,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         self.converged_, self.stop_reason_ = run.reason != CAPPED, run.reason
         self.facts_ = facts
         if run.expected is not None:
-            self.online_ = {"anchor": rules.anchor, "survey": rules.survey, "rows": rules.rows}
-            self.online_ |= {"weight": float(rules.rows), "settled": flattened(run.expected)}
+            self.online_ = OnlineState.after_fit(problem.rules, run.expected)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the arguments, with any edits to a given model's `emission_` and the like.
@@ -883,7 +885,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         def __setattr__(self, name: str, value: Any) -> None:
             if name in _FROM_HMMLEARN:
                 raise InputError(f"setting {name} would change nothing: it is called {_FROM_HMMLEARN[name]} here")
-            if name in ("emission_", "states_") and not self._holds_parameters():
+            if name in ("emission_", "states_") and not self.holds_parameters:
                 name = name.removesuffix("_")
             if self._copies and name in _GIVEN:
                 outdated = name, "chain" if name in _CHAIN_ARGUMENTS else name
@@ -918,12 +920,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
                 "set start, transitions, durations, substates, inputs or chain instead"
             )
 
-    def _holds_parameters(self) -> bool:
-        """Whether the parameters are fitted attributes, and not just arguments."""
-        return "chain_" in vars(self) or "emission_" in vars(self)
-
     def _checked_parameters(self) -> tuple[Parameters, list[Any]]:
-        if self._holds_parameters():
+        if self.holds_parameters:
             if not isinstance(self.chain_, Chain) or not isinstance(self.emission_, Emission):
                 raise InputError("the model's chain_ and emission_ must be a chain and an emission")
             parameters = Parameters(_opened(self.chain_.checked()), self.emission_.checked())

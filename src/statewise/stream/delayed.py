@@ -1,6 +1,6 @@
 """Steadier states at the price of a delay: fixed-lag smoothing and online Viterbi."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from statewise.learn.labels import names_array
 from statewise.limits import check_memory
 from statewise.stream.live import Live
 from statewise.stream.memory import require_possible
-from statewise.stream.rows import count_rows
+from statewise.stream.rows import Row, Rows, count_rows
 from statewise.validation import require_choice, whole_number
+
+if TYPE_CHECKING:
+    from statewise.hmm import HMM
 
 
 class Switch(NamedTuple):
@@ -40,7 +43,7 @@ class Decided(NamedTuple):
 def _smooth_windows(
     windows: int, spans: Any, kept: np.ndarray, moves: Any, varying: np.ndarray, weights: np.ndarray, scratch: Any
 ) -> None:
-    """Walk back over each window, a row further on each time. The last to cover a row is the one that starts there."""
+    """The backward pass over each window, one row later each time. A row keeps the result of the window that starts at it."""
     later, counts, nodes = scratch
     for _ in range(windows):
         for state in range(later.shape[1]):
@@ -54,7 +57,7 @@ def _smooth_windows(
 def _trace_windows(
     windows: int, spans: Any, kept: np.ndarray, moves: Any, varying: np.ndarray, path: np.ndarray, scratch: Any
 ) -> None:
-    """The same for the best path."""
+    """The same with Viterbi's backtracking."""
     later, candidates = scratch
     for _ in range(windows):
         sparse.trace(kept, spans, moves, varying, later[:0], later, path, candidates)
@@ -62,48 +65,90 @@ def _trace_windows(
         spans[0][1] += 1
 
 
-class DelayedStream(Live):
-    """Settles each row's state once `delay` more rows have arrived. A refused row leaves it as it was.
+class DelayedStream(Live, tag="DelayedStream"):
+    """Settle each row's state once `delay` more rows have arrived. A refused row leaves the stream as it was.
 
-    With the method "smooth", row t gets what `predict_proba` would give it on the rows up to t + delay, and its
-    likeliest state; with "viterbi", what `predict` would.
+    Parameters
+    ----------
+    model : HMM
+        Fitted, or given its parameters. It is copied.
+    delay : int
+        The lag, in rows.
+    method : "smooth" or "viterbi", default "smooth"
+        With fixed-lag smoothing, row t gets what `predict_proba` would give it on the rows up to t + delay, and its
+        likeliest state. With Viterbi, it gets what `predict` would.
+
+    Examples
+    --------
+    >>> model = sw.HMM(emission=sw.Poisson(rates=[[1], [20]]), start=[1, 0], transitions=[[0.9, 0.1], [0.1, 0.9]])
+    >>> stream = model.stream(delay=2)
+    >>> stream.update_many([0, 1, 22, 18, 21]).switches
+    [Switch(row=2, before=0, after=1)]
     """
 
     settled_: int
 
-    def __init__(self, model: Any, delay: int | None = None, method: str = "smooth") -> None:
+    def __init__(self, model: "HMM", delay: int | None = None, method: str = "smooth") -> None:
         super().__init__(model)
         require_choice("method", method, ("smooth", "viterbi"))
         self.delay, self.method = whole_number("delay", delay, 0), method
         chain = self.tracker_.parameters.chain
-        graph = chain.graph(np.zeros((1, chain.slopes.shape[2] + 1)) if hasattr(chain, "slopes") else None)
+        graph = chain.graph(np.zeros((1, chain.n_inputs)) if chain.takes_inputs else None)
         self._recursion = Sparse(graph, best=method == "viterbi")
         moves = 0 if graph.varying is None else graph.varying.states
         check_memory(32 * self.delay * (self._recursion.nodes + moves), f"a delay of {self.delay:,} rows")
         self.waiting_ = np.empty((0, self._recursion.nodes, 1 if self._recursion.best else 2))  # forward messages
-        self.varying_ = np.empty((0, moves))  # the weights of the moves out of the waiting rows, if they vary
+        self.varying_ = np.empty((0, moves))  # the transition weights out of the waiting rows, if they vary
         self.settled_, self.last_ = 0, -1  # how many rows are decided, and the number of the last one's state
 
-    def update(self, row: Any) -> Decided:
-        """Take one row, and settle the one that came `delay` rows before it."""
+    def update(self, row: Row) -> Decided:
+        """Take one row, and settle the one that came `delay` rows before it.
+
+        Parameters
+        ----------
+        row : value, list, array of shape (columns,), or dict by column name
+            None and NaN are missing.
+
+        Returns
+        -------
+        Decided
+            The `rows` that were settled, their `states`, their `probabilities` if smoothing, and the `switches` among them.
+        """
         return self.update_many(self.tracker_.read(row, single=True))
 
-    def update_many(self, rows: Any) -> Decided:
-        """Take consecutive rows, and settle all that have waited long enough."""
+    def update_many(self, rows: Rows) -> Decided:
+        """Take consecutive rows, and settle all that have waited long enough.
+
+        Parameters
+        ----------
+        rows : array or frame of shape (rows, columns), or list of rows
+            In time order.
+
+        Returns
+        -------
+        Decided
+            The `rows` that were settled, their `states`, their `probabilities` if smoothing, and the `switches` among them.
+        """
         if count_rows(rows) != 0:
             self._run_forward(rows)
         ready = max(len(self.waiting_) - self.delay, 0)
         return self._settle(ready, ready, self.delay + 1)
 
     def flush(self) -> Decided:
-        """End the sequence: settle the rows that are still waiting. The next row begins a new one."""
+        """End the sequence: settle the rows that are still waiting. The next row begins a new one.
+
+        Returns
+        -------
+        Decided
+            The `rows` that were settled, their `states`, their `probabilities` if smoothing, and the `switches` among them.
+        """
         waiting = len(self.waiting_)
         decided = self._settle(waiting, min(waiting, 1), waiting)
         self.tracker_.reset()
         self.settled_, self.last_ = 0, -1
         return decided
 
-    def _run_forward(self, rows: Any) -> None:
+    def _run_forward(self, rows: Rows) -> None:
         recursion = self._recursion
         with self.tracker_.chunk(rows) as chunk:
             (graph, evidence), count = chunk.bind(), chunk.rows.n_rows
@@ -152,10 +197,8 @@ class DelayedStream(Live):
         blank, rows = type(self)(self.model, self.delay, self.method), len(self.waiting_)
         moves = blank.varying_.shape[1]
         shapes = (rows, *blank.waiting_.shape[1:]), (rows if moves else 0, moves)
-        fits = (
-            self.waiting_.shape,
-            self.varying_.shape,
-        ) == shapes and self.waiting_.dtype == self.varying_.dtype == float
+        arrays = self.waiting_, self.varying_
+        fits = all((array.shape, array.dtype) == (shape, float) for array, shape in zip(arrays, shapes, strict=True))
         self.waiting_, self.varying_ = np.ascontiguousarray(self.waiting_), np.ascontiguousarray(self.varying_)
         if not fits or whole_number("the last state", self.last_, -1) >= len(self.states):
             raise InputError("the stream's waiting rows do not fit its model")

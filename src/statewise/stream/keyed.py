@@ -1,18 +1,21 @@
-"""Which machine of a fleet has which slot: the small whole number that finds it in the fleet's arrays."""
+"""The keys of a fleet's machines, and their slots: the indices of those machines in the fleet's arrays."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.errors import InputError
 from statewise.names import quoted
 
+Keys: TypeAlias = Collection[Hashable] | ArrayLike
+
 
 class Seating(NamedTuple):
-    """Where some keys are, or would be once admitted."""
+    """The slots of some keys, including those that new keys would get."""
 
     keys: list[Any]
     slots: np.ndarray  # of each key; read-only
@@ -30,13 +33,9 @@ class Seating(NamedTuple):
 
 
 class Keyed:
-    """The base of every fleet. A call seats its keys, does its work, and only then admits them, so a refusal adds none.
+    """The base of every fleet. A call finds slots for its keys, does its work, and only then adds the new keys."""
 
-    Attributes:
-        keys_: each slot's key; None where a machine was forgotten.
-    """
-
-    keys_: list[Hashable]
+    keys_: list[Hashable]  # of each slot; None where a machine was forgotten
     _slots: dict[Hashable, bytes]
     _free: list[int]  # the slots of forgotten machines, lowest last
     _last: Seating  # of the last call, as a fleet often reports in the same order
@@ -51,8 +50,14 @@ class Keyed:
         """joblib hands large arrays to its workers read-only, and a fleet writes to its own."""
         vars(self).update(copy.deepcopy(state))
 
-    def forget(self, keys: Any) -> None:
-        """Drop these machines. One that reports again begins a new sequence."""
+    def forget(self, keys: Keys) -> None:
+        """Drop some machines. One that reports again begins a new sequence.
+
+        Parameters
+        ----------
+        keys : list or array
+            The machines to drop.
+        """
         seating = self._seat(keys)
         if seating.new:
             raise InputError(f"the fleet has no machine {quoted(next(iter(seating.new)))}")
@@ -74,7 +79,7 @@ class Keyed:
         if not len(self._slots) + len(self._free) == len(keys) <= room:
             raise InputError("the fleet's keys do not match its machines")
 
-    def _seat(self, given: Any) -> Seating:
+    def _seat(self, given: Keys) -> Seating:
         keys = _listed(given)
         try:
             if keys == self._last.keys:

@@ -1,26 +1,30 @@
-"""What users hold: the stream of one machine, and a fleet of machines keyed by name."""
+"""Filtering live rows: `Stream` for one machine, and `Fleet` for many."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from statewise.errors import InputError
 from statewise.storage import Stored
-from statewise.stream.keyed import Keyed
-from statewise.stream.quick import Step, quick_step
+from statewise.stream.keyed import Keyed, Keys
+from statewise.stream.rows import Row, Rows
+from statewise.stream.single_row import RowStep, compiled_step
 from statewise.stream.tracker import Filtered, Tracker
+
+if TYPE_CHECKING:
+    from statewise.hmm import HMM
 
 _DOUBLE, _PLAIN_NUMBERS = np.dtype(np.float64), frozenset({float, int, np.float64})
 
 
 class Live(Stored):
-    """Something that follows live rows with a `Tracker`. Use one from one thread at a time."""
+    """The base of every stream, which follows live rows with a `Tracker`. Use one from one thread at a time."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: "HMM") -> None:
         self.tracker_ = Tracker(model)
 
     @property
-    def model(self) -> Any:
+    def model(self) -> "HMM":
         """The stream's own copy of the model."""
         return self.tracker_.model
 
@@ -41,17 +45,31 @@ class Live(Stored):
         return super()._from_stored_state({**state, "arguments": {**state["arguments"], "model": tracker.model}})
 
 
-class Stream(Live):
-    """Filters one machine's rows as they arrive, in constant memory. A refused row leaves it as it was.
+class Stream(Live, tag="Stream"):
+    """Filter one machine's rows as they arrive, in constant memory. A refused row leaves the stream as it was.
 
-    Attributes:
-        score_: log p(the last row given those before it); NaN before the first.
+    Parameters
+    ----------
+    model : HMM
+        Fitted, or given its parameters. It is copied.
+
+    Attributes
+    ----------
+    score_ : float
+        The last row's log-likelihood given the earlier rows; NaN before the first.
+
+    Examples
+    --------
+    >>> model = sw.HMM(emission=sw.Poisson(rates=[[1], [20]]), start=[1, 0], transitions=[[0.9, 0.1], [0.1, 0.9]])
+    >>> stream = model.stream()
+    >>> [int(stream.update(count).argmax()) for count in (0, 2, 19)]
+    [0, 0, 1]
     """
 
-    _step: Step | None = None
-    _shape: tuple[int] | None = None  # of a row that `_step` takes; None until it has been looked for
+    _step: RowStep | None = None
+    _shape: tuple[int] | None = None  # of a row that `_step` takes; None until the first row
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: "HMM") -> None:
         super().__init__(model)
         self.score_ = float("nan")
 
@@ -60,21 +78,45 @@ class Stream(Live):
         """How many rows the sequence has had."""
         return int(self.tracker_.memory.seen[:1].sum())
 
-    def update(self, row: Any) -> np.ndarray:
-        """The filtered probabilities of one row: a value, a list or array, or a dictionary by column name."""
+    def update(self, row: Row) -> np.ndarray:
+        """Take one row.
+
+        Parameters
+        ----------
+        row : value, list, array of shape (columns,), or dict by column name
+            None and NaN are missing.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            The filtered probabilities, in the order of `states`.
+        """
         if self._step is not None and self._take(row):
             out = np.zeros(self._count)
             score = self._step(self._row, out)
-            if score == score or (score := self._mend(self._row, out)) == score:
+            if score == score or (score := self._step_with_missing(self._row, out)) == score:
                 self.score_ = score
                 return out
         elif self._shape is None:
-            self._look_for_step()
+            self._compile()
             return self.update(row)
         return self.update_many(self.tracker_.read(row, single=True)).probabilities[0]  # type: ignore[no-any-return]
 
-    def update_many(self, rows: Any) -> Filtered:
-        """The filtered probabilities and scores of consecutive rows: an array, a frame or a list of rows."""
+    def update_many(self, rows: Rows) -> Filtered:
+        """Take consecutive rows, which is faster than one at a time.
+
+        Parameters
+        ----------
+        rows : array or frame of shape (rows, columns), or list of rows
+            In time order.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (rows, states)
+            Filtered, in the order of `states`.
+        scores : ndarray of shape (rows,)
+            Each row's log-likelihood given the earlier rows.
+        """
         filtered = self.tracker_.advance(rows)
         if len(filtered.scores):
             self.score_ = float(filtered.scores[-1])
@@ -105,10 +147,10 @@ class Stream(Live):
             return False
         return True
 
-    def _look_for_step(self) -> None:
+    def _compile(self) -> None:
         columns = 0
-        if (found := quick_step(self.tracker_)) is not None:
-            self._step, self._mend, columns = found
+        if (found := compiled_step(self.tracker_)) is not None:
+            self._step, self._step_with_missing, columns = found
         self._shape, self._row, self._count = (columns,), np.empty(columns), len(self.states)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,17 +158,42 @@ class Stream(Live):
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
-class Fleet(Keyed, Live):
-    """Filters many machines, each a sequence of its own that begins when its key first appears."""
+class Fleet(Keyed, Live, tag="Fleet"):
+    """Filter many machines, each a sequence of its own that begins when its key first appears.
 
-    def __init__(self, model: Any) -> None:
+    Parameters
+    ----------
+    model : HMM
+        Fitted, or given its parameters. It is copied.
+
+    Examples
+    --------
+    >>> model = sw.HMM(emission=sw.Poisson(rates=[[1], [20]]), start=[1, 0], transitions=[[0.9, 0.1], [0.1, 0.9]])
+    >>> fleet = model.stream(fleet=True)
+    >>> fleet.update(["press", "lathe", "press"], [0, 1, 22]).probabilities.argmax(axis=1)
+    array([0, 0, 1])
+    """
+
+    def __init__(self, model: "HMM") -> None:
         super().__init__(model)
         self._index([], 0)
 
-    def update(self, keys: Any, rows: Any) -> Filtered:
-        """Advance whichever machines have reported. `keys` names each row's machine; one may have several rows, in order.
+    def update(self, keys: Keys, rows: Rows) -> Filtered:
+        """Advance whichever machines have reported. If a row is refused, no machine advances and none is added.
 
-        If a row is refused, no machine advances and none is added.
+        Parameters
+        ----------
+        keys : list or array of shape (rows,)
+            Each row's machine. A machine may have several rows, in time order.
+        rows : array or frame of shape (rows, columns), or list of rows
+            The results come in the same order.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (rows, states)
+            Filtered, in the order of `states`.
+        scores : ndarray of shape (rows,)
+            Each row's log-likelihood given the earlier rows.
         """
         seating = self._seat(keys)
         filtered = self.tracker_.advance(rows, seating.slots)

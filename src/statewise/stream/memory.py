@@ -1,4 +1,4 @@
-"""What each machine carries from one row to the next, and new rows set after it for the engine."""
+"""The filter's state for each machine, and a chunk of new rows joined to that state for the engine."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,18 +15,20 @@ from statewise.errors import InputError
 from statewise.learn.batch import Batch, ImpossibleError, Parameters, cannot_produce
 from statewise.limits import check_memory
 from statewise.priors import Rules
+from statewise.storage import Stored
 
 
 @dataclass(eq=False)
-class Memory:
+class Memory(Stored, tag="StreamMemory"):
     """Arrays whose first axis is the slot: a small whole number for each machine."""
 
     log_start: np.ndarray  # (engine states,)
     history: int  # rows that the emission looks back at
-    messages: np.ndarray  # (slots, engine states) log-probabilities predicted for the next row
+    messages: np.ndarray  # (slots, engine states) forward messages: log-probabilities predicted for the next row
     seen: np.ndarray  # (slots,) rows so far
     recent: np.ndarray  # (slots, history, columns) the last rows, newest last; no columns before the first row
-    beliefs: dict[int, np.ndarray] = field(default_factory=dict)  # per autoregression, (estimate, variance) of NaN lags
+    # For each autoregression in the emission, (slots, history, 2, columns): the mean and variance of missing lags.
+    imputed: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, parameters: Parameters) -> "Memory":
@@ -46,12 +48,12 @@ class Memory:
             cells = len(self.log_start) + 3 * self.history * columns
             check_memory(8 * (held + added) * cells, f"following {slots:,} machines")
 
-            def grown(array: np.ndarray, value: Any) -> np.ndarray:
+            def grown(array: np.ndarray, value: float | np.ndarray) -> np.ndarray:
                 return np.concatenate([array, np.full((added, *array.shape[1:]), value, array.dtype)])
 
             self.messages, self.seen = grown(self.messages, self.log_start), grown(self.seen, 0)
             self.recent = grown(self.recent, np.nan)
-            self.beliefs = {part: grown(belief, 0.0) for part, belief in self.beliefs.items()}
+            self.imputed = {part: grown(lags, 0.0) for part, lags in self.imputed.items()}
 
     def reset(self, slots: np.ndarray | slice) -> None:
         """Begin a new sequence on these machines."""
@@ -65,7 +67,7 @@ class Memory:
             (self.messages, np.float64, (slots, len(blank.log_start))),
             (self.seen, np.int64, (slots,)),
             (self.recent, np.float64, (slots, blank.history, self.recent.shape[-1])),
-            *((each, np.float64, (slots, blank.history, 2, each.shape[-1])) for each in self.beliefs.values()),
+            *((each, np.float64, (slots, blank.history, 2, each.shape[-1])) for each in self.imputed.values()),
         ]
         if self.history != blank.history or any((a.dtype, a.shape) != (kind, shape) for a, kind, shape in expected):
             raise InputError("the stream's memory does not fit its model")
@@ -96,7 +98,7 @@ class Chunk:
         self.entries = memory.messages.take(self.machines, axis=0)
         self.context = np.minimum(memory.seen[self.machines], memory.history)
         self.offsets = running_offsets(self.counts + self.context)
-        # The usual tick: a row for each machine, after a full history.
+        # The usual case in a fleet: one row for each machine, after a full history.
         self._is_even = rows.n_rows == len(self.machines) == self.offsets[-1] / (memory.history + 1)
         self.places: np.ndarray | slice = slice(None)
         values = rows.values
@@ -113,19 +115,19 @@ class Chunk:
                 labels = Labels(codes, labels.allowed)
         data = Sequences.stacked(values, columns=rows.columns, levels=rows.levels)
         data.offsets = self.offsets
-        self._beliefs: dict[int, np.ndarray] = {}
+        self._imputed: dict[int, np.ndarray] = {}
         self.batch = Batch(data, parameters, labels, n_jobs, context=self.context, entries=self.entries)
 
     def bind(self, rules: Rules | None = None) -> tuple[Graph, EmissionLikelihood]:
-        """What the engine takes, with missing lags believed to be what the whole sequence would have made them."""
+        """What the engine takes, with missing lags imputed as they would be in the whole sequence."""
         graph, evidence = self.batch.bind(self.parameters, rules)
         if self.memory.history and np.isnan(self.batch.data.values).any():
             for index, part in enumerate(_autoregressions(evidence)):
                 part.data.require_finite()
                 known = np.full((part.data.n_rows, 2, part.targets), np.nan)
-                if index in self.memory.beliefs:
-                    self._recall(self.memory.beliefs[index], known)
-                self._beliefs[index] = self._latest(filled_in(part.data.values, part.beliefs(known)))
+                if index in self.memory.imputed:
+                    self._recall(self.memory.imputed[index], known)
+                self._imputed[index] = self._latest(filled_in(part.data.values, part.beliefs(known)))
         return graph, evidence
 
     def commit(self, exits: np.ndarray) -> None:
@@ -137,10 +139,10 @@ class Chunk:
             latest = self._latest(self.batch.data.values)
             latest[:, :, list(self.rows.levels)] = np.nan  # codes for text mean nothing to the next chunk
             put_rows(memory.recent, self.machines, latest)
-            for index, belief in self._beliefs.items():
-                if index not in memory.beliefs:
-                    memory.beliefs[index] = np.zeros((len(memory.seen), *belief.shape[1:]))
-                put_rows(memory.beliefs[index], self.machines, belief)
+            for index, lags in self._imputed.items():
+                if index not in memory.imputed:
+                    memory.imputed[index] = np.zeros((len(memory.seen), *lags.shape[1:]))
+                put_rows(memory.imputed[index], self.machines, lags)
 
     def _recall(self, remembered: np.ndarray, out: np.ndarray) -> None:
         """Copy each machine's remembered rows to where they precede its new ones."""

@@ -2,137 +2,215 @@
 
 import copy
 import math
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from statewise.data import Sequences, as_sequences
-from statewise.engine import Labels, Statistics
+from statewise.engine import Expectation, Labels, Statistics
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels
 from statewise.learn.problem import build_problem
 from statewise.learn.sums import as_expectation, flattened
-from statewise.prepare import Continuation
+from statewise.model import Data, Targets
+from statewise.prepare import Continuation, Step
 from statewise.priors import Rules
 from statewise.priors.prior import as_prior
-from statewise.stream import early
+from statewise.storage import Stored
 from statewise.stream.drift import positive
 from statewise.stream.memory import Chunk, Memory, require_possible
-from statewise.stream.rows import cut, joined, packed, unpacked
-from statewise.stream.sums import Sums, rules_on
+from statewise.stream.rows import SavedRows, cut, joined
+from statewise.validation import Lengths
 
-_OPEN_ROWS = 32  # a sequence's last rows are judged again when it goes on; by then a row's state is all but settled
+if TYPE_CHECKING:
+    from statewise.hmm import HMM
+
+_TAIL_ROWS = 32  # a sequence's last rows are smoothed again when it goes on; earlier rows would hardly change
+_WARM_START_ROWS = 2_000  # enough for a search to tell a handful of states apart, and a small part of a model's file
 _STEP_UNIT = 1_000  # rows; the step size falls as (rows / this)^-step_power, so a step never rests on fewer
-_ROUNDING = 1e-12  # of a sum, below which a difference is nothing
+_ROUNDING = 1e-12  # relative to a sum, below which a difference is zero
 _STARTS = "chain.start"
 
 
+@dataclass(frozen=True, eq=False)
+class Tail(Stored, tag="OnlineTail"):
+    """The end of the last sequence, kept so that the next call can continue it."""
+
+    rows: SavedRows  # prepared
+    allowed: np.ndarray  # (rows, states): what their labels allow
+    memory: Memory  # the filter's state before those rows
+    raw: np.ndarray  # the last rows before preparing, which the steps look back at
+
+
+@dataclass(frozen=True, eq=False)
+class WarmStart(Stored, tag="WarmStart"):
+    """All rows so far, while they are few. They are fitted afresh, since online EM never recovers from a bad start."""
+
+    rows: SavedRows | None = None
+    lengths: list[int] = field(default_factory=list)
+    labels: list[frozenset[Any] | None] = field(default_factory=list)  # the states that each row allows
+    fitted: int = 0  # how many rows the last fit had
+
+    def extended(self, rows: Sequences, labels: Labels | None, states: list[Any], continues: bool) -> Self | None:
+        """With these rows too. None once labels refer to states that were found without any: a refit could swap them."""
+        if labels is not None and self.labels and not any(self.labels):
+            return None
+        named: list[frozenset[Any] | None] = [None] * rows.n_rows
+        if labels is not None:
+            sets = [
+                None if kind.all() else frozenset(states[k] for k in np.flatnonzero(kind)) for kind in labels.allowed
+            ]
+            named = [sets[code] for code in labels.codes.tolist()]
+        lengths = [*self.lengths, *rows.lengths.tolist()]
+        if continues and self.labels:
+            lengths[-2:] = [sum(lengths[-2:])]
+        kept = SavedRows.of(rows if self.rows is None else joined(self.rows.sequences(), rows))
+        return type(self)(kept, lengths, self.labels + named, self.fitted or rows.n_rows)
+
+    @property
+    def is_due(self) -> bool:
+        """Whether to fit again. Waiting for twice the rows keeps all the fits together about as cheap as two."""
+        return len(self.labels) >= min(2 * self.fitted, _WARM_START_ROWS)
+
+
+@dataclass(eq=False)
+class OnlineState(Stored, tag="OnlineState"):
+    """What a model keeps of the rows that it has seen, as `online_`. Statistics are in the form that `flattened` makes."""
+
+    anchor: Statistics  # this and the next are as in `Rules`
+    survey: Statistics = field(default_factory=dict)
+    rows: int = 0
+    weight: float = 0.0  # the rows that are not forgotten
+    settled: Statistics = field(default_factory=dict)
+    faded: Statistics = field(default_factory=dict)  # what forgetting has taken from `settled`
+    provisional: Statistics = field(default_factory=dict)  # of the `tail`, which later rows may revise
+    tail: Tail | None = None
+    warm_start: WarmStart | None = None
+
+    @classmethod
+    def after_fit(cls, rules: Rules, expected: Expectation) -> Self:
+        """The state that carries on from a batch fit's last E-step."""
+        return cls(rules.anchor, rules.survey, rules.rows, float(rules.rows), flattened(expected))
+
+
 def online_em(
-    model: Any, X: Any, y: Any, lengths: Any, continues: bool, half_life: float | None, step_power: float
-) -> Any:
-    fading = 0.0 if half_life is None else math.log(2) / positive("half_life", half_life)
+    model: "HMM", X: Data, y: Targets, lengths: Lengths, continues: bool, half_life: float | None, step_power: float
+) -> "HMM":
+    """A copy of `model` that has learned from more rows. `HMM.partial_fit` describes the arguments."""
+    decay = 0.0 if half_life is None else math.log(2) / positive("half_life", half_life)
     if not 0.5 <= positive("step_power", step_power) <= 1:
         raise InputError(f"step_power must be from 0.5 to 1, not {step_power!r}")
-    try:
-        return _advanced(model, X, y, lengths, continues, fading, step_power)
-    except InputError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        # The shapes of sums from a file show only against new rows. If those rows work alone, the sums are at fault.
-        bare = copy.copy(model)
-        vars(bare).pop("online_", None)
-        _advanced(bare, X, y, lengths, False, fading, step_power)
-        raise InputError("what the model keeps of its earlier rows does not fit it; fit it afresh") from error
 
-
-def _advanced(model: Any, X: Any, y: Any, lengths: Any, continues: bool, fading: float, step_power: float) -> Any:
-    """The attributes that `model` has after these rows."""
-    draft = copy.copy(model)
-    with single_threaded_blas():
-        sums = _sums_so_far(draft, X, y, lengths)
-        raw = as_sequences(X, lengths, symbols=draft.emission_.takes_symbols, columns=draft.columns_)
+    def learned(state: OnlineState | None, continues: bool) -> "HMM":
+        draft, labels = copy.copy(model), y
+        state = _first_state(draft, X, y, lengths) if state is None else copy.copy(state)
+        view = draft.view()
+        raw = as_sequences(X, lengths, symbols=view.emission.takes_symbols, columns=view.columns)
         if continues and len(raw) > 1:
             raise InputError(f"continues=True takes one sequence, but X has {len(raw):,}")
         if isinstance(y, str) and not isinstance(X, Sequences) and y in getattr(X, "columns", ()):
-            y = X[y]
-        kept = math.exp(-fading * raw.n_rows) * _kept_by_step_size(sums.rows, sums.rows + raw.n_rows, step_power)
-        first, ending = sums.rows == 0, sums.ending if continues else None
-        labels = _step(draft, sums, raw, y, ending, kept)
+            labels = X[y]
+        kept = math.exp(-decay * raw.n_rows) * _kept_by_step_size(state.rows, state.rows + raw.n_rows, step_power)
+        is_large_start = state.rows == 0 and raw.n_rows >= _WARM_START_ROWS
+        labels = _step(draft, state, raw, labels, state.tail if continues else None, kept)
 
-        if (first and raw.n_rows >= early.ENOUGH_ROWS) or fading or not all(step.keeps_rows for step in draft.steps_):
-            sums.early = None
-        if sums.early is not None:
-            sums.early = early.extended(sums.early, raw, labels, draft.states_, continues)
-        if sums.early is not None and early.is_due(sums.early):
-            sums = _start_afresh(draft, sums.early)
-    draft.online_ = dict(vars(sums))
-    return draft
+        if is_large_start or decay or not all(step.keeps_rows for step in view.steps):
+            state.warm_start = None
+        if state.warm_start is not None:
+            state.warm_start = state.warm_start.extended(raw, labels, view.states, continues)
+        if state.warm_start is not None and state.warm_start.is_due:
+            state = _refit(draft, state.warm_start)
+        draft.online_ = state
+        return draft
+
+    with single_threaded_blas():
+        try:
+            return learned(getattr(model, "online_", None), continues)
+        except InputError:
+            raise
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # Misshapen statistics from a file show only against new rows. If the rows work alone, the file is at fault.
+            learned(None, False)
+            raise InputError("what the model keeps of its earlier rows does not fit it; fit it afresh") from error
 
 
-def _step(model: Any, sums: Sums, raw: Sequences, y: Any, ending: dict[str, Any] | None, kept: float) -> Labels | None:
-    """Update `sums` and the model's parameters from new rows, and return the labels of those."""
-    parameters, states = model._parameters()
-    data, inputs = _prepared(raw, model.steps_, ending)
-    labels = None if y is None else RowLabels(data, y).evidence(states)
-    batch = _batch(data, parameters, labels, model.n_jobs)
+def _step(
+    model: "HMM", state: OnlineState, raw: Sequences, y: Targets, tail: Tail | None, kept: float
+) -> Labels | None:
+    """Update `state` and the model's parameters from new rows, and return the labels of those rows."""
+    view = model.view()
+    data, last_raw = _prepared(raw, view.steps, tail)
+    labels = None if y is None else RowLabels(data, y).evidence(view.states)
+    batch = _batch(data, view.parameters, labels, view.n_jobs)
 
-    prior, rows = as_prior(model.prior), sums.rows + data.n_rows
-    rules = Rules(states, prior, model._frozen(), model.bounds, model.stays, rows, batch.shown.columns, sums.anchor)
-    rules.survey = sums.survey = _plus(sums.survey, parameters.emission.survey(batch.encoded, rules, model.n_jobs))
-    if ending is None:
-        sums.settled = _plus(sums.settled, sums.provisional)
-    _forget(sums, kept)
-    sums.ending = _take_in(sums, batch, parameters, rules, ending) | {"inputs": inputs}
-    sums.rows, sums.weight = rows, sums.weight + data.n_rows
+    prior, rows = as_prior(view.prior), state.rows + data.n_rows
+    rules = Rules(view.states, prior, view.frozen, view.bounds, view.stays, rows, batch.shown.columns, state.anchor)
+    rules.survey = state.survey = _plus(state.survey, view.emission.survey(batch.encoded, rules, view.n_jobs))
+    if tail is None:
+        state.settled = _plus(state.settled, state.provisional)
+    if kept < 1:
+        state.faded = _plus(state.faded, state.settled, 1 - kept)
+        state.settled, state.weight = _plus({}, state.settled, kept), kept * state.weight
+    state.tail = Tail(*_add_statistics(state, batch, view.parameters, rules, tail), last_raw)
+    state.rows, state.weight = rows, state.weight + data.n_rows
 
-    # A trace of what was forgotten stays, so that a state that is long away keeps its place.
-    trace = min(1.0, len(states) / max(sums.rows - sums.weight, 1.0))
-    total = _plus(_plus(sums.settled, sums.provisional), sums.faded, trace)
-    chain, emission = parameters.updated(as_expectation(total), rules)
-    model.chain_, model.emission_, model.states_ = chain.checked(), emission.checked(), states
+    # About one row a state of what was forgotten stays, so that a state that is long absent keeps its parameters.
+    remnant = min(1.0, len(view.states) / max(state.rows - state.weight, 1.0))
+    total = _plus(_plus(state.settled, state.provisional), state.faded, remnant)
+    chain, emission = view.parameters.updated(as_expectation(total), rules)
+    model.chain_, model.emission_, model.states_ = chain.checked(), emission.checked(), view.states
     return labels
 
 
-def _sums_so_far(model: Any, X: Any, y: Any, lengths: Any) -> Sums:
-    """The sums that `model` has. One that has never learned gets its parameters and reading from `X`."""
-    if "online_" in vars(model):
-        return Sums(**model.online_)
-    is_new = "emission_" not in vars(model) and "chain_" not in vars(model)
+def _first_state(model: "HMM", X: Data, y: Targets, lengths: Lengths) -> OnlineState:
+    """Empty statistics. A model that has never learned also gets its parameters, and how to read data, from `X`."""
+    is_new = True
     if not model.__sklearn_is_fitted__():
         model.fit(X, y, lengths=lengths)
-    elif is_new:
+    elif is_new := not model.holds_parameters:
         training = model.spec().training(X, y, lengths)
         chain, emission = build_problem(training.request, training.data, training.labels).neutral
-        vars(model).update(training.source, chain_=chain, emission_=emission, states_=training.request.states)
-    anchor = rules_on(model, model.view().sequences(X, lengths)).anchor
-    return Sums(anchor, early={} if is_new else None)
+        model.reset(training.source)
+        model.chain_, model.emission_, model.states_ = chain, emission, training.request.states
+    return OnlineState(_anchor(model, X, lengths), warm_start=WarmStart() if is_new else None)
 
 
-def _start_afresh(model: Any, kept: dict[str, Any]) -> Sums:
-    """Fit the model to all of its rows so far, and return their sums."""
-    raw, y = early.as_training(kept)
-    model.fit(raw, y)
-    sums = Sums(rules_on(model, model.view().sequences(raw)).anchor)
-    _step(model, sums, raw, y, None, 1.0)
-    sums.early = kept | {"fitted": raw.n_rows} if raw.n_rows < early.ENOUGH_ROWS else None
-    return sums
+def _refit(model: "HMM", kept: WarmStart) -> OnlineState:
+    """Fit the model to all of its rows so far, and return their statistics."""
+    assert kept.rows is not None
+    raw, y = kept.rows.sequences(kept.lengths), np.fromiter(kept.labels, object) if any(kept.labels) else None
+    state = OnlineState(_anchor(model.fit(raw, y), raw, None))
+    _step(model, state, raw, y, None, 1.0)
+    state.warm_start = replace(kept, fitted=raw.n_rows) if raw.n_rows < _WARM_START_ROWS else None
+    return state
 
 
-def _prepared(raw: Sequences, steps: list[Any], ending: dict[str, Any] | None) -> tuple[Sequences, np.ndarray]:
-    """The rows after the model's steps, and the last input rows, which the steps need in order to go on."""
-    data, inputs = raw, raw[-1]
-    if ending is None:
+def _anchor(model: "HMM", X: Data, lengths: Lengths) -> Statistics:
+    """The `Rules.anchor` that a fit to these rows would have, for a model that has its parameters."""
+    view = model.view()
+    data, spec = (
+        view.sequences(X, lengths),
+        replace(model.spec(), prepare=None, emission=view.emission, states=view.states),
+    )
+    return build_problem(spec.training(data).request, data, None).rules.anchor
+
+
+def _prepared(raw: Sequences, steps: list[Step], tail: Tail | None) -> tuple[Sequences, np.ndarray]:
+    """The rows after the model's steps, and the last raw rows, which the steps need in order to go on."""
+    data, last = raw, raw[-1]
+    if tail is None:
         for step in steps:
             data = step.transform(data)
     elif steps:
         raw.require_numbers()
         preparing = Continuation(steps)
-        preparing.advance(ending["inputs"])
+        preparing.advance(tail.raw)
         data = raw.with_values(preparing.advance(raw.values), steps[-1].columns_out_)
-        inputs = np.concatenate([ending["inputs"], inputs])
-    return data, inputs[max(len(inputs) - sum(step.memory for step in steps), 0) :].copy()
+        last = np.concatenate([tail.raw, last])
+    return data, last[max(len(last) - sum(step.memory for step in steps), 0) :].copy()
 
 
 def _batch(data: Sequences, parameters: Parameters, labels: Labels | None, n_jobs: int | None) -> Batch:
@@ -145,10 +223,10 @@ def _batch(data: Sequences, parameters: Parameters, labels: Labels | None, n_job
         raise
 
 
-def _take_in(
-    sums: Sums, batch: Batch, parameters: Parameters, rules: Rules, ending: dict[str, Any] | None
-) -> dict[str, Any]:
-    """Add the batch's statistics and return its ending, whose own are kept apart so that the next call can replace them."""
+def _add_statistics(
+    state: OnlineState, batch: Batch, parameters: Parameters, rules: Rules, tail: Tail | None
+) -> tuple[SavedRows, np.ndarray, Memory]:
+    """Add the batch's statistics to `state`, and return the new tail. Its own statistics stay apart, as provisional."""
     rows, labels = cut(batch.data, int(batch.data.offsets[-2])), batch.labels
     if labels is None:
         labels = Labels(np.zeros(batch.rows, np.int32), np.ones((1, len(rules.states)), bool))
@@ -169,29 +247,24 @@ def _take_in(
         found = flattened(expected)
         return found | {_STARTS: found[_STARTS] * (memory.seen[0] == 0)}
 
-    if ending is None:
+    if tail is None:
         memory, whole = Memory.blank(parameters), flattened(batch.e_step(parameters, rules))
     else:
-        memory, rows, earlier = (
-            Memory(**copy.deepcopy(ending["memory"])),
-            joined(unpacked(ending), rows),
-            ending["allowed"],
-        )
+        memory, rows, earlier = copy.deepcopy(tail.memory), joined(tail.rows.sequences(), rows), tail.allowed
         memory.require_fit(parameters)
         codes = np.concatenate([np.arange(len(earlier)), labels.codes + len(earlier)]).astype(np.int32)
         labels = Labels(codes, np.concatenate([earlier, labels.allowed]))
         whole = statistics(chunk(0))
-    if closed := max(rows.n_rows - _OPEN_ROWS, 0):
+    if closed := max(rows.n_rows - _TAIL_ROWS, 0):
         head = chunk(0, closed)
         head.batch.inference.score(*head.bind())
         head.commit(head.batch.inference.exits)
-    sums.provisional = statistics(chunk(closed))
-    settled = _plus(whole, sums.provisional, -1.0)
+    state.provisional = statistics(chunk(closed))
+    settled = _plus(whole, state.provisional, -1.0)
     for name, value in whole.items():
         settled[name] = np.where(np.abs(settled[name]) > _ROUNDING * np.abs(value), settled[name], 0.0)
-    sums.settled = _plus(sums.settled, settled)
-    allowed = labels.allowed[labels.codes[closed:]]
-    return packed(cut(rows, closed)) | {"allowed": allowed, "memory": dict(vars(memory))}
+    state.settled = _plus(state.settled, settled)
+    return SavedRows.of(cut(rows, closed)), labels.allowed[labels.codes[closed:]], memory
 
 
 def _kept_by_step_size(before: int, after: int, power: float) -> float:
@@ -200,12 +273,6 @@ def _kept_by_step_size(before: int, after: int, power: float) -> float:
         return 1.0
     begin, end = max(before / _STEP_UNIT, 1.0), max(after / _STEP_UNIT, 1.0)
     return float(end / begin * math.exp((begin ** (1 - power) - end ** (1 - power)) / (1 - power)))
-
-
-def _forget(sums: Sums, kept: float) -> None:
-    if kept < 1:
-        sums.faded = _plus(sums.faded, sums.settled, 1 - kept)
-        sums.settled, sums.weight = _plus({}, sums.settled, kept), kept * sums.weight
 
 
 def _plus(total: Statistics, more: Statistics, factor: float = 1.0) -> Statistics:

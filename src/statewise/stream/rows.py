@@ -1,17 +1,23 @@
 """Live rows, in whatever form they arrive, as `Sequences`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.data import Sequences, as_sequences
 from statewise.data.cells import encode_columns, object_column
 from statewise.data.stack import is_sequence_like, is_tabular
 from statewise.errors import InputError
+from statewise.model import Data
 from statewise.names import find_columns, name_list, quoted
+from statewise.storage import Stored
 
-Columns = tuple[str, ...] | None
+Columns: TypeAlias = tuple[str, ...] | None
+Row: TypeAlias = ArrayLike | Mapping[str, object] | Sequence[object] | Data | None
+Rows: TypeAlias = Data | Mapping[str, object] | Sequence[Row]
 
 _PLAIN_ROWS = frozenset({float, int, str, type(None), list, tuple, dict, np.ndarray, np.float64})
 
@@ -48,7 +54,7 @@ def read_rows(rows: Any, columns: Columns) -> Sequences:
     return data
 
 
-def count_rows(rows: Any) -> int | None:
+def count_rows(rows: object) -> int | None:
     """The number of rows, if it shows without reading them."""
     return None if isinstance(rows, Mapping | Sequences) or not hasattr(rows, "__len__") else len(rows)
 
@@ -122,11 +128,19 @@ def cut(data: Sequences, begin: int, end: int | None = None) -> Sequences:
     return Sequences.stacked(data.values[begin:end], columns=data.columns, levels=data.levels)
 
 
-def packed(data: Sequences) -> dict[str, Any]:
-    """A copy of the rows in a form that can be saved."""
-    return {"values": data.values.copy(), "columns": data.columns, "levels": data.levels}
+@dataclass(frozen=True, eq=False)
+class SavedRows(Stored, tag="SavedRows"):
+    """Rows in a form that a model file can hold."""
 
+    values: np.ndarray
+    columns: Columns
+    levels: dict[int, np.ndarray]  # the words of each column of text
 
-def unpacked(saved: dict[str, Any]) -> Sequences:
-    """The inverse of `packed`."""
-    return Sequences.stacked(saved["values"], columns=saved["columns"], levels=saved["levels"])
+    @classmethod
+    def of(cls, data: Sequences) -> Self:
+        """A copy of these rows."""
+        return cls(data.values.copy(), data.columns, data.levels)
+
+    def sequences(self, lengths: list[int] | None = None) -> Sequences:
+        """The rows again, by default as one sequence."""
+        return Sequences.stacked(self.values, lengths, self.columns, self.levels)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from statewise.errors import InputError
 from statewise.learn.batch import Batch, ImpossibleError, by_named_state
 from statewise.prepare import Continuation
 from statewise.storage import Stored
+from statewise.stream.fleet_step import fleet_step
 from statewise.stream.memory import Chunk, Memory, require_possible
-from statewise.stream.rows import count_rows, read_row, read_rows
-from statewise.stream.tick import step_each
+from statewise.stream.rows import Row, Rows, count_rows, read_row, read_rows
+
+if TYPE_CHECKING:
+    from statewise.hmm import HMM
 
 
 class Filtered(NamedTuple):
@@ -25,26 +28,26 @@ class Filtered(NamedTuple):
     scores: np.ndarray
 
 
-class Tracker(Stored):
-    """Filters the rows of machines that each have a slot, a small whole number. It works on a copy of `model`.
+class Tracker(Stored, tag="Tracker"):
+    """The forward algorithm for machines that each have a slot, a small whole number. It works on a copy of `model`."""
 
-    Attributes:
-        memory: what each slot carries, such as `messages`, the log-probabilities of engine states at its next row.
-        parameters, states: the model's chain and emission, and the names of its states.
-    """
+    memory_: Memory
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: "HMM") -> None:
         self.model = copy.deepcopy(model)
-        self.parameters, self.states = self.model._parameters()
-        self.memory = Memory.blank(self.parameters)
-        self.columns_: tuple[str, ...] | None = self.model.columns_
-        self.preparing_ = Continuation(self.model.steps_)
+        view = self.model.view()
+        self.parameters, self.states = view.parameters, view.states
+        self.memory_, self.columns_, self.preparing_ = (
+            Memory.blank(view.parameters),
+            view.columns,
+            Continuation(view.steps),
+        )
 
-    def read(self, rows: Any, single: bool = False) -> Sequences:
+    def read(self, rows: Row | Rows, single: bool = False) -> Sequences:
         """Rows, or a `single` one, in the model's columns."""
         return (read_row if single else read_rows)(rows, self.columns_)
 
-    def advance(self, rows: Any, slots: np.ndarray | None = None) -> Filtered:
+    def advance(self, rows: Rows, slots: np.ndarray | None = None) -> Filtered:
         """Filter new rows. `slots` gives each row's machine, by default 0. If a row is refused, no machine advances."""
         if count_rows(rows) == 0 and (slots is None or not len(slots)):
             return Filtered(np.empty((0, len(self.states))), np.empty(0))
@@ -55,7 +58,7 @@ class Tracker(Stored):
         """Run a chunk through the engine, and keep its messages."""
         (graph, evidence), inference = chunk.bind(), chunk.batch.inference
         if len(chunk.machines) == chunk.rows.n_rows >= WIDTH // 2:
-            probabilities, scores, exits = step_each(
+            probabilities, scores, exits = fleet_step(
                 graph, evidence, chunk.offsets[1:] - 1, chunk.context, chunk.entries
             )
         else:
@@ -66,8 +69,8 @@ class Tracker(Stored):
         return Filtered(by_named_state(probabilities, self.parameters.chain), scores)
 
     @contextmanager
-    def chunk(self, rows: Any, slots: np.ndarray | None = None) -> Iterator[Chunk]:
-        """New rows, prepared and set after those remembered. An error inside the block undoes the preparing."""
+    def chunk(self, rows: Rows, slots: np.ndarray | None = None) -> Iterator[Chunk]:
+        """New rows, prepared and joined to the remembered ones. An error inside the block undoes the preparing."""
         given = data = self.read(rows)
         if slots is not None and (len(slots) != data.n_rows or slots.min() < 0):
             raise InputError(f"there are {data.n_rows:,} rows and {len(slots):,} keys or slots; each row needs one")
@@ -81,7 +84,7 @@ class Tracker(Stored):
         self.columns_ = self.columns_ or given.columns  # so that later dictionaries may list them in any order
 
     def _located(self, data: Sequences) -> InputError | None:
-        """The refusal of these rows alone, which counts them as the caller does."""
+        """The error that these rows raise on their own, whose row numbers are then the caller's."""
         try:
             batch = Batch(data, self.parameters)
             batch.inference.score(*batch.bind(self.parameters))
@@ -115,18 +118,9 @@ class Tracker(Stored):
         self.preparing_.reset(slots)
 
     @property
-    def memory_(self) -> dict[str, Any]:
-        """The memory as plain arrays, which is how it is saved."""
-        return dict(vars(self.memory))
-
-    @memory_.setter
-    def memory_(self, arrays: dict[str, Any]) -> None:
-        self.memory = Memory(**arrays)
-
-    def _stored_state(self) -> dict[str, Any]:
-        state = super()._stored_state()
-        state["fitted"]["memory_"] = self.memory_
-        return state
+    def memory(self) -> Memory:
+        """What each slot carries from one row to the next."""
+        return self.memory_
 
     def _check_restored(self) -> None:
         self.memory.require_fit(self.parameters)

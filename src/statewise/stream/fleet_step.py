@@ -1,4 +1,4 @@
-"""One step for each of many machines, a machine to a lane. It needs none of the layout that long sequences do."""
+"""One forward step for many machines at once, one to each SIMD lane, without the planning that long sequences need."""
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from statewise.engine.sweeps import TILE_BYTES
 from statewise.engine.workspace import borrowed_workspace, flat
 
 
-def step_each(
+def fleet_step(
     graph: Graph, evidence: EmissionLikelihood, rows: np.ndarray, context: np.ndarray, entries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The probabilities, score and exit of machines whose one new row is `rows`, after `context` remembered ones."""
+    """Each machine's probabilities, score and next message. `rows` indexes its new row, which follows `context` lags."""
     recursion, (count, states) = recursion_for(graph, best=False), entries.shape
     probabilities, scores, exits = np.empty((count, evidence.states)), np.empty(count), np.empty((count, states))
     size = WIDTH * max(TILE_BYTES // (8 * WIDTH * (evidence.states + evidence.width + recursion.width)), 1)

@@ -1,4 +1,4 @@
-"""One row of Gaussian or autoregressive states in one compiled call to the engine's kernels."""
+"""The forward step for one row of Gaussian or autoregressive states, as a single compiled call."""
 
 import math
 from collections.abc import Callable
@@ -21,11 +21,11 @@ from statewise.stream.tracker import Tracker
 
 _MOST_WEIGHTS = 100_000  # with more, the arithmetic outweighs the cost of the general call
 
-Step = Callable[[np.ndarray, np.ndarray], float]
+RowStep = Callable[[np.ndarray, np.ndarray], float]
 
 
 @inline
-def _open(evidence: Any, carried: Any, work: Any, row: np.ndarray) -> bool:
+def _begin_step(evidence: Any, carried: Any, work: Any, row: np.ndarray) -> bool:
     """Find the row's log-densities, unless they are given. False if it or one of its lags is not finite."""
     states, centre = evidence
     messages, recent, _, _ = carried
@@ -44,8 +44,8 @@ def _open(evidence: Any, carried: Any, work: Any, row: np.ndarray) -> bool:
 
 
 @inline
-def _close(carried: Any, work: Any, row: np.ndarray, out: np.ndarray) -> float:
-    """Keep the step and return its score, unless the row was impossible."""
+def _end_step(carried: Any, work: Any, row: np.ndarray, out: np.ndarray) -> float:
+    """Store the new message and return the row's score, unless the row was impossible."""
     messages, recent, seen, owners = carried
     _, block, message, numbers = work
     if not numbers[2] > -np.inf:
@@ -63,7 +63,7 @@ def _close(carried: Any, work: Any, row: np.ndarray, out: np.ndarray) -> float:
 
 @kernel
 def _dense_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
-    if not _open(evidence, carried, work, row):
+    if not _begin_step(evidence, carried, work, row):
         return np.nan
     (_, block, message, numbers), (steps, into, predicted) = work, chain
     dense.forward(
@@ -78,28 +78,28 @@ def _dense_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndar
         True,
         False,
     )
-    return _close(carried, work, row, out)  # type: ignore[no-any-return]
+    return _end_step(carried, work, row, out)  # type: ignore[no-any-return]
 
 
 @kernel
 def _sparse_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
-    if not _open(evidence, carried, work, row):
+    if not _begin_step(evidence, carried, work, row):
         return np.nan
     (_, block, message, numbers), (steps, moves, kept, scratch) = work, chain
     spans = steps, numbers[:1], numbers[:1]
     sparse.forward(block, spans, moves, block[:0], message, message, numbers[1:2], numbers[2:3], kept, scratch)
-    return _close(carried, work, row, out)  # type: ignore[no-any-return]
+    return _end_step(carried, work, row, out)  # type: ignore[no-any-return]
 
 
 def _typed(function: Any, *arguments: Any) -> Any:
-    """A kernel for these types alone, which spares typing every array in every call."""
+    """The kernel compiled for these types, so that Numba need not infer them in every call."""
     return function.compile(tuple(map(typeof, arguments)))
 
 
-class _Mending:
+class _MissingCellsStep:
     """The step for a row with missing cells, in a model without lags. Its kernel is loaded at the first such row."""
 
-    def __init__(self, joint: JointLikelihood, step: Step, work: tuple[np.ndarray, ...]) -> None:
+    def __init__(self, joint: JointLikelihood, step: RowStep, work: tuple[np.ndarray, ...]) -> None:
         self._joint, self._step, self._block, self._numbers = joint, step, work[1][0], work[3]
         self._cells, self._densities = np.empty(joint.size), np.empty((1, joint.states, WIDTH))
 
@@ -124,14 +124,14 @@ class _Mending:
         return self._step(row, out)
 
 
-def quick_step(tracker: Tracker) -> tuple[Step, Step, int] | None:
-    """A call that advances slot 0, one to try next, and the columns that they take; None if the model has none.
+def compiled_step(tracker: Tracker) -> tuple[RowStep, RowStep, int] | None:
+    """Steps of slot 0 for a complete row and for one with missing cells, and the row's width; None for other models.
 
     Each takes a contiguous row of doubles, unchecked, and zeros to add the probabilities to. It returns the row's
     score, or NaN if it has changed nothing and the row needs the general route.
     """
     (chain, emission), memory = tracker.parameters, tracker.memory
-    if tracker.preparing_.steps or "inputs" in chain.parameters or type(emission) not in (Gaussian, Autoregressive):
+    if tracker.preparing_.steps or chain.takes_inputs or type(emission) not in (Gaussian, Autoregressive):
         return None
     assert isinstance(emission, Gaussian | Autoregressive)
     model = emission.linear()
@@ -148,7 +148,7 @@ def quick_step(tracker: Tracker) -> tuple[Step, Step, int] | None:
 
     evidence = joint.joint, joint.table.centre
     carried = memory.messages, memory.recent[0].reshape(-1), memory.seen, chain.owners.astype(np.int64)
-    numbers = np.array([1.0, 0.0, 0.0, 0.0])  # steps, an unwanted sum, the row's score, and if densities are given
+    numbers = np.array([1.0, 0.0, 0.0, 0.0])  # steps, a scratch sum, the row's score, and whether densities are given
     work = np.empty((1, joint.size)), np.empty((1, states)), np.empty((1, recursion.states)), numbers
     moves: tuple[Any, ...]
     if isinstance(recursion, Dense):
@@ -158,4 +158,4 @@ def quick_step(tracker: Tracker) -> tuple[Step, Step, int] | None:
         step, moves = _sparse_step, (np.arange(2), recursion.moves, np.empty((1, recursion.nodes, 2)), scratch)
     bound = evidence, carried, work, moves
     call = partial(_typed(step, *bound, numbers, numbers), *bound)
-    return call, _Mending(joint, call, work), columns
+    return call, _MissingCellsStep(joint, call, work), columns
