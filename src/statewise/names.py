@@ -1,5 +1,6 @@
 """Finding columns by the names that people type."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -53,6 +54,16 @@ def listed(names: Sequence[object]) -> str:
 def folded(name: str) -> str:
     """A name without its letter case, outer spaces or Unicode spelling."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def is_named(name: str, pattern: re.Pattern[str]) -> bool:
+    """Whether a name matches a pattern of lower-case words, whatever its letter case and punctuation."""
+    return bool(pattern.fullmatch(re.sub(r"[\W_]+", " ", folded(name)).strip()))
+
+
+def numbered(count: int) -> list[str]:
+    """The names of columns that have no header."""
+    return [str(place + 1) for place in range(count)]
 
 
 def find_columns(wanted: Names, available: Sequence[str], argument: str = "") -> list[str]:

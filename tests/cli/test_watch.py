@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import statewise as sw
-from statewise.cli.live import arrivals
+from statewise.io import live
 
 SENSORS = ["pressure_bar", "flow_l_min", "current_a", "vibration_mm_s"]
 
@@ -50,7 +50,7 @@ def chances(lines):
     ],
 )
 def test_every_spelling_gives_the_batch_filter(run, readings, model, saved, spell, monkeypatch):
-    monkeypatch.setattr(arrivals, "_BYTES_AT_ONCE", 1001)
+    monkeypatch.setattr(live, "_BYTES_AT_ONCE", 1001)
     lines = run("watch", saved, stdin=spell(readings)).lines()
     assert [line["row"] for line in lines] == list(range(300))
     np.testing.assert_allclose(chances(lines), model.filter(readings), atol=1e-9)
@@ -152,6 +152,6 @@ def test_rows_are_answered_at_once_and_survive_a_kill(run, readings, model, save
 
 
 def test_an_endless_line_is_not_kept():
-    source = io.BytesIO(b"x" * (5 * arrivals.LONGEST_LINE) + b"\n1\n")
-    long, short = (line for lines in arrivals.arrivals(source, None) for line in lines)
-    assert arrivals.LONGEST_LINE < len(long) < 2 * arrivals.LONGEST_LINE and short == "1"
+    source = io.BytesIO(b"x" * (5 * live.LONGEST_LINE) + b"\n1\n")
+    long, short = (line for lines in live.arrivals(source, None) for line in lines)
+    assert live.LONGEST_LINE < len(long) < 2 * live.LONGEST_LINE and short == "1"

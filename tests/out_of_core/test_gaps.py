@@ -9,7 +9,8 @@ from polars.testing import assert_frame_equal
 
 import statewise as sw
 from statewise.cli.rows import real_lengths, row_places
-from statewise.out_of_core import layout, source, timing
+from statewise.io import sampling
+from statewise.out_of_core import layout, source
 
 ROWS = 3000
 N = pl.col("n")  # each row's place on an even grid
@@ -34,7 +35,7 @@ CLOCKS = {
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr(layout, "_ROWS_BETWEEN_MARKS", 50)
-    monkeypatch.setattr(timing, "_STEPS_KEPT", 300)
+    monkeypatch.setattr(sampling, "_MOST_BINS", 300)
     monkeypatch.setattr(source, "RUN_UP", 30)
 
 

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 import statewise as sw
 from statewise.cli import main
 from statewise.cli.options import large
-from statewise.cli.options.habits import ReadOptions
+from statewise.io.options import ReadOptions
 from statewise.out_of_core import scanning
 
 
@@ -78,7 +78,13 @@ def test_dropped_rows_are_filled(assert_same_fit):
         assert_frame_equal(pl.read_csv("scan.csv"), pl.read_csv("no-scan.csv"), rel_tol=1e-9, abs_tol=1e-12)
 
 
-def test_numbers_stored_as_text_are_refused(capsys):
-    pl.read_parquet("rows.parquet").cast({"x": pl.String}).write_parquet("rows.parquet")
-    assert main(["fit", "rows.parquet", "--scan", "-o", "model.json"]) == 2
-    assert "'x' spells numbers" in capsys.readouterr().err
+def test_numbers_stored_as_text_are_read_as_numbers():
+    table = pl.read_parquet("rows.parquet").cast({"x": pl.String})
+    table.write_parquet("rows.parquet")
+    for way in ("scan", "no-scan"):
+        assert main(f"score truth.json rows.parquet --{way} -o {way}.csv".split()) == 0
+    assert_frame_equal(pl.read_csv("scan.csv"), pl.read_csv("no-scan.csv"), rel_tol=1e-9)
+    table.with_columns(table["x"].clone().scatter(2345, "ERR")).write_parquet("rows.parquet")
+    for call in (sw.load("truth.json").score, sw.HMM(2).fit):
+        with pytest.raises(sw.InputError, match=r"row 2345 of .*'ERR' among numbers"):
+            call(sw.scan("rows.parquet", "unit", ["x", "y"]))

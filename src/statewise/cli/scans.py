@@ -5,26 +5,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import polars as pl
-
 from statewise.cli.exports import export
 from statewise.cli.messages import note
 from statewise.cli.options.lists import items, single
 from statewise.cli.options.output import Destination, Part, write_all
 from statewise.cli.options.reading import Reading
 from statewise.data import Sequences
-from statewise.data.frames import TEXT_TYPES
-from statewise.data.options import Dialect
 from statewise.errors import InputError
-from statewise.io.numerals import clean
+from statewise.io.cleaning import clean
+from statewise.io.options import Dialect
+from statewise.io.parquet import Files
 from statewise.io.roles import find_roles
-from statewise.io.table import Table
-from statewise.names import listed, quoted
+from statewise.names import listed
 from statewise.out_of_core import Scan, Tables, scan
-from statewise.out_of_core.files import Files
 from statewise.storage import write_atomically
 
-_GLIMPSED_ROWS = 40_000  # to tell the columns' roles by
+_SAMPLED_ROWS = 40_000  # to tell the columns' roles by
 _FIRST_ROWS = 2000
 _NOT_FOR_SCANS = ("encoding", "separator", "decimal", "missing", "header", "sheet", "dayfirst", "transposed")
 
@@ -32,7 +28,7 @@ _NOT_FOR_SCANS = ("encoding", "separator", "decimal", "missing", "header", "shee
 def scan_for(paths: Sequence[str], reading: Reading, model: Any, **options: Any) -> Scan:
     """The scan that the flags describe, after saying what was made of the files."""
     files, labels = Files.at(list(paths)), reading.label_column
-    table = Table(files.glimpse(list(files.schema), _GLIMPSED_ROWS)[0])
+    table = files.sample(list(files.schema), _SAMPLED_ROWS)
     reading = reading.as_fitted(model, table.frame.columns)
     reading = reading if items(reading.missing) else replace(reading, missing=())
     if unusable := [name for name in _NOT_FOR_SCANS if getattr(reading, name) not in (None, ())]:
@@ -41,19 +37,10 @@ def scan_for(paths: Sequence[str], reading: Reading, model: Any, **options: Any)
     wanted = reading.columns_for(fitted, len(fitted)) if fitted else items(reading.columns)
     if fitted and wanted != fitted:
         raise InputError("files that are read a piece at a time must have the columns that the model was fitted on")
-    stored, table = table.frame, clean(table, Dialect())
+    table = clean(table, Dialect())
     roles = find_roles(
         table, reading.keys, single("--time", reading.time), wanted or None, items(reading.ignore), labels
     )
-    for name in roles.sensors:
-        as_read = table.frame[name]
-        if stored[name].dtype in TEXT_TYPES and (
-            as_read.dtype not in TEXT_TYPES or (stored[name].cast(pl.String).ne_missing(as_read.cast(pl.String))).any()
-        ):
-            raise InputError(
-                f"column {quoted(name)} spells numbers or missing values as text, and files that are read a piece at "
-                "a time are taken as they are stored: store plain values, or --ignore it"
-            )
     if len(roles.time) > 1:
         raise InputError(
             f"the time is spread over {listed(roles.time)}, and files that are read a piece at a time need it in one "

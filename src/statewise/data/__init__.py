@@ -1,6 +1,6 @@
-"""Any input to `Sequences`, and results back to the caller's shape."""
+"""Any input as `Sequences`, and results back in the shape of the input."""
 
 from statewise.data.reader import read, read_table
-from statewise.data.sequences import Sequences, as_sequences
+from statewise.data.sequences import Data, Labels, Sequences, as_sequences
 
-__all__ = ["Sequences", "as_sequences", "read", "read_table"]
+__all__ = ["Data", "Labels", "Sequences", "as_sequences", "read", "read_table"]

@@ -23,7 +23,7 @@ _NULL_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})  # 
 _FEW_CELLS = 200  # so few, as in a live stream, are not worth waking the threads of Polars
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing(cell: object) -> bool:
     """Whether a cell is None, NaN, masked, or one of pandas' nulls."""
     return type(cell).__name__ in _NULL_TYPES or (isinstance(cell, float | np.floating) and cell != cell)
 
@@ -47,7 +47,7 @@ def object_column(cells: list[Any], where: str) -> np.ndarray | pl.Series:
         raise InputError(f"{where} holds a value that cannot be used: {error}") from error
 
 
-def _as_text(cell: Any, where: str, row: int) -> str | None:
+def _as_text(cell: object, where: str, row: int) -> str | None:
     if is_missing(cell):
         return None
     if isinstance(cell, bytes):
@@ -96,7 +96,7 @@ def encode_matrix(matrix: np.ndarray) -> tuple[np.ndarray, Levels]:
     return encode_columns([object_column(cells.tolist(), f"X, column {j}") for j, cells in enumerate(matrix.T)])
 
 
-def unmasked(array: Any) -> np.ndarray:
+def unmasked(array: object) -> np.ndarray:
     """A plain array, with masked cells missing."""
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
         numeric = array.dtype.kind in NUMERIC_KINDS

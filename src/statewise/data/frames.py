@@ -9,18 +9,18 @@ import numpy as np
 import polars as pl
 
 from statewise.data.cells import Levels, encode_text, is_missing, object_column
-from statewise.data.dates import parse_times
 from statewise.data.ordering import stacking_order
 from statewise.data.stack import Stack, is_tabular, offsets_from, require_rows, require_same_lengths, running_offsets
 from statewise.errors import InputError
+from statewise.io.table import TEXT_TYPES, concatenate, first_absent
+from statewise.io.times import parse_times
 from statewise.limits import check_limit, check_memory
 from statewise.names import Names, find_columns, listed, quoted, require_distinct, require_plain
-
-TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+from statewise.validation import Lengths
 
 
 def stack_frames(
-    data: Any, by: Names, time: Names, columns: Names, lengths: Any, ignore: Names, if_named: Names = None
+    data: Any, by: Names, time: Names, columns: Names, lengths: Lengths, ignore: Names, if_named: Names = None
 ) -> Stack:
     """A frame or series, or a list of them. `if_named` stands for `columns` only where columns have names."""
     several = isinstance(data, list | tuple)
@@ -100,32 +100,6 @@ def _from_numpy(array: np.ndarray) -> pl.Series:
     return pl.Series(array)
 
 
-def concatenate(tables: list[pl.DataFrame], sources: list[str]) -> pl.DataFrame:
-    """Tables with the same columns, in any order, one below the other."""
-    names = tables[0].columns
-    aligned = []
-    for table, source in zip(tables, sources, strict=True):
-        if table.columns != names:
-            try:
-                own = find_columns(names, table.columns)
-            except InputError:
-                own = []
-            if len(own) != table.width:
-                raise InputError(
-                    f"{source} has the columns {listed(table.columns)}, but {sources[0]} has {listed(names)}"
-                )
-            table = pl.DataFrame({name: table[found] for name, found in zip(names, own, strict=True)})
-        aligned.append(table)
-    for name, *dtypes in zip(names, *(table.dtypes for table in aligned), strict=True):
-        if any(dtype.is_temporal() for dtype in dtypes) and any(dtype.is_numeric() for dtype in dtypes):
-            source = sources[[dtype.is_numeric() for dtype in dtypes].index(True)]  # Polars would make numbers of all
-            raise InputError(f"column {quoted(name)} holds numbers in {source}, and dates or times elsewhere")
-    try:
-        return pl.concat(aligned, how="vertical_relaxed")
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"a column has different types in different sequences: {error}") from error
-
-
 def stack_table(
     table: pl.DataFrame, by: Names, time: Names, columns: Names, ignore: Names, offsets: np.ndarray | None = None
 ) -> Stack:
@@ -143,7 +117,10 @@ def stack_table(
         raise InputError(f"no column is left to model among {listed(table.columns)}")
     require_plain(keys + clock)
     for name in keys + clock:
-        _require_present(table[name], "by" if name in keys else "time")
+        if (row := first_absent(table[name])) is not None:
+            raise InputError(
+                f"{'by' if name in keys else 'time'}: column {quoted(name)} is missing a value in row {row}"
+            )
     stamps = table[clock[0]] if clock else None
     if stamps is not None and stamps.dtype in TEXT_TYPES:
         stamps = parse_times(stamps.cast(pl.String).str.strip_chars())
@@ -162,14 +139,6 @@ def stack_table(
         stamps = None if stamps is None else stamps.gather(order)
         extra = None if extra is None else extra[order]
     return Stack(values, offsets, levels, "stacked", tuple(chosen), names, stamps, extra, positions=order)
-
-
-def _require_present(column: pl.Series, argument: str) -> None:
-    if column.dtype.is_nested() or column.dtype == pl.Object:
-        raise InputError(f"{argument}: column {quoted(column.name)} holds {column.dtype} values, which have no order")
-    absent = ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
-    if absent.any():
-        raise InputError(f"{argument}: column {quoted(column.name)} is missing a value in row {absent.arg_max()}")
 
 
 def encode_table(columns: list[pl.Series]) -> tuple[np.ndarray, Levels]:

@@ -2,20 +2,22 @@
 
 import operator
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from statewise.data.cells import NUMERIC_KINDS, is_missing
-from statewise.data.layout import Layout
 from statewise.data.stack import is_sequence_like, is_tabular
 from statewise.errors import InputError
 from statewise.names import find_columns
 
+if TYPE_CHECKING:
+    from statewise.data.sequences import Sequences
+
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
-def align_labels(data: Layout, y: Any) -> np.ndarray:
+def align_labels(data: "Sequences", y: Any) -> np.ndarray:
     """One label for each stacked row of `data`."""
     if isinstance(y, str):
         if data.extra is None:
@@ -46,14 +48,14 @@ def _holds_sequences(y: Any) -> bool:
     return is_sequence_like(next((item for item in y if item is not None), None))
 
 
-def _one_axis(y: np.ndarray, data: Layout) -> np.ndarray:
+def _one_axis(y: np.ndarray, data: "Sequences") -> np.ndarray:
     by_sequence = y.shape[0] == len(data) and y.size == data.n_rows and (data.lengths == y.shape[1]).all()
     if not by_sequence and y.size != len(y):
         raise InputError(f"y has shape {y.shape}; it needs one label for each row of X")
     return y.reshape(-1)
 
 
-def _joined(y: Any, lengths: np.ndarray, data: Layout) -> np.ndarray:
+def _joined(y: Any, lengths: np.ndarray, data: "Sequences") -> np.ndarray:
     if len(y) != len(lengths):
         raise InputError(f"y has labels for {len(y)} sequences, but X has {len(data)}")
     parts: list[Any] = [

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Unpack
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from statewise.data.options import Dialect, FileOptions, option
-from statewise.data.pace import LONGEST_FILLED_GAP
 from statewise.data.sequences import Sequences
 from statewise.errors import InputError
+from statewise.io.options import Dialect, Paths, option, require_usable_gap
+from statewise.io.sampling import LONGEST_FILLED_GAP
 from statewise.names import Names, name_list
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _FEW_COLUMNS = 50  # a table with no more may simply be short
 
 
 def read(
-    path: str | os.PathLike[str] | list[str],
+    path: Paths,
     by: Names = None,
     time: str | int | None = None,
     columns: Names = None,
@@ -29,40 +30,78 @@ def read(
     labels: str | int | None = None,
     gaps: bool = True,
     max_gap: int = LONGEST_FILLED_GAP,
-    **options: Unpack[FileOptions],
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    missing: str | Iterable[str] = (),
+    sheet: str | None = None,
+    dayfirst: bool | None = None,
+    transposed: bool | None = None,
 ) -> Sequences:
     """Read a file, a folder or pattern of files (a sequence each), or "-" for standard input.
 
     The formats are delimited text, Parquet, Excel, JSON lines, .npy, .npz and WAV, gzipped or not. Whatever is not
     given is found from the file, and the result's `notes` say what was chosen and why.
 
-    Args:
-        by: the column or columns that tell sequences apart; `()` for none.
-        time: the column that orders the rows.
-        columns: the columns to model.
-        ignore: columns to leave out. They stay in `extra`.
-        labels: a column of known states, which stays in `extra`.
-        gaps: whether outages in time become missing rows or breaks between sequences.
-        max_gap: the longest outage, in rows, that is filled rather than made a break.
-        encoding: the text's encoding, if it is not UTF-8 and has no byte-order mark.
-        separator: the character between cells; a space stands for any run of spaces and tabs.
-        decimal: the decimal mark, "." or ",".
-        header: the line that holds the column names, from 1, or 0 if there is none.
-        missing: further words or numbers that stand for a missing value.
-        sheet: the sheet of a workbook, or the array of a .npz file.
-        dayfirst: whether 01/02/2024 is the first of February.
-        transposed: whether each line of a table of bare numbers is a sensor, and not a time step.
+    Parameters
+    ----------
+    path : str, path or list of them
+        Files, folders or patterns, or "-" for standard input.
+    by : str or list of str, optional
+        The columns that tell sequences apart; `()` for none.
+    time : str, optional
+        The column that orders the rows.
+    columns : str or list of str, optional
+        The columns to model.
+    ignore : str or list of str, optional
+        Columns to leave out. They stay in `extra`.
+    labels : str, optional
+        A column of known states, which stays in `extra`.
+    gaps : bool
+        Whether outages in time become missing rows or breaks between sequences.
+    max_gap : int
+        The longest outage, in rows, that is filled with missing rows. A longer one starts a new sequence.
+    encoding : str, optional
+        The text's encoding, if it is not UTF-8 and has no byte-order mark.
+    separator : str, optional
+        The character between cells. A space stands for any run of spaces and tabs.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    header : int, optional
+        The line that holds the column names, from 1, or 0 if there is none.
+    missing : str or list of str, optional
+        Further words or numbers that stand for a missing value.
+    sheet : str, optional
+        The sheet of a workbook, or the array of a .npz file.
+    dayfirst : bool, optional
+        Whether 01/02/2024 is the first of February.
+    transposed : bool, optional
+        Whether each line of a table of bare numbers is a sensor, and not a time step.
+
+    Returns
+    -------
+    Sequences
+        Its `values` have the shape (n_rows, n_columns), counting the missing rows that fill gaps.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("log.csv").write_text("time,flow\\n0,1.5\\n1,1.7\\n2,NA\\n4,1.6\\n")
+    >>> data = sw.read("log.csv")
+    >>> data.columns, data.values[:, 0].tolist()
+    (('flow',), [1.5, 1.7, nan, nan, 1.6])
     """
     from statewise.io.sources import load
 
-    dialect = Dialect(**options)
+    dialect = Dialect(encoding, separator, decimal, header, missing, sheet, dayfirst, transposed)
     by = None if by is None else name_list(by)
     return arrange(load(path, dialect, by), path, dialect, by, time, columns, ignore, labels, max_gap if gaps else None)
 
 
 def arrange(
     table: Table,
-    path: str | os.PathLike[str] | list[str],
+    path: Paths,
     dialect: Dialect,
     by: Names,
     time: str | int | None,
@@ -71,8 +110,8 @@ def arrange(
     labels: str | int | None,
     max_gap: int | None,
 ) -> Sequences:
-    """The second half of `read`: the table that was loaded from `path` as sequences."""
-    from statewise.io.assemble import assemble
+    """Turn the table that was loaded from `path` into sequences."""
+    from statewise.data.assemble import assemble
     from statewise.io.roles import find_roles
 
     require_usable_gap(max_gap)
@@ -87,24 +126,50 @@ def arrange(
         roles = find_roles(table, by, time, columns, ignore, labels)
         return Sequences.of(assemble(table, roles, dialect.dayfirst, max_gap))
     except InputError as error:
-        source = "standard input" if path == "-" else repr(path if isinstance(path, list | tuple) else os.fspath(path))
+        source = "standard input" if path == "-" else repr(os.fspath(path) if isinstance(path, os.PathLike) else path)
         raise InputError(f"{source}: {error}") from error
 
 
-def require_usable_gap(max_gap: int | None) -> None:
-    """Refuse a negative `max_gap`."""
-    if max_gap is not None and max_gap < 0:
-        raise InputError(f"{option('max_gap')} must be 0 or more, not {max_gap}")
+def read_table(
+    path: Paths,
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    missing: str | Iterable[str] = (),
+    sheet: str | None = None,
+    dayfirst: bool | None = None,
+    transposed: bool | None = None,
+) -> pl.DataFrame:
+    """Read every column of a file as a Polars frame, in the file's own order, with numbers and dates parsed.
 
+    Parameters
+    ----------
+    path : str, path or list of them
+        As for `read`.
+    encoding, separator, decimal, header, missing, sheet, dayfirst, transposed : optional
+        As for `read`.
 
-def read_table(path: str | os.PathLike[str], **options: Unpack[FileOptions]) -> pl.DataFrame:
-    """Every column of what `read` takes as one Polars frame, in the file's own order, with numbers and dates parsed."""
+    Returns
+    -------
+    polars.DataFrame
+        One row for each row of data. No row is sorted, and no gap is filled.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("log.csv").write_text("day;flow\\n31.01.2024;1,5\\n")
+    >>> from statewise.data import read_table
+    >>> read_table("log.csv").rows()
+    [(datetime.date(2024, 1, 31), 1.5)]
+    """
     import polars as pl
 
-    from statewise.data.dates import holds_dates, parse_times
     from statewise.io.sources import load
+    from statewise.io.times import holds_dates, parse_times
 
-    dialect = Dialect(**options)
+    dialect = Dialect(encoding, separator, decimal, header, missing, sheet, dayfirst, transposed)
     table = load(path, dialect)
     dates = [column for column in table.frame if column.dtype == pl.String and holds_dates(column)]
     return table.frame.with_columns(parse_times(column, dialect.dayfirst, table.place) for column in dates)

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.data.cells import Levels
 from statewise.data.labels import align_labels
-from statewise.data.layout import Layout
 from statewise.data.stack import (
     Stack,
     converted,
@@ -25,64 +25,143 @@ from statewise.data.stack import (
 )
 from statewise.errors import InputError
 from statewise.names import Names, find_columns, name_list, quoted, require_distinct
+from statewise.validation import Lengths
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from statewise.io.times import TimeStep
 
 _FIELDS = tuple(field.name for field in fields(Stack))
 _READABLE = frozenset(map(np.dtype, ["float32", "int64", "int32"]))  # what kernels take beside float64
 
 
-class Sequences(Layout):
-    """Sequences of rows, stacked in time order.
+class Frame(Protocol):
+    """A data frame of any library that Narwhals supports, such as Polars, pandas or PyArrow."""
 
-    `data` is an array, a frame, a series, or a list of them. For a frame, `by` names the column or columns that tell
-    sequences apart, `time` the one that orders their rows, and `columns` those to model (by default all the others,
-    less `ignore`). Groups keep their order if the rows of each lie together, and are otherwise sorted by key.
-    For an array, `columns` gives its columns names. `lengths` divides stacked rows into sequences.
+    @property
+    def columns(self) -> object:
+        """Its columns, in whatever form the library gives them."""
 
-    Attributes:
-        values: (rows, columns) float64, NaN where missing. It may share memory with `data`: never write to it.
-        offsets: (sequences + 1,) the row at which each sequence begins, then the number of rows.
-        levels: for each text column's index, the sorted symbols that its values are codes for.
-        columns, names, time: the column names, the key or file of each sequence and each row's time, or None.
-        extra: a Polars frame of the source's other columns in stacked order, or None.
-        notes: what was decided while reading a file.
+
+Data: TypeAlias = ArrayLike | Frame | Sequence[object]  # any X; `Sequences` counts as a `Frame`
+Labels: TypeAlias = ArrayLike | Frame | Sequence[object]  # any y: labels per row or per sequence, or a column's name
+
+
+class Sequences(Stack):
+    """Sequences of rows, stacked in time order: the form in which every model sees its data.
+
+    Groups keep their order if the rows of each lie together, and are otherwise sorted by key. No gap is filled.
+
+    Parameters
+    ----------
+    data : array, frame or series, or a list of them
+        An array has the shape (n_rows,), (n_rows, n_columns) or (n_sequences, n_rows, n_columns).
+    by : str or list of str, optional
+        The columns of a frame that tell sequences apart.
+    time : str, optional
+        The column of a frame that orders the rows.
+    columns : str or list of str, optional
+        The columns of a frame to model; by default all those without another role. For an array, names to give.
+    lengths : array-like of shape (n_sequences,), optional
+        Divides stacked rows into sequences.
+    ignore : str or list of str, optional
+        Columns of a frame to leave out. They stay in `extra`.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+        float64, with NaN where missing. It may share memory with `data`: never write to it.
+    offsets : ndarray of shape (n_sequences + 1,)
+        The row at which each sequence begins, then the number of rows.
+    levels : dict of int to ndarray
+        For each text column's index, the sorted symbols that its values are codes for.
+    columns : tuple of str or None
+        The column names.
+    names : list or None
+        The key or file of each sequence.
+    time : polars.Series or None
+        Each row's time.
+    extra : polars.DataFrame or None
+        The source's other columns, in stacked order.
+    notes : list of str
+        What was decided while reading a file.
+
+    Examples
+    --------
+    >>> frame = pl.DataFrame({"unit": [2, 1, 1], "cycle": [1, 2, 1], "heat": [5.0, 2.0, 1.0]})
+    >>> units = sw.Sequences(frame, by="unit", time="cycle")
+    >>> units.names, units.lengths.tolist(), units[1].tolist()
+    ([2, 1], [1, 2], [[1.0], [2.0]])
     """
 
     def __init__(
         self,
-        data: Any,
+        data: Data,
         by: Names = None,
         time: str | int | None = None,
         columns: Names = None,
         *,
-        lengths: Any = None,
+        lengths: Lengths = None,
         ignore: Names = (),
     ) -> None:
         if _holds_frames(data):
             from statewise.data.frames import stack_frames
 
-            vars(self).update(vars(stack_frames(data, by, time, columns, lengths, ignore)))
+            self._copy_fields(stack_frames(data, by, time, columns, lengths, ignore))
             return
         if by is not None or time is not None or name_list(ignore):
             raise InputError(f"by, time and ignore name columns of a frame, but the data is a {type(data).__name__}")
         source = as_sequences(data, lengths)
         if columns is not None:
             source = source.select(columns) if source.columns else source._named(name_list(columns))
-        vars(self).update(vars(source._changed()))
+        self._copy_fields(source._changed())
 
     @classmethod
     def of(cls, stack: Stack) -> Sequences:
-        """Wrap fields that are already checked."""
+        """Wrap fields that are already checked.
+
+        Parameters
+        ----------
+        stack : Stack
+            The fields, which are shared and not copied.
+
+        Returns
+        -------
+        Sequences
+            The same rows.
+        """
         sequences = cls.__new__(cls)
-        vars(sequences).update(vars(stack))
+        sequences._copy_fields(stack)
         return sequences
 
     @classmethod
     def stacked(
-        cls, values: np.ndarray, lengths: Any = None, columns: Names = None, levels: Levels | None = None
+        cls, values: np.ndarray, lengths: Lengths = None, columns: Names = None, levels: Levels | None = None
     ) -> Sequences:
-        """Wrap stacked numbers without checking them."""
+        """Wrap stacked numbers without checking them.
+
+        Parameters
+        ----------
+        values : ndarray of shape (n_rows,) or (n_rows, n_columns)
+            The rows of all sequences.
+        lengths : array-like of shape (n_sequences,), optional
+            The rows in each sequence; by default there is one sequence.
+        columns : list of str, optional
+            The column names.
+        levels : dict of int to ndarray, optional
+            The symbols of each text column.
+
+        Returns
+        -------
+        Sequences
+            The same rows.
+        """
         offsets = running_offsets([len(values)] if lengths is None else lengths)
         return cls.of(Stack(_matrix(values), offsets, dict(levels or {}), columns=tuple(name_list(columns)) or None))
+
+    def _copy_fields(self, stack: Stack) -> None:
+        vars(self).update(vars(stack))
 
     def _changed(self, **changes: Any) -> Sequences:
         kept = {name: getattr(self, name) for name in _FIELDS if name not in changes}
@@ -93,6 +172,134 @@ class Sequences(Layout):
             raise InputError(f"columns has {len(names)} names, but the data has {self.n_columns} columns")
         require_distinct(names, "columns")
         return self._changed(columns=tuple(names))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The number of rows in each sequence."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in all sequences together."""
+        return len(self.cells)
+
+    @property
+    def n_columns(self) -> int:
+        """The number of columns."""
+        return int(self.cells.shape[1])
+
+    @property
+    def cells(self) -> np.ndarray:
+        """`values`, or the same numbers as the integers or float32 that they came as, which spares a copy."""
+        return self.values
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def caller_order(self) -> np.ndarray | None:
+        """The stacked row for each of the caller's rows, or None if the two orders are the same."""
+        if self.positions is None:
+            return None
+        keys = np.sort(self.positions.astype(np.int64) * self.n_rows + np.arange(self.n_rows))  # a quick stable argsort
+        return np.asarray(keys[keys.searchsorted(0) :] % self.n_rows)
+
+    @property
+    def part_lengths(self) -> np.ndarray:
+        """The number of rows in each frame or array that the caller gave."""
+        given = self.n_rows if self.positions is None else np.count_nonzero(self.positions >= 0)
+        if self.form == "stacked":
+            return np.array([given])
+        return self.lengths if self.part_starts is None else np.diff(self.part_starts, append=given)
+
+    @property
+    def rows_before(self) -> np.ndarray:
+        """For each stacked row, and for the end, how many come before it that do not just fill a gap."""
+        return np.arange(self.n_rows + 1) if self.positions is None else np.append(0, np.cumsum(self.positions >= 0))
+
+    @property
+    def source_rows(self) -> np.ndarray:
+        """Each stacked row's number, from 0, in the frame, array or file that it came from; -1 if it fills a gap."""
+        rows = np.arange(self.n_rows) if self.positions is None else self.positions
+        if self.part_starts is None and self.form == "stacked":
+            return rows
+        starts = self.offsets[:-1] if self.part_starts is None else self.part_starts
+        return np.where(rows < 0, -1, rows - starts[np.searchsorted(starts, rows, side="right") - 1])
+
+    @property
+    def time_step(self) -> TimeStep | None:
+        """The typical time from a row to the next, as a number or a timedelta; None if there is no time."""
+        if self.time is None:
+            return None
+        from statewise.data.clock import time_step
+
+        return time_step(self.time, self.offsets)
+
+    def time_spans(self, starts: ArrayLike, ends: ArrayLike) -> pl.DataFrame:
+        """Express ranges of stacked rows in the data's own time.
+
+        A range ends when the next row begins, or one `time_step` after the last row of its sequence.
+
+        Parameters
+        ----------
+        starts, ends : array-like of shape (n_ranges,)
+            The first row of each range, and the row after its last.
+
+        Returns
+        -------
+        polars.DataFrame
+            `start_time`, `end_time` and `duration` for each range.
+        """
+        if self.time is None:
+            raise InputError("the data has no time column")
+        from statewise.data.clock import time_spans
+
+        return time_spans(self.time, self.offsets, np.asarray(starts, np.int64), np.asarray(ends, np.int64))
+
+    def restore(self, per_row: np.ndarray) -> Any:
+        """Put a result per stacked row back in the shape and row order of the input.
+
+        Parameters
+        ----------
+        per_row : ndarray of shape (n_rows, ...)
+            One entry for each stacked row.
+
+        Returns
+        -------
+        ndarray or list of ndarray
+            A list if the input was one. Rows that only fill a gap are left out.
+        """
+        if self.positions is not None:
+            per_row = per_row[self.caller_order]
+        if self.form == "list":
+            return [per_row[start:end] for start, end in pairwise(running_offsets(self.part_lengths).tolist())]
+        if self.form == "3-D":
+            return per_row.reshape(len(self), self.n_rows // len(self), *per_row.shape[1:])
+        return per_row
+
+    def locate(self, row: int, column: int | None = None) -> str:
+        """Describe a row or a cell for an error message.
+
+        Parameters
+        ----------
+        row : int
+            The stacked row, from 0.
+        column : int, optional
+            The column, from 0.
+
+        Returns
+        -------
+        str
+            Such as "sequence 1, row 4".
+        """
+        index = int(np.searchsorted(self.offsets, row, side="right")) - 1
+        place = f"sequence {index}, row {row - self.offsets[index]}"
+        if column is not None:
+            place += f", column {column if self.columns is None else quoted(self.columns[column])}"
+        details = [] if self.names is None else [f"in {quoted(self.names[index])}"]
+        if self.time is not None:
+            details.append(f"at time {self.time[int(row)]}")
+        return f"{place} ({' '.join(details)})" if details else place
 
     def __getitem__(self, index: int) -> np.ndarray:
         if isinstance(index, slice | list | np.ndarray):
@@ -106,18 +313,37 @@ class Sequences(Layout):
     def __repr__(self) -> str:
         return f"<Sequences: {len(self):,} with {self.n_rows:,} rows, columns {self.columns or self.n_columns}>"
 
-    def align(self, y: Any) -> np.ndarray:
-        """Labels as one stacked array: numeric if they all are, else objects with None for missing.
+    def align(self, y: Labels) -> np.ndarray:
+        """Bring labels into stacked order.
 
-        `y` has a label per row in the caller's shape, or one per sequence, or is the name of a column in `extra`.
+        Parameters
+        ----------
+        y : array-like, list of them, or str
+            A label per row in the shape of the input, a label per sequence, or the name of a column in `extra`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Numeric if all labels are, else objects with None for missing.
         """
         return align_labels(self, y)
 
-    def take(self, indices: Any) -> Sequences:
-        """Some of the sequences, chosen by positions, a slice or a boolean mask."""
+    def take(self, indices: ArrayLike | slice) -> Sequences:
+        """Choose some of the sequences.
+
+        Parameters
+        ----------
+        indices : array-like or slice
+            Positions, or a boolean mask of shape (n_sequences,).
+
+        Returns
+        -------
+        Sequences
+            A copy of those sequences.
+        """
         if not isinstance(indices, slice) and not np.size(indices):
             raise InputError("no sequences were chosen")
-        chosen = np.atleast_1d(np.arange(len(self))[indices])
+        chosen = np.atleast_1d(np.arange(len(self))[indices if isinstance(indices, slice) else np.asarray(indices)])
         lengths = self.lengths[chosen]
         offsets = running_offsets(lengths)
         rows = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], lengths)
@@ -133,7 +359,18 @@ class Sequences(Layout):
         )
 
     def select(self, columns: Names) -> Sequences:
-        """These columns in this order, found by name among the values and in `extra`."""
+        """Choose columns by name, among those modelled and those in `extra`.
+
+        Parameters
+        ----------
+        columns : str or list of str
+            The names, in the order wanted.
+
+        Returns
+        -------
+        Sequences
+            The same rows with those columns.
+        """
         if self.columns is None:
             raise InputError("the data has no column names to choose from")
         if tuple(wanted := name_list(columns)) == self.columns:
@@ -152,7 +389,20 @@ class Sequences(Layout):
         return chosen
 
     def columns_at(self, places: list[int], names: Sequence[str] | None = None) -> Sequences:
-        """A copy of the columns at these positions, under their own names unless `names` gives others."""
+        """Choose columns by position.
+
+        Parameters
+        ----------
+        places : list of int
+            The positions, in the order wanted.
+        names : list of str, optional
+            New names for them.
+
+        Returns
+        -------
+        Sequences
+            A copy of those columns.
+        """
         if names is None and self.columns is not None:
             names = [self.columns[place] for place in places]
         return self._changed(
@@ -162,7 +412,20 @@ class Sequences(Layout):
         )
 
     def with_values(self, values: np.ndarray, columns: Names = None) -> Sequences:
-        """The same rows and layout with other numbers, whose columns are unnamed unless `columns` names them."""
+        """Replace the numbers, and keep the sequences, their times and their order.
+
+        Parameters
+        ----------
+        values : ndarray of shape (n_rows, n_new_columns)
+            The new numbers.
+        columns : list of str, optional
+            Their names; by default they have none.
+
+        Returns
+        -------
+        Sequences
+            The same rows with the new numbers.
+        """
         if len(values) != self.n_rows:
             raise InputError(f"values has {len(values)} rows, but the sequences have {self.n_rows}")
         changed = self._changed(values=_matrix(values), levels={}, columns=None)
@@ -191,7 +454,10 @@ class Sequences(Layout):
 class _Unconverted(Sequences):
     """An array of another type than float64, which is converted only if its `values` are asked for."""
 
-    _cells: np.ndarray
+    def __init__(self, stack: Stack) -> None:
+        self._copy_fields(stack)
+        self._cells = stack.values
+        del self.values  # uncovers the cached property
 
     @property
     def cells(self) -> np.ndarray:
@@ -202,23 +468,34 @@ class _Unconverted(Sequences):
         return converted(self.cells, self.n_columns)[0]
 
 
-def _from_array(data: np.ndarray, lengths: Any) -> Sequences:
+def _from_array(data: np.ndarray, lengths: Lengths) -> Sequences:
     if (
         type(data) is not np.ndarray
         or data.dtype not in _READABLE
         or not (data.flags.c_contiguous and data.flags.aligned)
     ):
         return Sequences.of(stack_array(data, lengths))
-    sequences = _Unconverted.of(stack_array(data, lengths, convert=False))
-    vars(sequences)["_cells"] = vars(sequences).pop("values")
-    return sequences
+    return _Unconverted(stack_array(data, lengths, convert=False))
 
 
-def as_sequences(X: Any, lengths: Any = None, *, symbols: bool = False, columns: Names = None) -> Sequences:
-    """Any accepted input as `Sequences`, without copying or reading a C-contiguous array of the usual types.
+def as_sequences(X: Data, lengths: Lengths = None, *, symbols: bool = False, columns: Names = None) -> Sequences:
+    """Convert any accepted input, without copying or reading a C-contiguous array of the usual types.
 
-    `symbols` makes nested plain lists sequences of symbols. `columns` are the names that a model was fitted on: data
-    with named columns is narrowed to them, whatever else it holds, and unnamed data is left alone.
+    Parameters
+    ----------
+    X : array, frame, series, list of them, or Sequences
+        The data.
+    lengths : array-like of shape (n_sequences,), optional
+        Divides stacked rows into sequences.
+    symbols : bool
+        Whether nested plain lists are sequences of symbols.
+    columns : list of str, optional
+        The names that a model was fitted on. Named data is narrowed to them, and unnamed data is left alone.
+
+    Returns
+    -------
+    Sequences
+        `X` itself, if it needs no change.
     """
     if isinstance(X, np.ndarray) and not (X.ndim == 1 and X.dtype == object and X.size and is_sequence_like(X[0])):
         return _from_array(X, lengths)
@@ -244,7 +521,7 @@ def held_columns(data: Sequences, wanted: Names) -> list[str]:
     return find_columns(wanted, list(dict.fromkeys([*(data.columns or ()), *spare])))
 
 
-def _holds_frames(data: Any) -> bool:
+def _holds_frames(data: object) -> bool:
     return is_tabular(data[0] if isinstance(data, list | tuple) and data else data)
 
 

@@ -9,10 +9,12 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.data.cells import NUMERIC_KINDS, Levels, encode_columns, encode_matrix, object_column, unmasked
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
+from statewise.validation import Lengths
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +46,7 @@ class Stack:
     unnamed_width: int | None = None  # the number of all the columns in a file without a header
 
 
-def offsets_from(lengths: Any, n_rows: int) -> np.ndarray:
+def offsets_from(lengths: Lengths, n_rows: int) -> np.ndarray:
     """Check `lengths` against the number of rows, and return where each sequence begins and the last one ends."""
     if lengths is None:
         return np.array([0, n_rows], dtype=np.int64)
@@ -63,14 +65,15 @@ def offsets_from(lengths: Any, n_rows: int) -> np.ndarray:
     return running_offsets(counts)
 
 
-def running_offsets(lengths: Any) -> np.ndarray:
+def running_offsets(lengths: ArrayLike) -> np.ndarray:
     """Zero, then the running total of trusted lengths."""
-    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.add.accumulate(np.asarray(lengths, dtype=np.int64), out=offsets[1:])
+    counts = np.asarray(lengths, dtype=np.int64)
+    offsets = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.add.accumulate(counts, out=offsets[1:])
     return offsets
 
 
-def is_tabular(data: Any) -> bool:
+def is_tabular(data: object) -> bool:
     """Whether `data` is a frame or a series, without importing any library that makes them."""
     library = type(data).__module__.partition(".")[0]
     if library in ("builtins", "numpy"):
@@ -80,12 +83,12 @@ def is_tabular(data: Any) -> bool:
     return is_into_dataframe(data) or is_into_series(data) or is_polars_lazyframe(data)
 
 
-def is_sequence_like(item: Any) -> bool:
+def is_sequence_like(item: object) -> bool:
     """Whether an item of a list is a whole sequence rather than one cell."""
     return isinstance(item, list | tuple | range) or len(getattr(item, "shape", ())) > 0
 
 
-def stack_array(data: Any, lengths: Any, convert: bool = True) -> Stack:
+def stack_array(data: Any, lengths: Lengths, convert: bool = True) -> Stack:
     """An array of one to three axes. Without `convert`, its values keep their type."""
     if type(data) is not np.ndarray:
         data = _plain_array(data)
@@ -124,13 +127,13 @@ def _plain_array(data: Any) -> np.ndarray:
     return unmasked(data)
 
 
-def require_same_lengths(lengths: Any, offsets: np.ndarray) -> None:
+def require_same_lengths(lengths: Lengths, offsets: np.ndarray) -> None:
     """Refuse `lengths` that contradict the sequences which the data already has."""
     if lengths is not None and not np.array_equal(offsets_from(lengths, offsets[-1]), offsets):
         raise InputError("lengths does not match the sequences that X is already divided into: leave lengths out")
 
 
-def stack_list(items: Sequence[Any], lengths: Any, symbols: bool) -> Stack:
+def stack_list(items: Sequence[Any], lengths: Lengths, symbols: bool) -> Stack:
     """A flat list as one sequence, or a list of arrays or of lists as a sequence each."""
     if not items:
         raise InputError("X is empty: it has no rows")
@@ -150,7 +153,7 @@ def stack_list(items: Sequence[Any], lengths: Any, symbols: bool) -> Stack:
     return stack
 
 
-def _stack_nested(items: Any, lengths: Any, symbols: bool) -> Stack:
+def _stack_nested(items: Sequence[Any], lengths: Lengths, symbols: bool) -> Stack:
     counts = list(map(len, items))
     if lengths is not None and not (symbols and np.array_equal(lengths, counts)):
         return stack_array(_item_array(items, 0), lengths)  # lengths says that the inner lists are rows
@@ -181,7 +184,7 @@ def require_rows(counts: list[int]) -> None:
         raise InputError(f"sequence {counts.index(0)} is empty: each needs at least one row")
 
 
-def _stack_arrays(arrays: Any) -> Stack:
+def _stack_arrays(arrays: Sequence[np.ndarray]) -> Stack:
     layouts = {(array.ndim, array.shape[1:], array.dtype.kind) for array in arrays}
     if len({layout[:2] for layout in layouts}) > 1 or arrays[0].ndim not in (1, 2):
         arrays = _matrices(arrays)
@@ -197,7 +200,7 @@ def _stack_arrays(arrays: Any) -> Stack:
     return stack
 
 
-def _matrices(arrays: list[np.ndarray]) -> list[np.ndarray]:
+def _matrices(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     require_rows([len(array) if array.ndim else 1 for array in arrays])
     matrices = [array[:, None] if array.ndim == 1 else array for array in arrays]
     for index, matrix in enumerate(matrices):

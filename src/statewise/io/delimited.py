@@ -1,6 +1,5 @@
 """Text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
 
-import csv
 import io
 import re
 from collections.abc import Collection
@@ -9,31 +8,30 @@ from itertools import islice, zip_longest
 import numpy as np
 import polars as pl
 
-from statewise.data.options import Dialect
 from statewise.errors import InputError
-from statewise.io.header import HEAD_ROWS, Header, find_header, usual_width
-from statewise.io.quoting import row_lines
+from statewise.io.header import HEAD_ROWS, Header, find_header, find_separator, split_rows
+from statewise.io.options import Dialect
 from statewise.io.table import Table
 from statewise.limits import check_limit
 from statewise.names import folded
 
-_SEPARATORS = "\t;|,"  # the comma comes last, since it may be a decimal mark
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_SPACED_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?(\s+-?\d+(,\d+)?)+\s*")
+_FIGURES = r'"?[-+]?[0-9][-+0-9.,:/ TZ]*"?'  # a cell with a number, a date or a time
+_ADVICE = "if it is a ditto mark, write the value out, and otherwise remove it"
 
 
 def read_delimited(content: bytes, dialect: Dialect, keys: Collection[str]) -> Table:
     """The table in UTF-8 text. Columns that are not plainly numbers come back as text, as do `keys` with decimals."""
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    separator = dialect.separator or _find_separator(_head(content), dialect.decimal)
+    separator = dialect.separator or find_separator(_head(content), dialect.decimal)
     if separator == " ":
         spaced = pl.Series([content]).cast(pl.String).str.replace_all(r"[ \t]{2,}|\t", " ")
         content = spaced.item().replace(" \n", "\n").replace("\n ", "\n").strip(" ").encode()
     # Tab- and space-separated text is often written without quoting, so that a lone quote is a character.
     literal = separator in "\t " and b'"' in content and re.search(rb'(?m)^[^"\n]*"[^"\n]*$', content)
     quote = None if literal else '"'
-    rows, ends = _split(_head(content), separator, quote)
+    rows, ends = split_rows(_head(content), separator, quote)
     check_limit("columns", max(map(len, rows), default=0))
     header = find_header(rows, dialect, row_names=separator == " ")
     skipped = ends[header.first_row - 1] if header.first_row else 0
@@ -46,7 +44,7 @@ def read_delimited(content: bytes, dialect: Dialect, keys: Collection[str]) -> T
     table = Table(frame, np.arange(skipped + 1, skipped + 1 + frame.height), notes=header.notes)
     if quote and content.find(b'"', offset) >= 0:
         width = len(rows[header.first_row - 1]) if header.named else frame.width  # joined rows can widen a short table
-        table.lines = row_lines(frame, content[offset:], separator, min(width, frame.width), skipped)
+        table.lines = _row_lines(frame, content[offset:], separator, min(width, frame.width), skipped)
     if separator == " ":
         short = frame[:, 0].is_not_null() & frame[:, -1].is_null()
         if short.any():
@@ -58,36 +56,6 @@ def read_delimited(content: bytes, dialect: Dialect, keys: Collection[str]) -> T
 
 def _head(content: bytes) -> list[str]:
     return [line.decode() for line in islice(io.BytesIO(content), HEAD_ROWS)]
-
-
-def _split(lines: list[str], separator: str, quote: str | None) -> tuple[list[list[str]], list[int]]:
-    """The rows in these lines, and the line on which each ends."""
-    reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE)
-    rows, ends = [], []
-    try:
-        for row in reader:
-            rows.append(row)
-            ends.append(reader.line_num)
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num} is not a row of a table: {error}") from error
-    return rows, ends
-
-
-def _find_separator(lines: list[str], decimal: str | None) -> str:
-    lines = [line for line in lines if line.strip()]
-    if not lines:
-        raise InputError("the file is empty")
-    later = lines[len(lines) // 2 :]
-    for separator in _SEPARATORS:
-        if separator == "," and all(_SPACED_DECIMAL_COMMAS.fullmatch(line) for line in later):
-            break
-        rows = [_split([line], separator, '"')[0][0] for line in later if separator in line]
-        bare_commas = separator == decimal and not any('"' in line for line in later)
-        if len(rows) >= len(later) / 2 and usual_width(rows) > 1 and not bare_commas:
-            return separator
-    spaced = usual_width([line.split() for line in later]) > 1
-    words = len(lines[0].split()) == 1 and not re.search(r"\d", later[-1])
-    return " " if spaced and not words else "\t"
 
 
 def _plain_columns(rows: list[list[str]], header: Header) -> dict[str, pl.DataType]:
@@ -113,7 +81,7 @@ def _read_body(
         if plain:
             return _read_body(body, names, {}, separator, quote, skipped)
         lines = str(body, "utf-8").split("\n")
-        rows, ends = _split(lines, separator, quote)
+        rows, ends = split_rows(lines, separator, quote)
         for row, end in zip(rows, ends, strict=True):
             if len(row) > len(names):
                 raise InputError(
@@ -124,3 +92,43 @@ def _read_body(
         raise InputError(f"{place} has a quotation mark that is out of place or never closed") from error
     frame.columns = names
     return frame
+
+
+def _row_lines(frame: pl.DataFrame, body: bytes, separator: str, width: int, skipped: int) -> np.ndarray:
+    """The line, from 1, on which each row begins. `frame` was read from `body`, which follows `skipped` lines."""
+    texts, breaks = frame.select(pl.col(pl.String)), np.zeros(frame.height, np.int64)
+    if body.count(b"\n") + (not body.endswith(b"\n")) > frame.height:
+        for column in texts:
+            breaks += column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
+    firsts, doubtful = np.arange(frame.height) + np.cumsum(breaks) - breaks, breaks > 0
+    if (is_short := frame[:, -1].is_null()).any():
+        for column in texts:
+            doubtful |= (is_short & column.str.contains(separator, literal=True).fill_null(False)).to_numpy()
+    if doubtful.any():
+        _refuse_stray_marks(body, firsts[doubtful], (firsts + breaks)[doubtful], separator, width, skipped)
+    return firsts + skipped + 1
+
+
+def _refuse_stray_marks(
+    body: bytes, firsts: np.ndarray, lasts: np.ndarray, separator: str, width: int, skipped: int
+) -> None:
+    """A mark is stray if it stands alone in a cell or hides figures, on lines that are whole rows without it."""
+    lines = pl.Series([body]).cast(pl.String).str.split("\n")[0]
+    rows = pl.DataFrame({"first": lines.gather(firsts), "last": lines.gather(lasts), "spans": lasts > firsts})
+    ends, between = pl.col("first", "last"), pl.escape_regex(separator)
+
+    def in_both(pattern: str) -> pl.Expr:
+        return pl.all_horizontal(ends.str.contains(pattern))
+
+    cells = ends.str.count_matches(between) + 1
+    is_ditto = in_both(f'(^|{between})" *({between}|$)')
+    are_alike = in_both(f"^{_FIGURES}{between}") | in_both(f"{between}{_FIGURES}$")
+    hides_figures = in_both(f'(^|{between})"([^"]|"")*{between}{_FIGURES}{between}[^"]*"')
+    joins_rows = pl.all_horizontal(cells >= width) & (is_ditto | are_alike)
+    joins_cells = pl.all_horizontal(cells == width) & (is_ditto | hides_figures)
+    stray = rows.select(pl.when("spans").then(joins_rows).otherwise(joins_cells)).to_series()
+    if stray.any():
+        row = stray.arg_max() or 0
+        begin, end = firsts[row] + skipped + 1, lasts[row] + skipped + 1
+        joined = "several cells" if begin == end else f"the rows on lines {begin} to {end}"
+        raise InputError(f"line {begin} has a quotation mark that would make one cell of {joined}: {_ADVICE}")

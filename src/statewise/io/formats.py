@@ -9,20 +9,19 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
 import webencodings
 
-from statewise.data.options import Dialect, option
-from statewise.data.stack import stack_array
 from statewise.errors import InputError
 from statewise.io.delimited import read_delimited
 from statewise.io.header import HEAD_ROWS, find_header
+from statewise.io.options import Dialect, option
+from statewise.io.spelling import json_with_nulls
 from statewise.io.table import Table
 from statewise.limits import check_limit, check_memory
-from statewise.names import listed, name_list, quoted
+from statewise.names import listed, name_list, numbered, quoted
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _WORKBOOK_DAY_ZERO = date(1899, 12, 31)
@@ -77,8 +76,8 @@ def _read_parquet(content: bytes, dialect: Dialect) -> Table:
 
 
 def _read_json(text: bytes) -> Table:
-    reader: Any = pl.read_json if text.startswith(b"[") else pl.read_ndjson
-    frame = reader(io.BytesIO(text), infer_schema_length=None)
+    source = io.BytesIO(json_with_nulls(text.decode()).encode() if b"NaN" in text else text)
+    frame = (pl.read_json if text.startswith(b"[") else pl.read_ndjson)(source, infer_schema_length=None)
     while nested := [column for column in frame if column.dtype == pl.Struct]:
         fields = nested[0].struct.unnest().select(pl.all().name.prefix(f"{nested[0].name}."))
         frame = pl.DataFrame([part for old in frame for part in (fields if old.name == nested[0].name else [old])])
@@ -105,10 +104,13 @@ def from_array(array: np.ndarray) -> Table:
     """An array's fields, or its columns named by number from 1."""
     if array.dtype.names:
         return Table(pl.from_numpy(array))
-    stack = stack_array(array, None)
-    cells = array.reshape(stack.values.shape).astype(str) if stack.levels else stack.values
-    frame = pl.DataFrame({str(index + 1): column for index, column in enumerate(cells.T)})
-    return Table(frame, starts=stack.offsets[:-1])
+    if not 1 <= array.ndim <= 3 or not array.size or array.dtype.kind not in "biufUS":
+        raise InputError(f"an array of {array.dtype} with shape {array.shape} is not rows of numbers or symbols")
+    check_limit("columns", width := array.shape[-1] if array.ndim > 1 else 1)
+    check_memory(8 * array.size, "converting the array")
+    cells = array.reshape(-1, width).astype(str if array.dtype.kind in "US" else np.float64, copy=False)
+    starts = np.arange(0, len(cells), array.shape[1] if array.ndim == 3 else len(cells))
+    return Table(pl.DataFrame(dict(zip(numbered(width), cells.T, strict=True))), starts=starts)
 
 
 def _read_wav(content: bytes, dialect: Dialect) -> Table:

@@ -1,16 +1,19 @@
-"""Where the column names and the data begin, among the first rows of a text file or a sheet."""
+"""Find the separator, the column names and the first row of data among the first lines of a table."""
 
+import csv
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
-from statewise.data.options import Dialect, option
 from statewise.errors import InputError
-from statewise.io.numerals import missing_words
-from statewise.names import quoted
+from statewise.io.options import Dialect, option
+from statewise.io.spelling import missing_numbers
+from statewise.names import numbered, quoted
 
 HEAD_ROWS = 300  # enough to get well past any title
+SEPARATORS = "\t;|,"  # the comma comes last, since it may be a decimal mark
+_SPACED_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?(\s+-?\d+(,\d+)?)+\s*")
 _VALUE = re.compile(
     r"[-+−]?([.,]?\d[-+\d.,:/ 'eETZQ\u00a0\u202f]*([AP]M)?|inf)|(\d+[- ])?[A-Z][a-z]{2}[- ]\d[-\d,: ]{3,}"
 )
@@ -26,7 +29,38 @@ class Header:
     notes: list[str] = field(default_factory=list)
 
 
-def usual_width(rows: list[list[str]]) -> int:
+def split_rows(lines: list[str], separator: str, quote: str | None) -> tuple[list[list[str]], list[int]]:
+    """The rows in these lines, and the line on which each ends."""
+    reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE)
+    rows, ends = [], []
+    try:
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num} is not a row of a table: {error}") from error
+    return rows, ends
+
+
+def find_separator(lines: list[str], decimal: str | None) -> str:
+    """The character between the cells of these lines. A space stands for any run of spaces and tabs."""
+    lines = [line for line in lines if line.strip()]
+    if not lines:
+        raise InputError("the file is empty")
+    later = lines[len(lines) // 2 :]
+    for separator in SEPARATORS:
+        if separator == "," and all(_SPACED_DECIMAL_COMMAS.fullmatch(line) for line in later):
+            break
+        rows = [split_rows([line], separator, '"')[0][0] for line in later if separator in line]
+        bare_commas = separator == decimal and not any('"' in line for line in later)
+        if len(rows) >= len(later) / 2 and _usual_width(rows) > 1 and not bare_commas:
+            return separator
+    spaced = _usual_width([line.split() for line in later]) > 1
+    words = len(lines[0].split()) == 1 and not re.search(r"\d", later[-1])
+    return " " if spaced and not words else "\t"
+
+
+def _usual_width(rows: list[list[str]]) -> int:
     """The commonest number of cells among the later rows, which are past any title."""
     widths = Counter(map(len, rows[len(rows) // 2 :]))
     return max(widths, key=lambda width: (widths[width], width))
@@ -38,8 +72,8 @@ def find_header(rows: list[list[str]], dialect: Dialect, row_names: bool = False
     filled = [row for row in rows if any(row)]
     if not filled:
         raise InputError("the file is empty")
-    width = usual_width(filled)
-    kinds = _Kinds(filled, width, missing_words(dialect))
+    width = _usual_width(filled)
+    kinds = _ColumnKinds(filled, width, missing_numbers(dialect))
     if dialect.header is None:
         line, first = kinds.locate(rows) if kinds.value_columns else _locate_in_text(rows, width)
     elif dialect.header > len(rows):
@@ -51,7 +85,7 @@ def find_header(rows: list[list[str]], dialect: Dialect, row_names: bool = False
         notes.append(f"Skipped {len(skipped)} line(s) of titles or units, from {quoted(' '.join(skipped[0]).strip())}.")
     if line is None:
         notes.append(f"No header was read, so the columns are named by number, 1 to {width}.")
-        return Header([str(index + 1) for index in range(width)], first, False, notes)
+        return Header(numbered(width), first, False, notes)
     names = rows[line][1:] if row_names and rows[line][:1] == ["#"] and len(rows[line]) > width else rows[line]
     if row_names and len(names) == width - 1:
         names = ["", *names]
@@ -64,7 +98,7 @@ def find_header(rows: list[list[str]], dialect: Dialect, row_names: bool = False
     return Header(_distinct(names + [""] * (width - len(names))), first, True, notes)
 
 
-class _Kinds:
+class _ColumnKinds:
     """Which columns hold numbers or dates, and so which rows are data."""
 
     def __init__(self, filled: list[list[str]], width: int, missing: set[str]) -> None:
@@ -118,9 +152,9 @@ class _Kinds:
 
     def _without_names(self, rows: list[list[str]], data: int) -> tuple[int | None, int]:
         if data + 1 < len(rows):
-            numbered = [cell for cell in rows[data] if cell]
+            cells = [cell for cell in rows[data] if cell]
             fractional = any("." in cell for cell in rows[data + 1])
-            if fractional and numbered == [str(index) for index in range(len(numbered))] and len(numbered) > 1:
+            if fractional and cells == [str(index) for index in range(len(cells))] and len(cells) > 1:
                 return data, data + 1  # the names that pandas gives to an array's columns
         titles = [index for index in range(data) if self._count(rows[index])[1]]
         if not titles:

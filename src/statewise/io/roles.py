@@ -7,20 +7,15 @@ from itertools import takewhile
 import numpy as np
 import polars as pl
 
-from statewise.data.dates import holds_dates, holds_times_of_day
-from statewise.data.frames import TEXT_TYPES
-from statewise.data.options import option
 from statewise.errors import InputError
-from statewise.io.numerals import is_number, mostly_numbers
-from statewise.io.table import Table
-from statewise.names import Names, find_columns, folded, listed, quoted
+from statewise.io.cleaning import is_number, mostly_numbers, refuse_stray_words
+from statewise.io.dates import TIME_NAME
+from statewise.io.options import option
+from statewise.io.sampling import STEADY
+from statewise.io.table import TEXT_TYPES, Table
+from statewise.io.times import holds_dates, holds_times_of_day
+from statewise.names import Names, find_columns, folded, is_named, listed, quoted
 
-_TIME = re.compile(
-    r"((unix|epoch|elapsed|utc|local) )?"
-    r"(t|ts|time|time ?stamp|date|date ?time|elapsed|epoch|seconds?|secs?|millis|minutes?|hours?|days?|weeks?|months?"
-    r"|years?|cycles?|frame|step|time ?step|tick|zeit|datum|temps|tiempo|fecha|时间|日期)"
-    r"( (in )?([mµμun]?s|sec|seconds|min|minutes|h|hours|days|cycles|utc|unix))?"
-)
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _COUNTER = re.compile(r"index|idx|row|row (no|number)|unnamed 0|index level 0|line|no|nr|sample|序号")
 _SEQUENCE = re.compile(
@@ -34,7 +29,6 @@ _LABEL = re.compile(r"(.+ )?labels?|class|target|(true )?state|activity|anomaly|
 _MOST_LABELS = 50  # distinct values; a column with more is a measurement, whatever its name
 _FEWEST_COUNTED = 8  # rows; fewer may rise by one by chance
 _FIRST_ROWS = 1_000  # these mostly settle a question, which spares a pass over the column
-_STEADY = 0.85  # the share of steps that go one way in a clock, or are alike in a counter
 
 
 @dataclass
@@ -50,24 +44,25 @@ def find_roles(table: Table, by: Names, time: Names, columns: Names, ignore: Nam
     """Fill in the roles that were not given, and note each choice in `table.notes`."""
     frame = table.frame
     given = {"by": by, "time": time, "columns": columns, "ignore": ignore, "labels": labels}
-    keys, clock, sensors, ignored, marks = (find_columns(given[name], frame.columns, option(name)) for name in given)
+    keys, clock, sensors, ignored, labelled = (find_columns(given[name], frame.columns, option(name)) for name in given)
     if len(clock) > 1:
         raise InputError(f"{option('time')} must name one column, not {listed(clock)}")
-    taken = {*keys, *clock, *sensors, *ignored, *marks}
+    taken = {*keys, *clock, *sensors, *ignored, *labelled}
     free = [column for column in frame if column.name not in taken]
     clock = _with_time_of_day(frame, clock, free) if clock else _find_time(free, frame, keys, bool(sensors))
     free = [column for column in free if column.name not in clock]
     if by is None:
         keys = _find_keys(free, [frame[name] for name in clock], table) if sensors or len(free) > 1 else []
         free = [column for column in free if column.name not in keys]
-    reasons = dict.fromkeys(ignored, "ignored") | dict.fromkeys(marks, "the labels")
+    reasons = dict.fromkeys(ignored, "ignored") | dict.fromkeys(labelled, "the labels")
     if columns is None:
         sensors = _find_sensors(free, reasons)
     else:
         sensors = [name for name in sensors if name not in reasons]
         reasons |= {column.name: "not asked for" for column in free}
     for name in sensors:
-        _refuse_stray_words(frame[name], table)
+        if mostly_numbers(frame[name]):
+            refuse_stray_words(frame[name], table)
     if not sensors:
         left_out = "".join(f"; {quoted(name)}: {reason}" for name, reason in reasons.items())
         raise InputError(f"no column is left to model{left_out}. Name some with {option('columns')}")
@@ -83,10 +78,6 @@ def find_roles(table: Table, by: Names, time: Names, columns: Names, ignore: Nam
             "There are more columns than rows. Each row was read as a time step: is the table transposed?"
         )
     return Roles(keys, clock, sensors)
-
-
-def _is_named(column: pl.Series, pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.fullmatch(re.sub(r"[\W_]+", " ", folded(column.name)).strip()))
 
 
 def _is_discrete(column: pl.Series) -> bool:
@@ -130,7 +121,7 @@ def _find_time(free: list[pl.Series], frame: pl.DataFrame, keys: list[str], has_
     if len(free) < 2 and not has_sensors:
         return []
     dated = [c for c in free if holds_dates(c) or holds_times_of_day(c) or c.dtype == pl.Duration]
-    dated.sort(key=lambda column: not _is_named(column, _TIME))
+    dated.sort(key=lambda column: not is_named(column.name, TIME_NAME))
     for column in dated:
         clock = _with_time_of_day(frame, [column.name], free)
         if any(_varies(frame[name]) for name in clock) or frame.height == 1:
@@ -139,13 +130,13 @@ def _find_time(free: list[pl.Series], frame: pl.DataFrame, keys: list[str], has_
     if len(parts := list(takewhile(whole.__contains__, _CALENDAR))) > 1:
         return [whole[part] for part in parts]
     for column in free:
-        if column.dtype.is_numeric() and _is_named(column, _TIME):
+        if column.dtype.is_numeric() and is_named(column.name, TIME_NAME):
             ordered = (
                 pl.DataFrame([column, *(frame[key] for key in keys)]).sort(keys, maintain_order=True) if keys else frame
             )
             steps = _steps(ordered[column.name])
             moves = np.count_nonzero(steps)
-            one_way = moves and max(_rises_and_falls(steps)) / moves >= _STEADY
+            one_way = moves and max(_rises_and_falls(steps)) / moves >= STEADY
             # A "day" that seldom changes is only part of the time; a "T" that wanders is a temperature.
             if one_way and (2 * moves >= steps.size or "time" in folded(column.name)):
                 return [column.name]
@@ -156,10 +147,10 @@ def _find_keys(free: list[pl.Series], clock: list[pl.Series], table: Table) -> l
     """A column that plainly tells sequences apart: by its name, or by changing just where a count starts again."""
     height = table.frame.height
     possible = [column for column in free if _is_discrete(column) and not column.has_nulls()]
-    for column in [column for column in possible if _is_named(column, _IDENTIFIER)]:
+    for column in [column for column in possible if is_named(column.name, _IDENTIFIER)]:
         if not 1 < (values := column.n_unique()) <= height / 2:
             continue
-        if _is_named(column, _SEQUENCE) and column.rle().len() == values > len(table.starts):
+        if is_named(column.name, _SEQUENCE) and column.rle().len() == values > len(table.starts):
             return [column.name]
         repeats = clock and 2 * pl.DataFrame(clock).is_duplicated().sum() > height
         if repeats and pl.DataFrame([column, *clock]).n_unique() == height:
@@ -178,16 +169,16 @@ def _is_counter(column: pl.Series, any_step: bool) -> bool:
     """Whether a column counts by one, or with `any_step` goes steadily by any amount."""
     if not column.dtype.is_numeric() or not (any_step or _is_discrete(column.head(_FEWEST_COUNTED))):
         return False
-    named = _is_named(column, _COUNTER)
+    named = is_named(column.name, _COUNTER)
     steps = _steps(column)
     if len(steps) < (1 if named else _FEWEST_COUNTED - 1) or not np.isfinite(steps).all():
         return False
-    if max(_rises_and_falls(steps)) / len(steps) < _STEADY:
+    if max(_rises_and_falls(steps)) / len(steps) < STEADY:
         return False
     if named and _is_discrete(column):
         return True
     usual = np.median(steps)
-    return bool((abs(usual) == 1 or (any_step and usual != 0)) and np.isclose(steps, usual, atol=0).mean() >= _STEADY)
+    return bool((abs(usual) == 1 or (any_step and usual != 0)) and np.isclose(steps, usual, atol=0).mean() >= STEADY)
 
 
 def _why_not_a_sensor(column: pl.Series, first: bool) -> str | None:
@@ -199,9 +190,9 @@ def _why_not_a_sensor(column: pl.Series, first: bool) -> str | None:
         return "neither numbers nor text"
     if _is_counter(column, any_step=first):
         return "a row counter"
-    if _is_named(column, _IDENTIFIER) and _is_discrete(column):
+    if is_named(column.name, _IDENTIFIER) and _is_discrete(column):
         return "an identifier"
-    if _is_named(column, _LABEL) and _is_discrete(column) and column.n_unique() <= _MOST_LABELS:
+    if is_named(column.name, _LABEL) and _is_discrete(column) and column.n_unique() <= _MOST_LABELS:
         return "looks like labels"
     if column.dtype in TEXT_TYPES and not mostly_numbers(column):
         return "text" if _varies(column) else "the same text throughout"
@@ -223,12 +214,3 @@ def _find_sensors(free: list[pl.Series], reasons: dict[str, str]) -> list[str]:
             word = quoted(cells[(~numbers).arg_max() or 0])
             reasons[column.name] = f"more words than numbers; if {word} means no reading, set {option('missing')}"
     return sensors
-
-
-def _refuse_stray_words(column: pl.Series, table: Table) -> None:
-    if mostly_numbers(column) and (stray := ~is_number(column)).any():
-        row = stray.arg_max() or 0
-        raise InputError(
-            f"{table.place(row)}, column {quoted(column.name)} holds the text {quoted(column[row])} among numbers: "
-            f"correct it, name it with {option('missing')}, or leave the column out with {option('ignore')}"
-        )

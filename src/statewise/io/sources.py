@@ -7,19 +7,17 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from statewise.data.frames import concatenate
-from statewise.data.options import Dialect, option
-from statewise.data.stack import running_offsets
 from statewise.errors import InputError
+from statewise.io.cleaning import clean
 from statewise.io.formats import from_array, parse
-from statewise.io.numerals import clean
-from statewise.io.table import Table
+from statewise.io.options import Dialect, Paths, option
+from statewise.io.table import Table, concatenate
 from statewise.limits import check_memory
 from statewise.names import Names, folded, listed, name_list, quoted
 
@@ -29,20 +27,16 @@ _BLOCK = 1 << 25  # bytes unpacked between checks of the memory
 _COPIES = 4  # bytes of memory per byte of file: the file, its text, the table and the values
 
 
-def load(path: Any, dialect: Dialect, by: Names = None) -> Table:
+def load(path: Paths, dialect: Dialect, by: Names = None) -> Table:
     """The cleaned table in a file or on standard input, or those of a folder or pattern one below the other.
 
     Cells that differ in a column of `by` stay different, even if they spell one number.
     """
-    given = path if isinstance(path, list | tuple) and path else [path]
-    if not all(isinstance(each, str | os.PathLike) for each in given):
-        raise InputError(f"path must name a file, a folder or a pattern, or list some, not be a {type(path).__name__}")
-    paths = list(dict.fromkeys(file for each in given for file in expand(os.fspath(each))))
+    paths = find_paths(path)
     keys = set(map(folded, name_list(by)))
     tables = [_load_file(file, dialect, keys) for file in paths]
-    folder = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in paths])
-    files = [os.path.relpath(file, folder) for file in paths]
-    starts = running_offsets([table.frame.height for table in tables])[:-1]
+    files = short_names(paths)
+    starts = np.cumsum([0, *(table.frame.height for table in tables[:-1])])
     lines = [table.lines for table in tables if table.lines is not None]
     return Table(
         concatenate([table.frame for table in tables], [quoted(file) for file in files]),
@@ -61,6 +55,20 @@ def _merged_notes(tables: list[Table], files: list[str]) -> list[str]:
             noted.setdefault(note, []).append(file)
     notes = [note if len(where) == len(files) else f"{listed(where)}: {note}" for note, where in noted.items()]
     return notes if len(files) == 1 else [f"Read {len(files):,} files: {listed(files)}.", *notes]
+
+
+def find_paths(path: Paths) -> list[str]:
+    """The distinct files that a path, a folder, a pattern or a list of them stand for, in order."""
+    given: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
+    if not given or not all(isinstance(each, str | os.PathLike) for each in given):
+        raise InputError(f"path must name a file, a folder or a pattern, or list some, not be a {type(path).__name__}")
+    return list(dict.fromkeys(file for each in given for file in expand(os.fspath(each))))
+
+
+def short_names(paths: list[str]) -> list[str]:
+    """Paths relative to the deepest folder that holds them all."""
+    folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+    return [os.path.relpath(path, folder) for path in paths]
 
 
 def expand(path: str) -> list[str]:
@@ -83,7 +91,7 @@ def _data_files(folder: Path, pattern: str) -> list[str]:
     return [str(file) for file in files if not _ABOUT_THE_DATA.match(file.name)]
 
 
-def _natural_order(path: str) -> tuple[list[Any], str]:
+def _natural_order(path: str) -> tuple[list[int | str], str]:
     return [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]+)", path))], path
 
 

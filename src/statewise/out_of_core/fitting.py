@@ -11,14 +11,14 @@ from statewise.chain import build_chain
 from statewise.chain.build import shown_columns
 from statewise.chain.driven import Driven
 from statewise.data import Sequences
-from statewise.data.frames import TEXT_TYPES
 from statewise.data.stack import Stack
 from statewise.emissions import Emission, Gaussian
 from statewise.emissions.mixed import Mixed
 from statewise.hmm.fitting import Training, training_for
+from statewise.io.parquet import column_named
+from statewise.io.table import TEXT_TYPES
 from statewise.learn.problem import HEAD_ROWS, FitConfig, Problem, build_problem
 from statewise.limits import check_limit
-from statewise.out_of_core.files import column_named
 from statewise.out_of_core.pieces import Recipe, memory_of
 from statewise.out_of_core.source import ScanSource
 from statewise.out_of_core.stretches import Stretch

@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from statewise.data.pace import LONGEST_FILLED_GAP
-from statewise.data.reader import require_usable_gap
 from statewise.errors import InputError
 from statewise.hmm.fitting import Training
 from statewise.hmm.scanned import Scanned
+from statewise.io.options import require_usable_gap
+from statewise.io.parquet import Files
+from statewise.io.sampling import LONGEST_FILLED_GAP
 from statewise.learn.batch import Parameters
 from statewise.names import Names, find_columns, listed, quoted
 from statewise.out_of_core import tables
-from statewise.out_of_core.files import Files
 from statewise.out_of_core.fitting import training_on
-from statewise.out_of_core.layout import lay_out
+from statewise.out_of_core.layout import lay_out, time_step
 from statewise.out_of_core.passes import Task
 from statewise.out_of_core.pieces import Recipe
 from statewise.out_of_core.source import ScanSource
-from statewise.out_of_core.timing import Steps, overlapping
 from statewise.out_of_core.workers import Cluster, ThisProcess, Workers
 from statewise.validation import whole_number
 
@@ -84,7 +83,7 @@ class Scan(Scanned):
         client: Any,
         piece_rows: int | None,
     ) -> None:
-        self.files, self.n_rows, available = files, files.rows, list(files.schema)
+        self.n_rows, self.files, available = files.rows, files, list(files.schema)
         self.workers: Workers = ThisProcess() if client is None else Cluster(client)
         self._piece_rows = None if piece_rows is None else whole_number("piece_rows", piece_rows, 1)
         self.time, self.labels = self._one_column(time, "time"), self._one_column(labels, "labels")
@@ -97,17 +96,15 @@ class Scan(Scanned):
             raise InputError(f"no column is left to model among {listed(available)}")
         require_usable_gap(max_gap)
         self.key_columns, self.time_columns = tuple(keys), (self.time,) if self.time else ()
-        layout = lay_out(files, keys, self.time, joined, max_gap, self.workers, self.rows_in_piece())
+        self.files = files.cleaning([name for name in self.columns if name not in (*keys, self.time)])
+        layout = lay_out(self.files, keys, self.time, joined, max_gap, self.workers, self.rows_in_piece())
         self.rows, self.offsets, self.names = layout.rows, layout.offsets, layout.names
         self.lengths = np.diff(layout.stored_offsets)
 
     @cached_property
     def time_step(self) -> Any:
         """The typical time from a row to the next, as a number or a timedelta; None if there is no time."""
-        if self.rows.clock is None:
-            return None
-        parts = overlapping(self.rows, self.rows_in_piece(), self.offsets[:-1])
-        return Steps.of(self.workers, parts).typical(self.rows.clock.dtype)
+        return time_step(self.rows, self.offsets, self.workers, self.rows_in_piece())
 
     def __len__(self) -> int:
         return len(self.names)

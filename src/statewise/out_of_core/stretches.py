@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from statewise.data.clock import ticks_of
-from statewise.data.pace import SamplingInterval
 from statewise.errors import InputError
-from statewise.out_of_core.clock import Clock
-from statewise.out_of_core.files import Files
+from statewise.io.parquet import Clock, Files
+from statewise.io.sampling import SamplingInterval, filled_ticks
+from statewise.io.times import ticks_of
 
 _PLACE = re.compile(r"sequence (\d+), row (\d+)")  # as `Sequences.locate` words it
 
@@ -21,7 +20,7 @@ _PLACE = re.compile(r"sequence (\d+), row (\d+)")  # as `Sequences.locate` words
 class Marks:
     """Some stored rows, among them each sequence's first. The gaps between them are found anew when they are read."""
 
-    pace: SamplingInterval
+    interval: SamplingInterval
     stored: np.ndarray  # their numbers in the files
     filled: np.ndarray  # and once the gaps are filled
     begins: np.ndarray  # whether each begins a sequence
@@ -29,7 +28,7 @@ class Marks:
     def around(self, begin: int, end: int) -> "Marks":
         """Only those that enclose these filled rows."""
         kept = slice(np.searchsorted(self.filled, begin, side="right") - 1, np.searchsorted(self.filled, end - 1) + 1)
-        return Marks(self.pace, self.stored[kept], self.filled[kept], self.begins[kept])
+        return Marks(self.interval, self.stored[kept], self.filled[kept], self.begins[kept])
 
     @property
     def span(self) -> tuple[int, int]:
@@ -75,9 +74,7 @@ class Stretch:
         if self.marks is None:
             return ticks_of(self.stored_times()[0])
         time, numbers = self._timeline()
-        (sources, since), ticks = self._sources(numbers), ticks_of(time)
-        later = since * np.append(np.diff(ticks) / np.diff(numbers), 0)[sources]
-        return np.asarray(ticks[sources] + (np.rint(later).astype(np.int64) if ticks.dtype.kind == "i" else later))
+        return filled_ticks(ticks_of(time), numbers, *self._sources(numbers))
 
     def place(self, row: int) -> str:
         """A row in words, as it is found in its file."""
@@ -101,7 +98,7 @@ class Stretch:
         marks, time = self.marks, self.clock.read(self.files, *self.marks.span)
         steps, marked = np.diff(ticks := ticks_of(time), prepend=ticks[0]), marks.stored - marks.stored[0]
         steps[marked[marks.begins]] = 0
-        numbers = marks.filled[0] - 1 + np.cumsum(marks.pace.gaps(steps)[0] + 1)
+        numbers = marks.filled[0] - 1 + np.cumsum(marks.interval.gaps(steps)[0] + 1)
         if (numbers[marked] != marks.filled).any():
             raise InputError(f"{self.files.paths[0]!r} has changed since it was scanned")
         return time, numbers

@@ -1,16 +1,16 @@
 """`statewise watch`."""
 
 import importlib
+import io
 import os
 import sys
 import time
-from typing import Annotated
+from typing import Annotated, cast
 
 from cyclopts import Parameter
 
 from statewise.cli.messages import note
 from statewise.cli.options import ModelFile
-from statewise.cli.options.habits import ReadOptions
 from statewise.cli.options.lists import items, single
 from statewise.cli.options.output import model_destination, write_all
 from statewise.cli.options.reading import LINES, Lines, load_model
@@ -36,34 +36,31 @@ def run(
         replay: The input starts again from its first row: skip the rows that the checkpoint holds.
     """
     _import_without_pandas("sklearn.base")
-    from statewise.cli.live.answers import FIELDS, count_columns, text_columns
-    from statewise.cli.live.arrivals import arrivals
-    from statewise.cli.live.records import Layout
-    from statewise.cli.live.watcher import Watcher
+    from statewise.cli.watching import Watcher, count_columns, text_columns
+    from statewise.io.live import LineReader, arrivals
+    from statewise.io.options import Dialect, ReadOptions
 
     if checkpoint is None and (replay or checkpoint_every):
         raise InputError("--replay and --checkpoint-every need --checkpoint")
     if not checkpoint_every >= 0:
         raise InputError(f"--checkpoint-every must be 0 seconds or more, not {checkpoint_every}")
     path = None if checkpoint is None else model_destination(checkpoint, model, "-")
-    fitted = load_model(model, *FIELDS)
+    fitted = load_model(model, "HMM", "Monitor", "Prognoser")
     lines = lines.as_fitted(fitted, None)
     width = count_columns(fitted)
-    columns = lines.columns_for(fitted.columns_, width)
-    layout = Layout(
-        columns,
-        width,
-        text_columns(fitted),
-        lines.keys,
-        single("--time", lines.time),
-        items(lines.ignore),
-        lines.separator_character,
-        lines.decimal,
-        items(lines.missing),
-        ReadOptions.of(fitted),
-        bool(lines.columns),
+    reader = LineReader(
+        columns=lines.columns_for(fitted.columns_, width),
+        width=width,
+        words=text_columns(fitted),
+        columns_were_given=bool(lines.columns),
+        given_by=lines.keys,
+        time=single("--time", lines.time),
+        ignore=items(lines.ignore),
+        dialect=Dialect(lines.encoding, lines.separator_character, lines.decimal, missing=items(lines.missing)),
+        fitted=ReadOptions.of(fitted),
+        note=note,
     )
-    watcher = Watcher(fitted, layout, FIELDS[type(fitted).__name__], lines.longest_gap)
+    watcher = Watcher(fitted, model, reader, lines.longest_gap)
     if path is not None and os.path.exists(path):
         watcher.resume(path)
         watcher.rows_to_skip = watcher.rows if replay else 0
@@ -72,7 +69,7 @@ def run(
         note("Waiting for rows: a header and then CSV, or JSON lines. Ctrl-D ends.")
 
     due = 0.0
-    for arrived in arrivals(sys.stdin.buffer, lines.encoding):
+    for arrived in arrivals(cast(io.BufferedIOBase, sys.stdin.buffer), lines.encoding):
         if not (answers := watcher.answer(arrived)):
             continue
         # A kill between the two writes must not cost what cannot come again: a live row, or a replayed row's answer.

@@ -59,7 +59,7 @@ def _is_too_large(paths: Sequence[str]) -> bool:
 
     if not all(file.lower().endswith(".parquet") for path in paths for file in expand(path)):
         return False
-    from statewise.out_of_core.files import Files
+    from statewise.io.parquet import Files
 
     try:
         files = Files.at(list(paths))

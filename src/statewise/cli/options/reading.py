@@ -11,7 +11,6 @@ from cyclopts import Group, Parameter
 
 import statewise
 from statewise.cli.messages import note
-from statewise.cli.options.habits import ReadOptions
 from statewise.cli.options.lists import Names, as_flag, items, single
 from statewise.errors import InputError
 
@@ -65,29 +64,31 @@ class Lines:
     @property
     def longest_gap(self) -> int | None:
         """The longest outage that is filled; None if gaps are left alone."""
-        from statewise.data.pace import LONGEST_FILLED_GAP
-        from statewise.data.reader import require_usable_gap
+        from statewise.io.options import require_usable_gap
+        from statewise.io.sampling import LONGEST_FILLED_GAP
 
         if self.no_gaps and self.max_gap is not None:
             raise InputError("--no-gaps cannot go with --max-gap")
         require_usable_gap(self.max_gap)
         return None if self.no_gaps else LONGEST_FILLED_GAP if self.max_gap is None else self.max_gap
 
-    def as_fitted(self, model: Any, names: Sequence[str] | None) -> Self:
+    def as_fitted(self, model: object, names: Sequence[str] | None) -> Self:
         """These options, with those that were left out as they were for the model's own data.
 
         `names` are the columns at hand, and None if they are not known yet.
         """
-        habits, recalled = ReadOptions.of(model), dict[str, Any]()
-        if habits.missing and not self.missing:
-            recalled["missing"] = as_flag(habits.missing)
+        from statewise.io.options import ReadOptions
+
+        fitted, recalled = ReadOptions.of(model), dict[str, Any]()
+        if fitted.missing and not self.missing:
+            recalled["missing"] = as_flag(fitted.missing)
         if self.max_gap is None and not self.no_gaps:
-            recalled |= {"max_gap": habits.max_gap, "no_gaps": habits.no_gaps}
+            recalled |= {"max_gap": fitted.max_gap, "no_gaps": fitted.no_gaps}
         if names is not None:
             taken = [*items(self.by), *items(self.time), *items(self.columns), *items(self.ignore)]
-            if not self.by and (keys := habits.keys_among(names, taken)) is not None:
+            if not self.by and (keys := fitted.keys_among(names, taken, note)) is not None:
                 recalled["by"] = as_flag(keys)
-            if not self.time and (time := habits.time_among(names, taken)):
+            if not self.time and (time := fitted.time_among(names, taken)):
                 recalled["time"] = as_flag([time])
         return replace(self, **recalled)
 
@@ -140,8 +141,8 @@ class Reading(Lines):
 
     def read(self, paths: Sequence[str], model: Any = None, columns: Sequence[str] | None = None) -> Sequences:
         """The data, after saying what was made of it: as a saved `model` needs it, or else in these `columns`."""
-        from statewise.data.options import Dialect
         from statewise.data.reader import arrange
+        from statewise.io.options import Dialect, ReadOptions
         from statewise.io.sources import load
         from statewise.names import listed
 
@@ -167,6 +168,8 @@ class Reading(Lines):
 
     def save(self, model: Any, path: str, data: Sequences | Scan) -> None:
         """Save a model with the way in which its data was read, so that the flags need not be given again."""
+        from statewise.io.options import ReadOptions
+
         is_one_column = bool(self.time) or len(data.time_columns) == 1
         step = getattr(data, "time_step", None)
         ReadOptions(

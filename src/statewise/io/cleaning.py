@@ -1,30 +1,20 @@
-"""Empty rows taken out of a table, and its text turned into numbers where it spells them."""
+"""Drop a table's empty rows, and convert its text columns by the rules in `spelling`."""
 
 import re
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from statewise.data.options import Dialect, option
 from statewise.errors import InputError
+from statewise.io import spelling
+from statewise.io.options import Dialect, option
 from statewise.io.table import Table
-from statewise.names import folded, name_list, quoted, require_plain
+from statewise.names import folded, quoted, require_plain
 
-_MISSING_AMONG_WORDS = ["", "NA", "N/A", "n/a", "#N/A", "NaN"]  # "none" or "-" may well be a symbol
-_MISSING_AMONG_NUMBERS = {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "none", "-", "--", "?", "."}
-_SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|average|mean|合计|总计):?", re.I)
-_WITH_UNIT = r"^[-+]?[0-9][0-9.,]*\s?([\p{L}%°][\p{L}%°/²³]{0,7})$"
 _WHOLE = r"^[-+]?[0-9]{1,38}$"  # kept exact: a float would make one of two long serial numbers
-_GROUPING = {".": "[, ']", ",": "[. ']"}  # what may stand between thousands, for each decimal mark
 _SAMPLE = 1_000  # cells, spread over a column, that tell whether it is mostly numbers
-
-
-def missing_words(dialect: Dialect) -> set[str]:
-    """What stands for a missing number, in lower case."""
-    return _MISSING_AMONG_NUMBERS | _SPREADSHEET_ERRORS | {word.lower() for word in name_list(dialect.missing)}
 
 
 def clean(table: Table, dialect: Dialect, keys: Collection[str] = ()) -> Table:
@@ -33,7 +23,7 @@ def clean(table: Table, dialect: Dialect, keys: Collection[str] = ()) -> Table:
     `keys` are folded names of columns that stay text if numbers would make two of their cells one, as 1.1 and 1.10.
     """
     require_plain(table.frame.columns)
-    table.frame = pl.DataFrame([_stripped(column) for column in table.frame])
+    table.frame = pl.DataFrame([stripped(column) for column in table.frame])
     after_blank = _drop_rows(table) if table.lines is not None and table.frame.width else None
     if table.frame.is_empty():
         raise InputError("the file has no rows of data")
@@ -43,7 +33,7 @@ def clean(table: Table, dialect: Dialect, keys: Collection[str] = ()) -> Table:
     for name in [name for name in converted if folded(name) in keys and converted[name].dtype.is_float()]:
         if converted[name].n_unique() < texts[name].str.replace(r"[.,]0*$", "").n_unique():
             del converted[name]
-    table.frame = pl.DataFrame([_final(column, converted, texts, dialect) for column in table.frame])
+    table.frame = pl.DataFrame([_converted(column, converted, texts, dialect) for column in table.frame])
     if after_blank is not None and after_blank.size:
         if all(column.dtype == pl.String and not mostly_numbers(column) for column in table.frame):
             table.starts = np.append(0, after_blank)
@@ -53,7 +43,8 @@ def clean(table: Table, dialect: Dialect, keys: Collection[str] = ()) -> Table:
     return table
 
 
-def _stripped(column: pl.Series) -> pl.Series:
+def stripped(column: pl.Series) -> pl.Series:
+    """Text without outer spaces, and null where nothing else is left."""
     if column.dtype not in (pl.String, pl.Categorical):
         return column
     text = column.cast(pl.String).str.strip_chars()
@@ -81,23 +72,23 @@ def _drop_rows(table: Table) -> np.ndarray:
 
 def _without_unit(column: pl.Series, table: Table, dialect: Dialect) -> pl.Series:
     """Cells such as "2.5 bar" as their numbers, if they all have the same unit."""
-    if column.dtype != pl.String or not _sample(column).str.contains(_WITH_UNIT).any():
+    if column.dtype != pl.String or not _sample(column).str.contains(spelling.WITH_UNIT).any():
         return column
     cells = _without_missing(column, dialect)
-    units = cells.drop_nulls().str.extract(_WITH_UNIT, 1).unique()
-    if len(units) != 1 or units.has_nulls() or not cells.str.contains(r"[ .,%°]").any():  # "1a" may be a code
+    units = cells.drop_nulls().str.extract(spelling.WITH_UNIT, 1).unique()
+    if len(units) != 1 or units.has_nulls() or not cells.str.contains(spelling.MEASUREMENT).any():
         return column
     table.notes.append(f"Took the unit {quoted(units.item())} off the numbers in {quoted(column.name)}.")
     return cells.str.strip_suffix(units.item()).str.strip_chars()
 
 
 def _without_missing(text: pl.Series, dialect: Dialect) -> pl.Series:
-    words = missing_words(dialect)
+    words = spelling.missing_numbers(dialect)
     short = text.filter(text.str.len_chars() <= max(map(len, words))).unique()
     return _without(text, short.filter(short.str.to_lowercase().is_in(list(words))).to_list())
 
 
-def _without(column: pl.Series, cells: list[Any]) -> pl.Series:
+def _without(column: pl.Series, cells: list[str]) -> pl.Series:
     return column.set(column.is_in(cells).fill_null(False), None) if cells else column
 
 
@@ -107,21 +98,13 @@ def _sample(text: pl.Series) -> pl.Series:
 
 
 def _ascii(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFKC").str.replace_many(["−", "’"], ["-", "'"])
-
-
-def _spelled_with(text: pl.Series, mark: str) -> pl.Series:
-    """Which cells are numbers if `mark` is the decimal mark."""
-    whole = rf"([1-9][0-9]{{0,2}}({_GROUPING[mark]}[0-9]{{3}})+|[0-9]+)"
-    return text.str.contains(
-        rf"^[-+]?(({whole}(\{mark}[0-9]*)?|\{mark}[0-9]+)([eE][-+]?[0-9]+)?|(?i:inf(inity)?))$".replace(r"\,", ",")
-    )
+    return text.str.normalize("NFKC").str.replace_many(spelling.SIGNS)
 
 
 def is_number(text: pl.Series) -> pl.Series:
     """Which cells spell a number, with either decimal mark."""
     text = _ascii(text)
-    return _spelled_with(text, ".") | _spelled_with(text, ",")
+    return text.str.contains(spelling.NUMBER["."]) | text.str.contains(spelling.NUMBER[","])
 
 
 def mostly_numbers(column: pl.Series) -> bool:
@@ -139,26 +122,19 @@ def _numbers(texts: dict[str, pl.Series], table: Table, dialect: Dialect) -> dic
         return plain
     converted = {name: numbers for name, numbers in plain.items() if not numbers.dtype.is_float()}
     texts = {name: _ascii(text) for name, text in texts.items() if name not in converted}
-    fits = {name: {mark: _spelled_with(text, mark) for mark in ".,"} for name, text in texts.items()}
+    fits = {name: {mark: text.str.contains(spelling.NUMBER[mark]) for mark in ".,"} for name, text in texts.items()}
     fits = {name: fit for name, fit in fits.items() if (fit["."] | fit[","]).all()}
     marks = {name: [mark for mark in ".," if fit[mark].all()] for name, fit in fits.items()}
     proven = {own[0] for own in marks.values() if len(own) == 1}
-    for name, own in marks.items():
-        text = texts[name]
-        if dialect.decimal in own:
-            own = [str(dialect.decimal)]
-        elif dialect.decimal or not own:
+    for name, fitting in marks.items():
+        text, own = texts[name], spelling.decimal_marks(fitting, dialect.decimal, proven)
+        if not own:
             mark = dialect.decimal or max(".,", key=lambda mark: fits[name][mark].sum())
             row = (~fits[name][mark]).arg_max() or 0
             raise InputError(f"{_cell(table, text, row)} is not a number with the {option('decimal')} mark {mark!r}")
-        elif len(own) == 2 and len(proven) == 1:
-            own = list(proven)
-        elif len(own) == 2 and (unsure := text.str.contains("[.,]" if proven else ",")).any():
-            raise InputError(
-                f"{_cell(table, text, unsure.arg_max() or 0)} could have a decimal mark or a mark between thousands: "
-                f"set {option('decimal')} to ',' or '.'"
-            )
-        numbers = _cast(text.str.replace_all(_GROUPING[own[0]], "").str.replace(",", ".", literal=True))
+        if len(own) == 2 and (unsure := text.str.contains(spelling.ambiguous_cells(proven))).any():
+            raise InputError(f"{_cell(table, text, unsure.arg_max() or 0)} {spelling.AMBIGUOUS_MARK}")
+        numbers = _cast(text.str.replace_all(spelling.THOUSANDS[own[0]], "").str.replace(",", ".", literal=True))
         if numbers is not None:
             converted[name] = numbers
     return converted
@@ -176,36 +152,44 @@ def _cast(text: pl.Series) -> pl.Series | None:
     return numbers if numbers.null_count() == text.null_count() else None
 
 
-def _without_codes(numbers: pl.Series, words: list[str]) -> pl.Series:
+def _without_codes(numbers: pl.Series, dialect: Dialect) -> pl.Series:
     """Numbers without NaN and those that stand for a missing value, such as -999, however either is spelled."""
     if numbers.dtype.is_float() and numbers.is_nan().any():
         numbers = numbers.fill_nan(None)
-    if not words:
-        return numbers
-    spelled = pl.Series(words).str.replace(r"^([^,]*),(\d{1,2})$", "$1.$2").str.replace(r"\.0*$", "")
-    codes = spelled.cast(numbers.dtype, strict=False).drop_nulls()
+    codes = pl.Series(spelling.missing_codes(dialect), dtype=pl.String).cast(numbers.dtype, strict=False).drop_nulls()
     return numbers.replace(codes.unique().to_list(), None) if len(codes) else numbers
 
 
-def _final(
+def _converted(
     column: pl.Series, numbers: dict[str, pl.Series], texts: dict[str, pl.Series], dialect: Dialect
 ) -> pl.Series:
     column = numbers.get(column.name, column)
-    words = name_list(dialect.missing)
     if column.dtype.is_numeric():
-        return _without_codes(column, words)
+        return _without_codes(column, dialect)
     if column.dtype != pl.String:
         return column
     text = texts[column.name]
     if text.null_count() == len(text):
         return pl.Series(column.name, [None] * len(text))
-    if set(_sample(text).str.to_lowercase()) <= {"true", "false"}:
+    if set(_sample(text).str.to_lowercase()) <= set(spelling.BOOLEANS):
         truth = text.str.to_lowercase()
-        if truth.is_in(["true", "false"]).all():
+        if truth.is_in(list(spelling.BOOLEANS)).all():
             return truth == "true"
-    if mostly_numbers(text):
-        return text  # a stray word: refused if the column is used
-    if text.null_count() > column.null_count():
-        column = _without(column, _MISSING_AMONG_WORDS + words)
+    return text if mostly_numbers(text) else as_symbols(column, dialect)  # a stray word is refused if it is modelled
+
+
+def as_symbols(column: pl.Series, dialect: Dialect) -> pl.Series:
+    """Text with its missing values null, and one Unicode spelling for each symbol."""
+    column = _without(column, spelling.missing_symbols(dialect))
     is_ascii = (column.str.len_bytes() == column.str.len_chars()).all()
     return column if is_ascii else column.str.normalize("NFC")
+
+
+def refuse_stray_words(column: pl.Series, table: Table) -> None:
+    """Refuse the first word in a column that should hold numbers."""
+    if column.dtype == pl.String and (stray := ~is_number(column)).any():
+        row = stray.arg_max() or 0
+        raise InputError(
+            f"{table.place(row)}, column {quoted(column.name)} holds the text {quoted(column[row])} among numbers: "
+            f"correct it, name it with {option('missing')}, or leave the column out with {option('ignore')}"
+        )

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import statewise as sw
-from statewise.cli.live import arrivals
+from statewise.io import live
 
 FIT = "--states 2 --lags 0 --starts 1 --max-iter 3 -o model.json"
 
@@ -67,7 +67,7 @@ def test_a_table_without_a_header_must_keep_its_width(run):
     "spelling", ["%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M:%S", "%m/%d/%y %I:%M:%S %p", "%H:%M:%S", "%s"]
 )
 def test_watch_meets_gaps_as_a_file_does(run, spelling, by, monkeypatch):
-    monkeypatch.setattr(arrivals, "_BYTES_AT_ONCE", 1001)
+    monkeypatch.setattr(live, "_BYTES_AT_ONCE", 1001)
     minutes = np.delete(np.arange(200), [3, 40, 41, 42, *range(100, 130)]).tolist()
     times = pl.Series([datetime(2024, 1, 31, 23) + timedelta(minutes=minute) for minute in minutes])
     frame = pl.DataFrame({"time": times.dt.to_string(spelling), "x": noisy(len(times)), "pump": "a"})
@@ -87,9 +87,9 @@ def test_live_dates_in_digits_have_no_gap_where_a_field_turns_over(run, spelling
     times = [datetime(2024, 1, 1) + timedelta(seconds=seconds * row) for row in range(100)]
     pl.DataFrame({"date": [f"{time:{spelling}}" for time in times], "x": noisy(100)}).write_csv("log.csv")
     assert run(f"fit log.csv {FIT}").status == 0
-    live = run("watch model.json", stdin=Path("log.csv").read_text()).lines()
+    lines = run("watch model.json", stdin=Path("log.csv").read_text()).lines()
     expected = sw.load("model.json").score_samples(noisy(100))
-    np.testing.assert_allclose([line["log_likelihood"] for line in live], expected)
+    np.testing.assert_allclose([line["log_likelihood"] for line in lines], expected)
 
 
 @pytest.mark.parametrize("keys", [("1.1", "1.10"), ("89445000000000000011", "89445000000000000012")])

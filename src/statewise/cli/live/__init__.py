@@ -1,1 +1,0 @@
-"""The parts of `statewise watch`. They do without Polars, whose memory a small machine cannot spare."""

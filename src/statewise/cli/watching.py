@@ -1,0 +1,217 @@
+"""The loop body of `statewise watch`: lines in, JSON lines out, and checkpoints. An HMM needs no Polars here."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from statewise.cli.messages import inert_json, note
+from statewise.emissions.columns import column_keys, column_places
+from statewise.errors import InputError
+from statewise.io.live import LineReader, Row
+from statewise.io.live_clock import LiveClock
+from statewise.names import name_list, quoted
+from statewise.storage import Stored, dumps, load
+from statewise.stream import Filtered
+
+Answer = dict[str, object]  # the fields of one line of output
+
+
+@dataclass(frozen=True)
+class WatchCheckpoint(Stored, tag="WatchCheckpoint"):
+    """All that `watch` needs to carry on after a stop."""
+
+    model_digest: str
+    by: list[str]
+    clock: LiveClock | None
+    rows: int
+    names: list[str] | None  # a source that carries on does not send its header again
+    separator: str | None
+    stream: Stored
+
+    @classmethod
+    def load(cls, path: str) -> "WatchCheckpoint":
+        """Read a checkpoint. Format 1 held a plain dictionary, which has no tag for a migration to go by."""
+        found = load(path)
+        try:
+            if isinstance(found, dict):
+                clock = found["clocks"] and found["clocks"] | {"interval": found["clocks"]["pace"]}
+                return msgspec.convert(found | {"model_digest": found["setting"], "clock": clock}, cls)
+            return msgspec.convert(vars(found), cls)
+        except (msgspec.ValidationError, KeyError, TypeError) as error:
+            raise InputError(f"{path!r} is not a checkpoint of statewise watch, or is damaged") from error
+
+
+def count_columns(model: Any) -> int:
+    """The width of a row. A model whose parameters were given has no record of it, but can show one."""
+    first = model.steps_[0] if getattr(model, "steps_", None) else model
+    return int(getattr(first, "n_features_in_", 0) or np.size(model.sample(1, 0)[0]))
+
+
+def text_columns(model: Any) -> frozenset[int]:
+    """The places of the columns whose symbols are words."""
+    if not hasattr(model, "emission_") or model.steps_:
+        return frozenset()
+    emission, width = model.emission_, count_columns(model)
+    names = model.columns_ or getattr(emission, "columns", None)
+    found: set[int] = set()
+    for columns, part in getattr(emission, "parts", {range(width): emission}).items():
+        if (symbols := getattr(part, "symbols", None)) is not None:
+            places = column_places("the model", column_keys("the model's columns", columns), names, width)
+            cells = zip(places, np.atleast_1d(symbols[0]).tolist(), strict=False)
+            found |= {place for place, cell in cells if isinstance(cell, str)}
+    return frozenset(found)
+
+
+class Watcher:
+    """Follows one machine, or with `reader.by` a fleet. `rows` counts the rows answered, in earlier runs too."""
+
+    def __init__(self, model: Any, model_path: str, reader: LineReader, max_gap: int | None) -> None:
+        self.model, self.reader = model, reader
+        self.clock = None if max_gap is None else LiveClock(max_gap, reader.fitted.step)
+        self.rows = self.rows_to_skip = self._lines = 0
+        # Of the file, so that it outlives a change of format. A pipe cannot be read twice.
+        content = file.read_bytes() if (file := Path(model_path)).is_file() else dumps(model)
+        self._digest = hashlib.sha256(content).hexdigest()
+
+    @cached_property
+    def stream(self) -> Any:
+        """Made when first used, since the first line may show that the rows are a fleet's."""
+        return self.model.stream(fleet=True) if self.reader.by else self.model.stream()
+
+    def answer(self, lines: list[str]) -> bytes:
+        """A line of JSON for each row among these lines."""
+        numbered = [(number, self.reader.read(line)) for number, line in enumerate(lines, self._lines + 1)]
+        self._lines += len(lines)
+        numbered = [pair for pair in numbered if pair[1] is not None]
+        skipped = min(self.rows_to_skip, len(numbered))
+        self.rows_to_skip -= skipped
+        records = [record for _, record in numbered[skipped:] if record is not None]
+        answers = self._answers_in_time(records)
+        for (number, _), answer in zip(numbered[skipped:], answers, strict=True):
+            if "error" in answer:
+                fate = "counts as missing" if len(answer) > 1 else "belongs to no known machine"
+                note(f"Line {number:,} {fate}: {answer['error']}")
+        output = [
+            self._line(row, record, answer)
+            for row, (record, answer) in enumerate(zip(records, answers, strict=True), self.rows)
+        ]
+        self.rows += len(records)
+        return inert_json(msgspec.json.Encoder().encode_lines(output).decode())
+
+    def save(self, path: str) -> None:
+        """Write a checkpoint. A failure leaves the earlier one whole."""
+        if (reader := self.reader).given_by is not None:  # else no line has shown yet whether the rows are a fleet's
+            state = self.clock, self.rows, reader.names, reader.separator, self.stream
+            WatchCheckpoint(self._digest, list(reader.by), *state).save(path)
+
+    def resume(self, path: str) -> None:
+        """Carry on from a checkpoint."""
+        checkpoint = WatchCheckpoint.load(path)
+        self.reader.expect(checkpoint.names, checkpoint.separator, checkpoint.by)
+        is_alike = len(checkpoint.by) == len(self.reader.by) and type(checkpoint.stream) is type(self.stream)
+        if checkpoint.model_digest != self._digest or not is_alike:
+            raise InputError(f"{path!r} is the checkpoint of another model, or another --by: name a new file")
+        self.rows, self.stream = checkpoint.rows, checkpoint.stream
+        if self.clock is not None and checkpoint.clock is not None:
+            self.clock = replace(checkpoint.clock, max_gap=self.clock.max_gap)
+
+    def _line(self, row: int, record: Row, answer: Answer) -> Answer:
+        line: Answer = {"row": row}
+        for name, part in zip(self.reader.by, record.key or (), strict=False):
+            line[f"{name}_" if name in answer or name in ("row", "time", "error") else name] = part
+        if record.time is not None:
+            line["time"] = record.time
+        return line | answer
+
+    def _answers_in_time(self, records: list[Row]) -> list[Answer]:
+        """A short gap becomes missing rows, which get no answer, and a long one starts its machine afresh."""
+        if self.clock is None or not (self.clock.last or any(record.time is not None for record in records)):
+            return self._answers(records)
+        answers: list[Answer] = []
+        waiting: list[Row] = []
+        places, column = [], self.reader.time_name
+        for record in records:
+            is_followed = record.key is not None and (record.fault is None or _machine(record) in self.clock.last)
+            absent, breaks = (
+                self.clock.advance(_machine(record), record.time, column, note) if is_followed else (0, False)
+            )
+            if breaks:
+                answers += self._answers(waiting)
+                waiting = []
+                self._start_afresh(record)
+            if absent:
+                waiting += [Row([None] * self.reader.width, record.key)] * absent
+            places.append(len(answers) + len(waiting))
+            waiting.append(record)
+        answers += self._answers(waiting)
+        return [answers[place] for place in places]
+
+    def _start_afresh(self, record: Row) -> None:
+        if type(self.model).__name__ == "Prognoser":  # a pause makes no unit new
+            note(
+                f"The long gap before {quoted(record.time)} counts as standing still; --max-gap sets how long is long."
+            )
+        elif not self.reader.by:
+            self.stream.reset()
+        elif _machine(record) in self.stream:
+            self.stream.forget([_machine(record)])
+
+    def _answers(self, records: list[Row]) -> list[Answer]:
+        """A stream refuses a chunk as a whole and stays as it was, so halving the chunk finds the row to blame."""
+        placed = self._placed(records)
+        try:
+            found = iter(self._advance([record for record, known in zip(records, placed, strict=True) if known]))
+        except InputError as error:
+            if len(records) > 1:
+                middle = len(records) // 2
+                return self._answers(records[:middle]) + self._answers(records[middle:])
+            if records[0].fault is not None:
+                raise
+            fault = str(error).replace("sequence 0, row 0", "the row")
+            return self._answers([records[0]._replace(values=[None] * self.reader.width, fault=fault)])
+        answers = [next(found) if known else {} for known in placed]
+        for answer, record in zip(answers, records, strict=True):
+            if record.fault is not None:
+                answer["error"] = record.fault
+        return answers
+
+    def _placed(self, records: list[Row]) -> list[bool]:
+        """Which records have a machine. The key on a bad line may be damaged too, so it never begins a new one."""
+        if not self.reader.by:
+            return [record.key is not None for record in records]
+        placed, arrived = [], set()
+        for record in records:
+            if record.fault is None:
+                arrived.add(record.key)
+            placed.append(record.key in arrived or (record.key is not None and _machine(record) in self.stream))
+        return placed
+
+    def _advance(self, records: list[Row]) -> list[Answer]:
+        if not records:
+            return []
+        rows = np.array([record.values for record in records], dtype=object if self.reader.words else float)
+        machines = list(map(_machine, records)) if self.reader.by else None
+        answers = self.stream.update(machines, rows) if machines else self.stream.update_many(rows)
+        fields = self._fields(answers)
+        return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
+
+    def _fields(self, answers: Any) -> dict[str, list[object]]:
+        """Each field of the output, with a value for every row. Monitors and life models answer with a table."""
+        if not isinstance(answers, Filtered):
+            return dict(answers.drop("sequence", strict=False).to_dict(as_series=False))
+        states, names = self.stream.states, name_list(self.stream.states)
+        return {
+            "state": [states[place] for place in answers.probabilities.argmax(axis=1).tolist()],
+            "probabilities": [dict(zip(names, row, strict=True)) for row in answers.probabilities.tolist()],
+            "log_likelihood": answers.scores.tolist(),
+        }
+
+
+def _machine(record: Row) -> str:
+    """A key as text, so that 7 in JSON and in CSV are one machine."""
+    return "\n".join(map(str, record.key or ()))
