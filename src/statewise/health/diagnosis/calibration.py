@@ -17,7 +17,7 @@ _LEAST_SPREAD = 1e-3  # nats a row
 
 
 @dataclass(eq=False)
-class FaultCalibration(Stored):
+class FaultCalibration(Stored, tag="FaultCalibration"):
     """`typical` and `spreads` describe the misfit of each fault's own held-out windows."""
 
     window: int

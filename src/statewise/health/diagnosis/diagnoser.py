@@ -5,22 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin
 
 from statewise.analysis.segments import name_series
 from statewise.classify.answers import UNKNOWN
 from statewise.classify.labelled import per_sequence
 from statewise.data import Sequences, as_sequences
-from statewise.data.names import NamedColumns, quoted
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator, ClassifierMixin
 from statewise.health.diagnosis.calibration import FaultCalibration, calibrate
 from statewise.health.diagnosis.models import Recipe, Scores, choose, score
 from statewise.health.diagnosis.recordings import FOLDS, Excerpts, cut, is_vibration
 from statewise.health.given import require_readings
 from statewise.hmm import HMM
-from statewise.hmm.base import UnfittedError
 from statewise.learn.labels import names_array, state_names
+from statewise.model import UnfittedError
+from statewise.names import NamedColumns, quoted
 from statewise.storage import Stored
 from statewise.validation import Shapes, require_choice, require_positive, whole_number
 
@@ -28,7 +28,7 @@ _USUAL_UNKNOWN = 0.001  # small, since new recordings stray further than held-ou
 _FEWEST_ROWS = 30  # of a fault: ten for each fold
 
 
-class Diagnoser(Stored, NamedColumns, ClassifierMixin, BaseEstimator):
+class Diagnoser(Stored, NamedColumns, ClassifierMixin, BaseEstimator, tag="Diagnoser"):
     """Names the fault in a recording of raw vibration or process data, or answers "unknown".
 
     Args:

@@ -9,12 +9,12 @@ from statewise.classify import Classifier
 from statewise.classify.scoring import conditioned_rows, own_fits, scored_rows
 from statewise.classify.training import fitted
 from statewise.data import Sequences
-from statewise.data.names import quoted
 from statewise.emissions import Autoregressive
 from statewise.emissions.student import StudentT
 from statewise.errors import InputError
 from statewise.health.diagnosis.recordings import FOLDS, VIBRATION_BLOCK, Excerpts, cut, moments, without_gain
 from statewise.hmm import HMM
+from statewise.names import quoted
 from statewise.priors import Prior
 from statewise.storage import Stored
 
@@ -33,7 +33,7 @@ _STEPS = {False: 2, True: 8}  # of EM, by whether there are several states; more
 
 
 @dataclass(eq=False)
-class Recipe(Stored):
+class Recipe(Stored, tag="Recipe"):
     """How each fault's model is made. `towards` is the emission that models of process data are shrunk towards."""
 
     vibration: bool

@@ -62,7 +62,7 @@ def is_vibration(faults: list[Sequences]) -> bool:
 
 
 @dataclass(eq=False)
-class Excerpts(Stored):
+class Excerpts(Stored, tag="Excerpts"):
     """What a library keeps of one fault's recordings: stretches of raw rows, and the recording of each."""
 
     values: np.ndarray

@@ -18,7 +18,7 @@ _WANDERING_VARIANCE = 0.5  # added to a window's, once a wanderer has had the re
 
 
 @dataclass(eq=False)
-class BehaviourChecks(Stored):
+class BehaviourChecks(Stored, tag="BehaviourChecks"):
     """What held-out blocks say of healthy windows, for M modelled sensors."""
 
     surprise_centre: np.ndarray  # (1 + M,)

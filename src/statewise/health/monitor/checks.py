@@ -30,7 +30,7 @@ class Findings(NamedTuple):
 
 
 @dataclass(eq=False)
-class Checks(Stored):
+class Checks(Stored, tag="Checks"):
     """`model` is the user's, fitted to the raw rows. Without one, the likelihood is the forecaster's."""
 
     readings: ReadingChecks

@@ -55,11 +55,11 @@ class HealthFollower(Follower, Stored):
             raise InputError("the stream's tracker does not fit its monitor")
 
 
-class HealthStream(HealthFollower, MachineFollower):
+class HealthStream(HealthFollower, MachineFollower, tag="HealthStream"):
     """One machine, which follows the healthy data directly unless `reset` says otherwise."""
 
 
-class HealthFleet(HealthFollower, FleetFollower):
+class HealthFleet(HealthFollower, FleetFollower, tag="HealthFleet"):
     """Many machines, each a sequence of its own that begins when its key first appears."""
 
     def _check_restored(self) -> None:

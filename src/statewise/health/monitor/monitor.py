@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator
 
 from statewise.data import Sequences, as_sequences
-from statewise.data.names import NamedColumns, find_columns, listed, quoted
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator
 from statewise.health.given import checked_ages
 from statewise.health.monitor.answers import event_table, row_table
 from statewise.health.monitor.checks import Checks, Findings, learn_checks, readings_of, sequence_slots
@@ -19,8 +18,9 @@ from statewise.health.monitor.live import HealthFleet, HealthStream, sensor_name
 from statewise.health.monitor.surprises import fit_model
 from statewise.health.monitor.tracks import WINDOW
 from statewise.hmm import HMM
-from statewise.hmm.base import UnfittedError
 from statewise.limits import check_limit
+from statewise.model import UnfittedError
+from statewise.names import NamedColumns, find_columns, listed, quoted
 from statewise.storage import Stored
 from statewise.stream.rows import cut
 from statewise.validation import require_choice
@@ -31,7 +31,7 @@ _WINDOWS_PER_ALARM = 3  # the rule of three: 3 / rate quiet independent windows 
 _CHUNK_CELLS = 2**16  # keeps the working arrays in the cache
 
 
-class Monitor(Stored, NamedColumns, BaseEstimator):
+class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
     """Learns from healthy data alone, then alarms on at most about `false_alarm_rate` of healthy rows.
 
     Every answer for a row uses only that row and earlier ones. `age` is the number of rows between the end of the

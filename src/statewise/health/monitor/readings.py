@@ -33,7 +33,7 @@ _LARGEST_READING = 1e6  # deviations; keeps every score finite
 
 
 @dataclass(eq=False)
-class ReadingChecks(Stored):
+class ReadingChecks(Stored, tag="ReadingChecks"):
     """One value for each sensor, unless a shape is given."""
 
     rows: int  # of healthy data

@@ -27,7 +27,7 @@ _NO_EVIDENCE = 1e-12  # nats; a row without evidence scores 0 only up to roundin
 
 
 @dataclass(eq=False)
-class Forecaster(Stored):
+class Forecaster(Stored, tag="Forecaster"):
     """A one-state autoregression of the modelled sensors on the row before."""
 
     slopes: np.ndarray
