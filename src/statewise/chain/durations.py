@@ -1,10 +1,11 @@
-"""How long stays last: what a user asks for, and the distributions behind it."""
+"""Dwell-time distributions: the argument `Durations`, and its hazards."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from statewise.chain.markov import Values
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.storage import Stored
@@ -18,24 +19,39 @@ _SMALLEST_TAIL = 1e-290  # below this, SciPy's tail probabilities lose their dig
 
 @dataclass(eq=False)
 class Durations(Stored, tag="Durations"):
-    """The lengths of stays, in rows. Each value is one number for all states, or one for each.
+    """The dwell-time distributions of a semi-Markov model, in rows. Pass it as `HMM(durations=...)`.
 
-    Args:
-        family: "negative-binomial" or "poisson" for the rows past `shortest`, or "table" for a free probability each.
-        shortest: the least stay.
-        longest: the longest stay, on which the family is then conditioned. By default a stay may have any length.
-        means: the mean stay, before `longest` cuts it.
-        shapes: of the negative binomial: 1 is geometric, as in a plain chain, and a large one is nearly Poisson.
-        table: (states, longest) probabilities that a stay lasts 1, 2, ... rows. A zero stays zero.
+    Parameters
+    ----------
+    family : "negative-binomial", "poisson" or "table", default "negative-binomial"
+        The distribution of the rows past `shortest`. A table has a free probability for each length.
+    shortest : int or array of shape (states,), default 1
+        The shortest stay.
+    longest : int or array of shape (states,), optional
+        The longest stay, at which the family is truncated. By default a stay may have any length.
+    means : float or array of shape (states,), optional
+        The mean dwell time, before truncation.
+    shapes : float or array of shape (states,), optional
+        Of the negative binomial: 1 is geometric, as in a plain chain, and a large one is nearly Poisson.
+    table : array of shape (states, longest), optional
+        The probability that a stay lasts 1, 2, ... rows. A zero stays zero.
+
+    Examples
+    --------
+    >>> durations = sw.Durations("poisson", means=[3, 8])
+    >>> emission = sw.Poisson(rates=[[1], [9]])
+    >>> model = sw.HMM(emission=emission, start=[1, 0], transitions=[[0, 1], [1, 0]], durations=durations)
+    >>> model.chain_.mean_stays().round(6)
+    array([3., 8.])
     """
 
     family: str = NEGATIVE_BINOMIAL
     _: KW_ONLY
-    shortest: Any = 1
-    longest: Any = None
-    means: Any = None
-    shapes: Any = None
-    table: Any = None
+    shortest: Values = 1
+    longest: Values = None
+    means: Values = None
+    shapes: Values = None
+    table: Values = None
 
     @property
     def given(self) -> list[str]:
@@ -52,93 +68,104 @@ class Durations(Stored, tag="Durations"):
         """The number of states, if some value shows it."""
         return next((len(value) for name in _PER_STATE if np.ndim(value := getattr(self, name))), None)
 
-    def checked(self, states: int | None = None) -> Self:
-        """A copy whose values are valid arrays, with an axis of states if their number is known."""
-        family = str(self.family).lower().replace("_", "-").replace(" ", "-")
-        require_choice("the family of durations", family, _PARAMETERS)
-        shapes, values = Shapes(states=states), dict[str, Any]()
-        for name in _PER_STATE:
-            if (value := getattr(self, name)) is None and name != "shortest":
-                continue
-            if name not in ("shortest", "longest", *_PARAMETERS[family]):
-                raise InputError(f"{family} durations have no {name}")
-            title = "durations" if name == "table" else f"the durations' {name}"
-            value = numbers(title, value)
-            if name == "table":
-                require_distributions(title, shapes.check(title, value, "states", "rows"))
-            else:
-                require_positive(title, shapes.check(title, value, "states") if value.ndim else value)
-            if name in ("shortest", "longest"):
-                check_limit("rows in a stay", value.max())
-                if (value % 1).any():
-                    raise InputError(f"{title} must be a whole number of rows")
-                value = value.astype(int)
-            values[name] = value if value.ndim or states is None else np.full(states, value)
-        checked = replace(self, family=family, **values)
-        checked._require_agreement()
-        return checked
 
-    def _require_agreement(self) -> None:
-        if self.longest is not None and np.any(self.longest < self.shortest):
-            raise InputError("the durations' longest is less than their shortest")
-        if self.means is not None and np.any(self.means <= self.shortest):
-            raise InputError("the durations' means must be more than their shortest")
-        if self.table is not None:
-            check_limit("rows in a stay", self.table.shape[1])
-            if self.table[~self.allowed(*self.table.shape)].any():
-                raise InputError("the table of durations allows a stay outside their shortest and longest")
-        elif self.family == TABLE and self.longest is None:
-            raise InputError("a table of durations needs its size: use statewise.Durations('table', longest=...)")
-
-    def allowed(self, states: int, rows: int) -> np.ndarray:
-        """Whether `shortest` and `longest` let each state last 1, 2, ... `rows` rows."""
-        lengths = np.broadcast_to(np.arange(1, rows + 1), (states, rows))
-        longest = rows if self.longest is None else self.longest
-        return np.asarray((lengths >= np.reshape(self.shortest, (-1, 1))) & (lengths <= np.reshape(longest, (-1, 1))))
-
-    def take_states(self, order: np.ndarray) -> Self:
-        """A copy with these states in this order."""
-        values = {name: value[order] for name in _PER_STATE if (value := getattr(self, name)) is not None}
-        return replace(self, **values)
-
-    def point(self, state: int) -> np.ndarray:
-        """A state's parameters in a family, free of bounds: the log of its mean past `shortest`, and of any shape."""
-        return np.log(
-            [self.means[state] - self.shortest[state], *([] if self.shapes is None else [self.shapes[state]])]
-        )
-
-    def at(self, points: np.ndarray) -> Self:
-        """A copy with each state's `point`."""
-        shapes = np.exp(points[:, 1]) if self.family == NEGATIVE_BINOMIAL else None
-        return replace(self, means=self.shortest + np.exp(points[:, 0]), shapes=shapes)
-
-    def log_hazards(self, state: int, ages: int, point: np.ndarray | None = None) -> np.ndarray:
-        """(2, ages) log-probabilities that a stay of 1, 2, ... rows goes on, and that it ends."""
-        masses = np.full(ages + 1, -np.inf)  # the last is for all longer stays
-        with np.errstate(divide="ignore", invalid="ignore"):
-            if self.family == TABLE:
-                masses[:-1] = np.log(self.table[state, :ages])
-            else:
-                first = self.shortest[state] - 1
-                masses[first:] = _log_masses(self.point(state) if point is None else point, ages - first)
-                if self.longest is not None:
-                    masses[self.longest[state] :] = -np.inf
-            surviving = np.logaddexp.accumulate(masses[::-1])[::-1]
-            return np.array([surviving[1:], masses[:-1]]) - surviving[:-1]
-
-    def span(self, state: int, share: float, most: int, point: np.ndarray | None = None) -> int:
-        """The age, at most `most`, that only this share of a state's stays outlast; or the longest stay, if it has one."""
-        if self.family == TABLE:
-            return int(np.flatnonzero(self.table[state])[-1]) + 1
-        if self.longest is not None:
-            return int(self.longest[state])
-        point, shortest = self.point(state) if point is None else point, int(self.shortest[state])
-        counts = np.unique(np.geomspace(1, max(most - shortest + 1, 1), 100).round().astype(int))
-        enough = _tail(point, counts) <= share
-        return shortest - 1 + int(counts[enough.argmax() if enough.any() else -1])
+def checked_durations(durations: Durations, states: int | None = None) -> Durations:
+    """A copy whose values are valid arrays, with an axis of states if their number is known."""
+    family = str(durations.family).lower().replace("_", "-").replace(" ", "-")
+    require_choice("the family of durations", family, _PARAMETERS)
+    shapes, values = Shapes(states=states), dict[str, Any]()
+    for name in _PER_STATE:
+        if (value := getattr(durations, name)) is None and name != "shortest":
+            continue
+        if name not in ("shortest", "longest", *_PARAMETERS[family]):
+            raise InputError(f"{family} durations have no {name}")
+        title = "durations" if name == "table" else f"the durations' {name}"
+        value = numbers(title, value)
+        if name == "table":
+            require_distributions(title, shapes.check(title, value, "states", "rows"))
+        else:
+            require_positive(title, shapes.check(title, value, "states") if value.ndim else value)
+        if name in ("shortest", "longest"):
+            check_limit("rows in a stay", value.max())
+            if (value % 1).any():
+                raise InputError(f"{title} must be a whole number of rows")
+            value = value.astype(int)
+        values[name] = value if value.ndim or states is None else np.full(states, value)
+    checked = replace(durations, family=family, **values)
+    _require_agreement(checked)
+    return checked
 
 
-def as_durations(durations: Any) -> Durations:
+def _require_agreement(durations: Durations) -> None:
+    if durations.longest is not None and np.any(durations.longest < durations.shortest):
+        raise InputError("the durations' longest is less than their shortest")
+    if durations.means is not None and np.any(durations.means <= durations.shortest):
+        raise InputError("the durations' means must be more than their shortest")
+    if durations.table is not None:
+        check_limit("rows in a stay", durations.table.shape[1])
+        if durations.table[~allowed_lengths(durations, *durations.table.shape)].any():
+            raise InputError("the table of durations allows a stay outside their shortest and longest")
+    elif durations.family == TABLE and durations.longest is None:
+        raise InputError("a table of durations needs its size: use statewise.Durations('table', longest=...)")
+
+
+def allowed_lengths(durations: Durations, states: int, rows: int) -> np.ndarray:
+    """Whether `shortest` and `longest` let each state last 1, 2, ... `rows` rows."""
+    lengths = np.broadcast_to(np.arange(1, rows + 1), (states, rows))
+    longest = rows if durations.longest is None else durations.longest
+    return np.asarray((lengths >= np.reshape(durations.shortest, (-1, 1))) & (lengths <= np.reshape(longest, (-1, 1))))
+
+
+def reordered(durations: Durations, order: np.ndarray) -> Durations:
+    """A copy with these states in this order."""
+    values = {name: value[order] for name in _PER_STATE if (value := getattr(durations, name)) is not None}
+    return replace(durations, **values)
+
+
+def point_of(durations: Durations, state: int) -> np.ndarray:
+    """A state's parameters, unconstrained: the log of its mean past `shortest`, and of any shape."""
+    return np.log(
+        [
+            durations.means[state] - durations.shortest[state],
+            *([] if durations.shapes is None else [durations.shapes[state]]),
+        ]
+    )
+
+
+def at_points(durations: Durations, points: np.ndarray) -> Durations:
+    """A copy with each state's parameters, in the form of `point_of`."""
+    shapes = np.exp(points[:, 1]) if durations.family == NEGATIVE_BINOMIAL else None
+    return replace(durations, means=durations.shortest + np.exp(points[:, 0]), shapes=shapes)
+
+
+def log_hazards(durations: Durations, state: int, ages: int, point: np.ndarray | None = None) -> np.ndarray:
+    """(2, ages) log-probabilities that a stay of 1, 2, ... rows goes on, and that it ends."""
+    masses = np.full(ages + 1, -np.inf)  # the last is for all longer stays
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if durations.family == TABLE:
+            masses[:-1] = np.log(durations.table[state, :ages])
+        else:
+            first = durations.shortest[state] - 1
+            masses[first:] = _log_masses(point_of(durations, state) if point is None else point, ages - first)
+            if durations.longest is not None:
+                masses[durations.longest[state] :] = -np.inf
+        surviving = np.logaddexp.accumulate(masses[::-1])[::-1]
+        return np.array([surviving[1:], masses[:-1]]) - surviving[:-1]
+
+
+def tail_age(durations: Durations, state: int, share: float, most: int, point: np.ndarray | None = None) -> int:
+    """The age, at most `most`, that only this share of a state's stays outlast; or the longest stay, if it has one."""
+    if durations.family == TABLE:
+        return int(np.flatnonzero(durations.table[state])[-1]) + 1
+    if durations.longest is not None:
+        return int(durations.longest[state])
+    point, shortest = point_of(durations, state) if point is None else point, int(durations.shortest[state])
+    counts = np.unique(np.geomspace(1, max(most - shortest + 1, 1), 100).round().astype(int))
+    enough = _tail(point, counts) <= share
+    return shortest - 1 + int(counts[enough.argmax() if enough.any() else -1])
+
+
+def as_durations(durations: object) -> Durations:
     """The `Durations` that a model's argument stands for."""
     if isinstance(durations, str):
         durations = Durations(durations)
@@ -146,7 +173,7 @@ def as_durations(durations: Any) -> Durations:
         durations = Durations(TABLE, table=durations)
     elif durations.table is not None and durations.family == NEGATIVE_BINOMIAL:
         durations = replace(durations, family=TABLE)
-    return durations.checked()  # type: ignore[no-any-return]
+    return checked_durations(durations)
 
 
 def _tail(point: np.ndarray, counts: Any) -> Any:

@@ -1,7 +1,7 @@
 """The first-order Markov chain. Every other chain, built in or a user's, is a subclass of it."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,9 @@ from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.storage import Stored
 from statewise.validation import Shapes, require_distributions
 
-_UNSET: Any = None  # until `HMM` fills it in, which it does before it calls any method but `given` and `n_states`
+# A parameter: an array once the chain is checked. Until then it may be nested lists, or None if it is left to a fit.
+Values: TypeAlias = np.ndarray | Any
+
 _SAMPLED_CELLS = 1_000_000  # transition probabilities held at once while sampling
 
 
@@ -50,16 +52,13 @@ class Chain(Stored, tag="Chain"):
     """
 
     _: KW_ONLY
-    start: np.ndarray = _UNSET
-    transitions: np.ndarray = _UNSET
-    can_start: np.ndarray = field(default=_UNSET, repr=False)
-    can_move: np.ndarray = field(default=_UNSET, repr=False)
+    start: Values = None
+    transitions: Values = None
+    can_start: Values = field(default=None, repr=False)
+    can_move: Values = field(default=None, repr=False)
     stationary: bool = False
 
     parameters: ClassVar[tuple[str, ...]] = ("start", "transitions")  # what a fit learns, and `frozen` may name
-
-    def __post_init__(self) -> None:
-        """Values may be lists or None here, so a file's are left to `checked` and not held to their annotations."""
 
     def initial(self, data: Sequences | None) -> Self:
         """Give a starting value to each of this chain's own parameters that has none.
@@ -386,7 +385,7 @@ class Chain(Stored, tag="Chain"):
         """
         if self.transitions_are_derived:
             raise InputError("this chain's transitions_ is only a summary of its other parameters: make a new model")
-        chain = replace(self, transitions=transitions).checked()  # type: ignore[arg-type]
+        chain = replace(self, transitions=transitions).checked()
         if chain.stationary and (shares := stationary_distribution(chain.transitions)) is not None:
             chain = replace(chain, start=shares)
         return replace(chain, can_move=chain.can_move | (chain.transitions > 0))

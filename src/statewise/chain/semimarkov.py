@@ -9,8 +9,18 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from statewise.chain.durations import NEGATIVE_BINOMIAL, TABLE, Durations
-from statewise.chain.lengths import FamilyFit, best_table, held_hazards, prior_stay_counts
+from statewise.chain.duration_fit import FamilyFit, best_table, held_hazards, prior_stay_counts
+from statewise.chain.durations import (
+    NEGATIVE_BINOMIAL,
+    TABLE,
+    Durations,
+    allowed_lengths,
+    at_points,
+    checked_durations,
+    point_of,
+    reordered,
+    tail_age,
+)
 from statewise.chain.markov import Chain
 from statewise.data import Sequences
 from statewise.engine import Graph, Statistics
@@ -46,10 +56,10 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
     def on(cls, chain: Chain, asked: Durations) -> Self:
         """`chain` with these durations, and neutral ones where they are left to a fit."""
         states = len(chain.start)
-        durations = asked.checked(states)
+        durations = checked_durations(asked, states)
         if durations.family == TABLE and durations.table is None:
             check_limit("engine states", durations.longest.sum())
-            allowed = durations.allowed(states, durations.longest.max())
+            allowed = allowed_lengths(durations, states, durations.longest.max())
             durations.table = allowed / allowed.sum(axis=1, keepdims=True)
         if durations.family != TABLE and durations.means is None:
             durations.means = durations.shortest + _FIRST_EXCESS
@@ -58,7 +68,9 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         most = LIMITS["rows in a stay"]
         if asked.given and durations.family != TABLE:
             check_limit("rows in a stay", durations.means.max())
-        ages = np.array([durations.span(k, _GIVEN_TAIL if asked.given else _FITTED_TAIL, most) for k in range(states)])
+        ages = np.array(
+            [tail_age(durations, k, _GIVEN_TAIL if asked.given else _FITTED_TAIL, most) for k in range(states)]
+        )
         check_limit("engine states", ages.sum())
         return cls(**vars(chain), durations=durations, ages=ages, reach=ages, alike=asked.n_states is None)
 
@@ -111,14 +123,14 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         chain = super().checked()
         if not isinstance(self.durations, Durations):
             raise InputError("the chain's durations must be a statewise.Durations")
-        durations, shapes = self.durations.checked(len(chain.start)), Shapes(states=len(chain.start))
+        durations, shapes = checked_durations(self.durations, len(chain.start)), Shapes(states=len(chain.start))
         if not durations.is_complete:
             raise InputError("the chain's durations lack a parameter")
         ages, reach = (shapes.check(name, getattr(self, name), "states").astype(int) for name in ("ages", "reach"))
         check_limit("rows in a stay", ages.max())
         check_limit("engine states", ages.sum())
         if durations.family == TABLE or durations.longest is not None:
-            ages = reach = np.array([durations.span(state, 0.0, 0) for state in range(len(ages))])
+            ages = reach = np.array([tail_age(durations, state, 0.0, 0) for state in range(len(ages))])
         if (reach < durations.shortest).any() or (ages < reach).any():
             raise InputError("the chain's ages do not cover its durations")
         return replace(chain, durations=durations, ages=ages, reach=reach, most_ages=0)
@@ -156,23 +168,23 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
                 table[state] = best_table(table[state], by_age[state], rules)
             return replace(self, durations=replace(self.durations, table=table))
         fits, ages, reach = self._fits(rules), self.ages.copy(), self.reach.copy()
-        points = np.array([self.durations.point(state) for state in range(len(ages))])
+        points = np.array([point_of(self.durations, state) for state in range(len(ages))])
         for state in ending:
             points[state], reach[state], ages[state] = self._best_family(fits[state], by_age[state])
-        return replace(self, durations=self.durations.at(points), ages=ages, reach=reach)
+        return replace(self, durations=at_points(self.durations, points), ages=ages, reach=reach)
 
     def _best_family(self, fit: FamilyFit, by_age: np.ndarray) -> tuple[np.ndarray, int, int]:
         """A state's new point, reach and ages. Added ages keep the last hazard until they have counts, so EM never loses."""
-        old, ages, reach = self.durations.point(fit.state), int(self.ages[fit.state]), int(self.reach[fit.state])
+        old, ages, reach = point_of(self.durations, fit.state), int(self.ages[fit.state]), int(self.reach[fit.state])
         point = fit.improved(old, by_age, ages)
         before = fit.objective(old, by_age, reach)
         if self.most_ages:
-            wanted = self.durations.span(fit.state, _FITTED_TAIL, self.most_ages, point)
+            wanted = tail_age(self.durations, fit.state, _FITTED_TAIL, self.most_ages, point)
             if 3 * wanted < 2 * ages and fit.objective(point, by_age, wanted) >= before:
                 return point, wanted, wanted
         if fit.objective(point, by_age, ages) < before:
             return fit.improved(old, by_age, reach), reach, ages
-        if self.most_ages and self.durations.span(fit.state, _WIDEST_TAIL, self.most_ages, point) > ages:
+        if self.most_ages and tail_age(self.durations, fit.state, _WIDEST_TAIL, self.most_ages, point) > ages:
             return point, ages, min(wanted, 4 * ages)
         return point, ages, ages
 
@@ -195,16 +207,16 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         hints = _typical_stays(rules)
         means = np.where(np.isnan(hints), [(each @ each + 1) / (each.sum() + 1) for each in own], hints)
         excess = np.maximum(means - self.durations.shortest, 1.0)
-        durations = self.durations.at(np.log(np.column_stack([excess, np.full(len(own), _FIRST_SHAPE)])))
+        durations = at_points(self.durations, np.log(np.column_stack([excess, np.full(len(own), _FIRST_SHAPE)])))
         most = self.most_ages or int(self.ages.max())
-        ages = np.array([durations.span(state, _WIDEST_TAIL, most) for state in range(len(own))])
+        ages = np.array([tail_age(durations, state, _WIDEST_TAIL, most) for state in range(len(own))])
         return replace(chain, durations=durations, ages=ages, reach=ages)
 
     def log_prior(self, rules: Rules) -> float:
         if self.durations.family == TABLE:
             own = dirichlet_log_density(prior_stay_counts(self.durations.table, rules), self.durations.table)
         else:
-            own = sum(fit.log_prior(self.durations.point(fit.state)) for fit in self._fits(rules))
+            own = sum(fit.log_prior(point_of(self.durations, fit.state)) for fit in self._fits(rules))
         return super().log_prior(_without_stays(rules)) + own
 
     def parameter_counts(self) -> dict[str, int]:
@@ -213,7 +225,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         return {**super().parameter_counts(), "durations": int((each * ~self._absorbing).sum())}
 
     def take_states(self, order: np.ndarray) -> Self:
-        own = {"durations": self.durations.take_states(order), "ages": self.ages[order], "reach": self.reach[order]}
+        own = {"durations": reordered(self.durations, order), "ages": self.ages[order], "reach": self.reach[order]}
         return replace(super().take_states(order), **own)  # type: ignore[arg-type]
 
 

@@ -1,5 +1,5 @@
 """A label for each whole sequence, from one model per label."""
 
-from statewise.classify.estimator import Classifier
+from statewise.classify.classifier import UNKNOWN, Classifier
 
-__all__ = ["Classifier"]
+__all__ = ["UNKNOWN", "Classifier"]

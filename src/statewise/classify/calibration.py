@@ -1,4 +1,4 @@
-"""What held-out sequences say about the confidence to have in an answer, and about when to give none."""
+"""Temperature scaling of the labels' probabilities, and the novelty limit for "unknown", both from held-out sequences."""
 
 import numpy as np
 

@@ -44,7 +44,7 @@ def log_likelihoods(models: Sequence[HMM], data: Sequences, n_jobs: int | None) 
     scores, coded = np.empty((len(data), len(models))), dict[Any, Any]()
     names = data.columns or column_names(models)
     for place, model in enumerate(models):
-        chain, emission = model._parameters()[0]
+        chain, emission = model.view().parameters
         shown, inputs = chain.split(_in_order_of(model, data, names))
         key: Any = place
         if isinstance(emission, Categorical):
@@ -91,7 +91,7 @@ def own_fits(models: Sequence[HMM], data: Sequences, spread: np.ndarray) -> np.n
 
 
 def _has_inputs(model: HMM) -> bool:
-    return model.inputs is not None or getattr(model.emission_, "inputs", None) is not None
+    return model.view().chain.takes_inputs or getattr(model.emission_, "inputs", None) is not None
 
 
 @kernel

@@ -1,19 +1,17 @@
 """Fitting one label's model so that its likelihoods compare with the others'."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from statewise.chain.build import shown_columns
 from statewise.data import Sequences
 from statewise.emissions import Categorical, Gaussian
 from statewise.emissions.mixed import Mixed
 from statewise.errors import InputError
 from statewise.hmm import HMM
-from statewise.hmm.fitting import holds_words
+from statewise.model import holds_words
 from statewise.priors import Prior
 
 _STATES = 5
@@ -33,9 +31,7 @@ def holds_symbols(data: Sequences) -> bool:
 def shared_emission(model: HMM | None, data: Sequences, others: Sequence[HMM]) -> Any:
     """The emission that a label starts from. Open symbols get the alphabet of all labels, and a share for new ones."""
     emission = None if model is None else model.emission
-    if model is not None and model.inputs is not None:
-        states = model._declared_states(Gaussian()) or [0]
-        data = shown_columns(model._chain_arguments(), len(states), data)
+    data = data if model is None else model.spec().emitted(data)
     if emission is None:
         emission = (
             Categorical() if (others[0].emission_.takes_symbols if others else holds_symbols(data)) else Gaussian()
@@ -69,7 +65,7 @@ def spread_of(parts: Sequence[Sequences]) -> np.ndarray | None:
 
 
 def default_model(data: Sequences, emission: Any, spread: np.ndarray | None) -> HMM:
-    """A few states started from equal slices of time. Imagined rows keep full covariances sound on little data."""
+    """A few states started from equal slices of time. Pseudo-observations keep full covariances invertible on little data."""
     width = data.values.shape[1]
     states = int(np.clip(min(data.n_rows // (_ROWS_PER_COLUMN * (width + 1)), np.median(data.lengths)), 1, _STATES))
     prior: Any = "weak"
@@ -84,11 +80,6 @@ def fitted(template: HMM, label: Any, data: Sequences) -> HMM:
         return clone(template).set_params(prepare=None).fit(data)  # type: ignore[no-any-return]
     except InputError as error:
         raise InputError(f"among the sequences labelled {label!r}: {error}") from None
-
-
-def updated(model: HMM, data: Sequences) -> HMM:
-    """A copy that has also learned from `data`."""
-    return copy.deepcopy(model).partial_fit(data)
 
 
 def folds_of(groups: np.ndarray) -> np.ndarray:

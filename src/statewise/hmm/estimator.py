@@ -727,7 +727,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     @start_.setter
     def start_(self, value: ArrayLike) -> None:
         if "chain_" in vars(self):
-            self.chain_ = _opened(replace(self.chain_, start=value, stationary=False).checked())  # type: ignore[arg-type]
+            self.chain_ = _opened(replace(self.chain_, start=value, stationary=False).checked())
         else:
             replace(chain_arguments(self), start=value).check()
             self.start = value

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statewise.chain.durations import Durations
+from statewise.chain.durations import (
+    Durations,
+    log_hazards,
+)
 from statewise.priors import Rules
 
 _LOG_LIMITS = [(np.log(1e-6), np.log(1e7)), (np.log(0.05), np.log(1e4))]  # of the mean and shape, for unending stays
@@ -19,7 +22,7 @@ def held_hazards(
     durations: Durations, state: int, reach: int, ages: int, point: np.ndarray | None = None
 ) -> np.ndarray:
     """Log hazards for so many `ages`, which stop changing at the age `reach`."""
-    return durations.log_hazards(state, reach, point)[:, np.minimum(np.arange(ages), reach - 1)]
+    return log_hazards(durations, state, reach, point)[:, np.minimum(np.arange(ages), reach - 1)]
 
 
 def _counts_by_age(table: np.ndarray) -> np.ndarray:
