@@ -1,23 +1,23 @@
-"""What the library says of a fitted model, as parts of a result."""
-
-from typing import Any
+"""Descriptions of a fitted model, as parts of a result."""
 
 import numpy as np
 import polars as pl
 
 from statewise.analysis.segments import name_series
+from statewise.analysis.summary import Summary
 from statewise.cli.messages import remedy_with_flags
 from statewise.cli.parts import Part
 from statewise.cli.rows import as_modelled, modelled_columns, side_by_side, symbol_names
 from statewise.cli.tables import rounded
 from statewise.data import Sequences
 from statewise.emissions import Categorical
+from statewise.hmm import HMM
 from statewise.metrics.profiles import column_profiles, stay_table
 
 _SYMBOLS_SHOWN = 8  # for each state
 
 
-def account_of(model: Any, summary: Any, data: Sequences | None = None, segments: Part | None = None) -> list[Part]:
+def account_of(model: HMM, summary: Summary, data: Sequences | None = None, segments: Part | None = None) -> list[Part]:
     """The model in words, its states, their profiles and what to doubt.
 
     With `data` and its `segments`, states are described by their rows, in the units of the file. Without, by the model.
@@ -37,8 +37,8 @@ def account_of(model: Any, summary: Any, data: Sequences | None = None, segments
     return [Part("model", [f"{summary.title}.", *summary.notes]), states, profiles, Part("doubts", doubts, "To doubt")]
 
 
-def segments_of(model: Any, data: Sequences, labels: str | None) -> Part:
-    """The stays of the most likely path. People see them in the file's own time where it has one."""
+def segments_of(model: HMM, data: Sequences, labels: str | None) -> Part:
+    """The segments of the Viterbi path. People see them in the file's own time where it has one."""
     table = model.segments(data, labels)
     shown = ["start_time", "end_time", "elapsed"] if "elapsed" in table.columns else ["start", "end", "duration"]
     several = table["sequence"].n_unique() > 1
@@ -46,7 +46,7 @@ def segments_of(model: Any, data: Sequences, labels: str | None) -> Part:
     return Part("segments", table, f"Segments ({table.height:,})", readable)
 
 
-def transitions_of(model: Any) -> Part:
+def transitions_of(model: HMM) -> Part:
     """The probability of each next state."""
     columns = [pl.Series(f"to {state}", to) for state, to in zip(model.states_, model.transitions_.T, strict=True)]
     table = side_by_side([name_series(model.states_).alias("from"), *columns])
@@ -61,7 +61,7 @@ def _states(table: pl.DataFrame) -> Part:
     return Part("states", table, "States", readable)
 
 
-def _profiles(model: Any, data: Sequences, segments: pl.DataFrame) -> Part:
+def _profiles(model: HMM, data: Sequences, segments: pl.DataFrame) -> Part:
     states = name_series(model.states_).alias("state")
     names = data.columns or modelled_columns(model, data.values.shape[1])
     profiles = list(zip(names, column_profiles(states, segments, data), strict=True))
@@ -73,7 +73,7 @@ def _profiles(model: Any, data: Sequences, segments: pl.DataFrame) -> Part:
     return Part("profiles", pl.concat(tables, how="diagonal"), heading, side_by_side([states, *readable]))
 
 
-def _likeliest_symbols(model: Any) -> pl.DataFrame:
+def _likeliest_symbols(model: HMM) -> pl.DataFrame:
     symbols = symbol_names(model)
     chances = model.emission_.probabilities[..., : len(symbols)]
     if chances.ndim > 2:  # they depend on the symbol before

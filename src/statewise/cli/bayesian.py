@@ -1,19 +1,18 @@
-"""Fits by sampling. Each gives an ordinary model, and what the draws add to its account."""
-
-from typing import Any
+"""Fits by sampling. Each gives an ordinary model, and tables that describe the posterior."""
 
 import polars as pl
 
 from statewise.cli.messages import note
 from statewise.cli.parts import Part
 from statewise.data import Sequences
+from statewise.hmm import HMM
 from statewise.learn.problem import Progress
 from statewise.posterior import StickyHDP, sample_posterior
 
 
 def by_gibbs(
-    model: Any, data: Sequences, labels: str | None, progress: Progress | None, **schedule: int
-) -> tuple[Any, list[Part]]:
+    model: HMM, data: Sequences, labels: str | None, progress: Progress | None, **schedule: int
+) -> tuple[HMM, list[Part]]:
     """The posterior mean, and an interval for each value."""
     posterior = sample_posterior(model, data, labels, random_state=model.random_state, progress=progress, **schedule)
     if not posterior.converged:
@@ -24,7 +23,7 @@ def by_gibbs(
     return posterior.model, [Part("posterior", table, "Posterior, with 90% intervals")]
 
 
-def by_hdp(model: Any, data: Sequences, progress: Progress | None, **settings: int) -> tuple[Any, list[Part]]:
+def by_hdp(model: HMM, data: Sequences, progress: Progress | None, **settings: int) -> tuple[HMM, list[Part]]:
     """A model with the likeliest number of states, and the probability of each number."""
     shared = {name: getattr(model, name) for name in ("prepare", "random_state", "n_jobs")}
     fitted = StickyHDP(model.emission, **shared, **settings).fit(data, progress=progress)

@@ -8,10 +8,11 @@ import polars as pl
 from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.data.ordering import owners
+from statewise.hmm import HMM
 from statewise.prepare import apply_steps
 
 
-def as_modelled(model: Any, data: Sequences) -> Sequences:
+def as_modelled(model: HMM, data: Sequences) -> Sequences:
     """The rows that the model's answers are about: those of `data`, unless it cuts them into windows."""
     return data if all(step.keeps_rows for step in model.steps_) else apply_steps(model.steps_, data)
 
@@ -62,12 +63,12 @@ def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(named)
 
 
-def modelled_columns(model: Any, count: int) -> list[str]:
+def modelled_columns(model: HMM, count: int) -> list[str]:
     """The names of the `count` columns that a model emits. Unnamed ones count from 1, as in a file without a header."""
     names = model.steps_[-1].columns_out_ if model.steps_ else model.columns_
     return list(names) if names and len(names) == count else [str(number + 1) for number in range(count)]
 
 
-def symbol_names(model: Any) -> pl.Series:
+def symbol_names(model: HMM) -> pl.Series:
     """The alphabet of a categorical model."""
     return name_series([tuple(each) if isinstance(each, list) else each for each in model.emission_.symbols.tolist()])

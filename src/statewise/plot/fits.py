@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,11 @@ from statewise.plot.timelines import column_names, column_place
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from statewise.data import Data
+    from statewise.hmm import HMM
+    from statewise.selection import Selection
+    from statewise.validation import Lengths
 
 _MOST_WRITTEN = 12  # rows or columns of a grid whose cells still hold a number
 _LAGS, _POINTS = 20, 500  # of the residuals' autocorrelation, and of a curve
@@ -34,7 +40,7 @@ def _chance(probability: float) -> str:
     return f"{probability:.{digits}g}" if probability else ""
 
 
-def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
+def transitions(model: HMM, *, ax: Axes | None = None) -> Axes:
     """Draw the transition matrix, on a log scale so that rare transitions show. Impossible ones are blank.
 
     Parameters
@@ -70,7 +76,7 @@ def transitions(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def stays(model: Any, X: Any, *, lengths: Any = None, ax: Axes | None = None) -> Axes:
+def stays(model: HMM, X: Data, *, lengths: Lengths = None, ax: Axes | None = None) -> Axes:
     """Draw the survival function of each state's dwell time: solid for the Viterbi path, dashed for the model.
 
     Parameters
@@ -95,37 +101,26 @@ def stays(model: Any, X: Any, *, lengths: Any = None, ax: Axes | None = None) ->
     >>> model = sw.HMM(2, n_init=1).fit(x)
     >>> ax = sw.plot.stays(model, x)
     """
-    batch, parameters, names = model._batch(X, None, lengths)
-    path, ax = batch.path(parameters)[1], axes_or_new(ax)
+    view, ax = model.view(), axes_or_new(ax)
+    batch, names = view.batch(X, None, lengths), view.states
+    path = batch.path(view.parameters)[1]
     starts = run_starts(path, batch.data.offsets)
     found = np.diff(starts, append=len(path))
     rows = np.unique(np.geomspace(1, found.max() + 1, _POINTS).round().astype(int))
-    expected = _chance_of_lasting(model, rows)
+    expected = view.chain.dwell_survival(rows)
     for state in range(len(names)):
         if len(own := np.sort(found[path[starts] == state])):
             ax.step(rows, 1 - np.searchsorted(own, rows) / len(own), where="pre", color=colour(state))
         if expected is not None:
             ax.plot(rows, expected[state], color=colour(state), linestyle="--", linewidth=1)
-    ax.set(xscale="log", xlabel="rows", ylabel="share of stays that last so long", ylim=(0, 1.02))
+    ax.set(xscale="log", xlabel="dwell time in rows", ylabel="share of segments at least this long", ylim=(0, 1.02))
     if expected is not None:
         ax.set_title("found (solid) and modelled (dashed)", fontsize="medium")
     state_legend(ax, names)
     return ax
 
 
-def _chance_of_lasting(model: Any, rows: np.ndarray) -> np.ndarray | None:
-    """(states, rows), for plain and semi-Markov chains."""
-    from statewise.chain import Chain
-
-    if (table := getattr(model, "durations_", None)) is not None:
-        tails = np.pad(table[:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (0, 1)])
-        return tails[:, np.minimum(rows - 1, table.shape[1])]
-    if type(model.chain_).mean_stays is Chain.mean_stays:
-        return np.asarray(np.diag(model.transitions_)[:, None] ** (rows - 1))
-    return None
-
-
-def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
+def profiles(model: HMM, *, ax: Axes | None = None) -> Axes:
     """Draw a grid of each state's means, or its symbols' probabilities. Each column has its own colour scale.
 
     Parameters
@@ -160,7 +155,7 @@ def profiles(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _profile(model: Any) -> tuple[str, list[Any], np.ndarray]:
+def _profile(model: HMM) -> tuple[str, list[Any], np.ndarray]:
     """What describes the states, the columns or symbols that it covers, and its (states, columns) values."""
     from statewise.emissions import Categorical
 
@@ -175,7 +170,7 @@ def _profile(model: Any) -> tuple[str, list[Any], np.ndarray]:
     return figure, columns, table[figure].to_numpy().astype(float).reshape(-1, len(columns))
 
 
-def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
+def convergence(model: HMM, *, ax: Axes | None = None) -> Axes:
     """Draw the log-likelihood plus log prior at each iteration of the final Baum-Welch (EM) run.
 
     Parameters
@@ -204,12 +199,12 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     if np.ptp(history) < 1:  # under one nat, the axis would magnify rounding
         ax.set_ylim(history[-1] - 1.5, history[-1] + 0.5)
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.set(xlabel="EM step", ylabel="log-likelihood plus prior")
+    ax.set(xlabel="EM iteration", ylabel="log-likelihood plus prior")
     ax.set_title(label(getattr(model, "stop_reason_", "")), fontsize="medium")
     return ax
 
 
-def selection(result: Any, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
+def selection(result: Selection, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Draw a model selection criterion against the number of states, with the best candidate ringed.
 
     Parameters
@@ -251,7 +246,14 @@ def selection(result: Any, criterion: str | None = None, *, ax: Axes | None = No
     return ax
 
 
-def residuals(model: Any, X: Any, *, column: str | int = 0, lengths: Any = None, ax: Any = None) -> list[Axes]:
+def residuals(
+    model: HMM,
+    X: Data,
+    *,
+    column: str | int = 0,
+    lengths: Lengths = None,
+    ax: Sequence[Axes] | np.ndarray | None = None,
+) -> list[Axes]:
     """Draw a normal Q-Q plot of one column's pseudo-residuals, and their autocorrelation.
 
     If the model is right, the points lie on the line and the bars stay within the grey band.
@@ -284,12 +286,12 @@ def residuals(model: Any, X: Any, *, column: str | int = 0, lengths: Any = None,
 
     from statewise.analysis.residuals import one_step_residuals
 
-    batch, parameters, _ = model._batch(X, None, lengths)
+    batch = (view := model.view()).batch(X, None, lengths)
     place = column_place(batch.shown, column)
-    pseudo = one_step_residuals(batch, parameters).pseudo[:, place]
+    pseudo = one_step_residuals(batch, view.parameters).pseudo[:, place]
     if len(ordered := np.sort(pseudo[~np.isnan(pseudo)])) < 2 or ordered[0] == ordered[-1]:
         raise InputError("this column has too few distinct residuals to draw")
-    if ax is not None and np.shape(ax) != (2,):
+    if ax is not None and np.array(ax, object).shape != (2,):
         raise InputError("residuals draws two panels, so ax must be a pair of axes")
     left, right = new_axes(1, style.WIDE, ncols=2) if ax is None else ax
     count, reach = len(ordered), -special.ndtri(0.5 / len(ordered))

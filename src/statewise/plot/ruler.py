@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
 from statewise.plot.style import GREY, INK
 
 if TYPE_CHECKING:
-    import polars as pl
     from matplotlib.axes import Axes
 
 _BINS = 4000  # more than a printed figure has pixels across
@@ -33,7 +33,6 @@ class Ruler:
         self.edges = np.append(places, places[-1] + self.step)
 
     def _timed(self, time: pl.Series) -> tuple[str, np.ndarray]:
-        import polars as pl
         from matplotlib.dates import date2num
 
         if time.dtype.is_numeric():

@@ -1,4 +1,4 @@
-"""Figures of a model's answers along the data."""
+"""Figures along time: states, probabilities, forecasts, health and remaining life."""
 
 from __future__ import annotations
 
@@ -6,18 +6,35 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
 from statewise.data import Sequences, as_sequences
 from statewise.errors import InputError
-from statewise.names import find_columns, listed
-from statewise.plot.ruler import SHADE, Ruler
-from statewise.plot.style import BLUE, INK, WIDE, axes_or_new, colour, label, name_ticks, new_axes, state_legend
+from statewise.names import Names, find_columns, listed
+from statewise.plot.ruler import SHADE, Ruler, run_starts
+from statewise.plot.style import (
+    ALARM,
+    BLUE,
+    INK,
+    MOST_NAMED,
+    WIDE,
+    axes_or_new,
+    colour,
+    label,
+    name_ticks,
+    new_axes,
+    state_legend,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from statewise.data import Data, Labels
+    from statewise.hmm import HMM
+    from statewise.validation import Lengths
+
 _PANELS = 6  # drawn unless columns are named
-_PANEL_INCHES = 1.5
+_PANEL_INCHES, _UNIT_INCHES = 1.5, 0.22  # the height of a column's panel, and of a unit's line
 _LEAST_PAST, _PAST_PER_STEP = 50, 4  # rows shown before a forecast
 
 
@@ -37,8 +54,14 @@ def column_place(data: Sequences, column: Any) -> int:
 
 
 def states(
-    model: Any, X: Any, y: Any = None, *, columns: Any = None, lengths: Any = None, ax: Axes | None = None
-) -> Any:
+    model: HMM,
+    X: Data,
+    y: Labels | None = None,
+    *,
+    columns: Names = None,
+    lengths: Lengths = None,
+    ax: Axes | None = None,
+) -> Axes | Any:
     """Draw the data, shaded by the states of its Viterbi path, with a panel for each column.
 
     Parameters
@@ -67,18 +90,20 @@ def states(
     >>> model = sw.HMM(2, n_init=1).fit(x)
     >>> ax = sw.plot.states(model, x)
     """
-    batch, parameters, names = model._batch(X, y, lengths)
-    data = as_sequences(X, lengths, symbols=parameters.emission.takes_symbols, columns=model.columns_)
-    if not all(step.keeps_rows for step in model.steps_):
-        data = batch.data
+    batch, names = (view := model.view()).batch(X, y, lengths), view.states
+    data = batch.data
+    if all(step.keeps_rows for step in view.steps):  # then show the readings as they were before the steps
+        data = as_sequences(X, lengths, symbols=view.emission.takes_symbols, columns=view.columns)
     if columns is None:
         columns = range(min(data.values.shape[1], _PANELS if ax is None else 1))
-    places = [column_place(data, each) for each in ([columns] if isinstance(columns, str | Integral) else columns)]
+    places = [
+        column_place(data, each) for each in ([columns] if isinstance(columns, str | int | Integral) else columns)
+    ]
     if not places or (ax is not None and len(places) > 1):
         raise InputError("name one column to draw on ax, or leave ax out and name one or more")
     height = max(WIDE[1], _PANEL_INCHES * len(places))
     panels = new_axes(len(places), (WIDE[0], height), sharex=True) if ax is None else [ax]
-    ruler, path = Ruler(data.offsets, data.time), batch.path(parameters)[1]
+    ruler, path = Ruler(data.offsets, data.time), batch.path(view.parameters)[1]
     for panel, place in zip(panels, places, strict=True):
         ruler.shade(panel, path, {state: colour(state) for state in range(len(names))})
         ruler.line(panel, data.values[:, place], drawstyle="steps-post" if place in data.levels else "default")
@@ -92,7 +117,9 @@ def states(
     return panels if len(panels) > 1 else panels[0]
 
 
-def probabilities(model: Any, X: Any, y: Any = None, *, lengths: Any = None, ax: Axes | None = None) -> Axes:
+def probabilities(
+    model: HMM, X: Data, y: Labels | None = None, *, lengths: Lengths = None, ax: Axes | None = None
+) -> Axes:
     """Draw the smoothed probability of each state, stacked. Beyond 4,000 rows, neighbouring rows are averaged.
 
     Parameters
@@ -119,10 +146,10 @@ def probabilities(model: Any, X: Any, y: Any = None, *, lengths: Any = None, ax:
     >>> model = sw.HMM(2, n_init=1).fit(x)
     >>> ax = sw.plot.probabilities(model, x)
     """
-    batch, parameters, names = model._batch(X, y, lengths)
+    batch, names = (view := model.view()).batch(X, y, lengths), view.states
     ruler, ax = Ruler(batch.data.offsets, batch.data.time), axes_or_new(ax, WIDE)
     edges = np.append(ruler.firsts, batch.data.n_rows)
-    means = np.add.reduceat(batch.smoothed(parameters), ruler.firsts) / np.diff(edges)[:, None]
+    means = np.add.reduceat(batch.smoothed(view.parameters), ruler.firsts) / np.diff(edges)[:, None]
     colours = [colour(state) for state in range(len(names))]
     ax.stackplot(ruler.edges[edges], np.vstack([means, means[-1]]).T, colors=colours, step="post", linewidth=0)
     ax.set(ylim=(0, 1), ylabel="probability")
@@ -132,14 +159,14 @@ def probabilities(model: Any, X: Any, y: Any = None, *, lengths: Any = None, ax:
 
 
 def forecast(
-    model: Any,
-    X: Any,
+    model: HMM,
+    X: Data,
     steps: int,
     *,
     column: str | int = 0,
     level: float = 0.9,
-    inputs: Any = None,
-    lengths: Any = None,
+    inputs: Data | None = None,
+    lengths: Lengths = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the end of the last sequence, then the forecast's mean and interval.
@@ -185,20 +212,106 @@ def forecast(
         ax.set(xlabel="rows ahead", ylabel="probability", ylim=(0, 1))
         state_legend(ax, model.states_)
         return ax
-    data = model._batch(X, None, lengths)[0].shown
+    data = model.view().batch(X, None, lengths).shown
     place, (low, high) = column_place(data, column), ahead.interval(level)
     if data.values.shape[1] != ahead.mean.shape[1]:
         raise InputError("the model forecasts only some of its columns; draw model.forecast(...) yourself")
     past, ax = data[-1][-max(_LEAST_PAST, _PAST_PER_STEP * steps) :, place], axes_or_new(ax, WIDE)
     ax.plot(np.arange(1 - len(past), 1), past, color=INK, linewidth=1, label="seen")
     ax.plot(future, ahead.mean[:, place], color=BLUE, marker=".", markersize=3, label="forecast mean")
-    band: dict[str, Any] = {
-        "color": BLUE,
-        "alpha": 0.2,
-        "linewidth": 2 * (steps == 1),
-        "label": f"{100 * level:g}% interval",
-    }
-    ax.fill_between(future, low[:, place], high[:, place], **band)
+    text, outline = f"{100 * level:g}% interval", 2 * (steps == 1)  # one step has no area to fill
+    ax.fill_between(future, low[:, place], high[:, place], color=BLUE, alpha=0.2, linewidth=outline, label=text)
     ax.set(xlabel="rows ahead", ylabel=label(column_names(data)[place]))
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def _in_time_order(table: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """An `assess` table with each sequence's rows together and in order, and the offsets of the sequences."""
+    if "sequence" not in table.columns:
+        table = table.with_columns(sequence=0)
+    order = [name for name in ("time", "age") if name in table.columns][:1]
+    table = table.with_columns(first=pl.int_range(pl.len())).with_columns(pl.col("first").min().over("sequence"))
+    table = table.sort("first", *order, maintain_order=True)
+    return table.drop("first"), np.append(run_starts(table["first"].to_numpy()), len(table))
+
+
+def _require(table: object, source: str, *columns: str) -> None:
+    if not isinstance(table, pl.DataFrame) or not set(columns) <= set(table.columns) or not len(table):
+        raise InputError(
+            f"give the Polars table that {source}.assess returns, which has the columns {', '.join(columns)}"
+        )
+
+
+def health(assessment: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw a machine's health, with every alarm shaded.
+
+    Parameters
+    ----------
+    assessment : polars.DataFrame
+        What `Monitor.assess` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = sw.plot.health(pl.DataFrame({"health": [0.9, 0.8, 0.1], "alarm": [False, False, True]}))
+    """
+    from matplotlib.patches import Patch
+
+    _require(assessment, "Monitor", "health", "alarm")
+    (table, offsets), ax = _in_time_order(assessment), axes_or_new(ax, WIDE)
+    ruler, alarms = Ruler(offsets, table.get_column("time", default=None)), table["alarm"].fill_null(False).to_numpy()
+    ruler.shade(ax, alarms.astype(int), {1: ALARM})
+    ruler.line(ax, table["health"].to_numpy())
+    ruler.finish(ax)
+    ax.set_ylabel("health")
+    ax.legend([Patch(color=ALARM, alpha=SHADE)], ["alarm"], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def remaining_life(assessment: pl.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw remaining useful life (RUL), with its interval.
+
+    Parameters
+    ----------
+    assessment : polars.DataFrame
+        What `Prognoser.assess` returned. With one line for each unit, the 30 most urgent units are drawn. With
+        `every_row=True`, the prediction is drawn against age.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> table = pl.DataFrame({"sequence": ["a"], "age": 80, "remaining": 20.0, "low": 12.0, "high": 31.0})
+    >>> ax = sw.plot.remaining_life(table)
+    """
+    _require(assessment, "Prognoser", "sequence", "age", "remaining", "low", "high")
+    if assessment["sequence"].is_unique().all():
+        urgent = assessment.sort("remaining", maintain_order=True).head(MOST_NAMED)
+        ax, places = axes_or_new(ax, (WIDE[0], 1.2 + _UNIT_INCHES * len(urgent))), np.arange(len(urgent))
+        ax.hlines(places, urgent["low"], urgent["high"], color=BLUE, alpha=SHADE, linewidth=6, label="interval")
+        ax.plot(urgent["remaining"], places, "o", color=BLUE, label="expected")
+        name_ticks(ax.yaxis, urgent["sequence"].to_list())
+        ax.set(xlabel="rows left", ylabel="unit", xlim=(0, None), ylim=(len(urgent) - 0.5, -0.5))
+    else:
+        (table, offsets), ax = _in_time_order(assessment), axes_or_new(ax, WIDE)
+        ruler = Ruler(offsets, table.get_column("time", default=table["age"]))
+        ruler.band(ax, table["low"].to_numpy(), table["high"].to_numpy(), color=BLUE, alpha=0.2, label="interval")
+        ruler.line(ax, table["remaining"].to_numpy(), color=BLUE, linewidth=1.5, label="expected")
+        ruler.finish(ax)
+        ax.set(ylabel="rows left", ylim=(0, None))
+        if "time" not in table.columns and len(offsets) == 2:
+            ax.set_xlabel("age in rows")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax

@@ -1,14 +1,13 @@
 """Steps that look at neighbouring rows: moving statistics, differences and the filling of gaps."""
 
-from typing import Any
-
 import numpy as np
 
-from statewise.data import Sequences
+from statewise.data import Data, Sequences
 from statewise.errors import InputError
 from statewise.names import Names, name_list
 from statewise.prepare.context import Context
 from statewise.prepare.step import Step
+from statewise.validation import Lengths
 
 
 class MovingStep(Step):
@@ -176,7 +175,7 @@ class FillGaps(Step, tag="FillGaps"):
     def memory(self) -> int:
         return int(self.longest)
 
-    def unreliable(self, X: Any, lengths: Any = None) -> Any:
+    def unreliable(self, X: Data, lengths: Lengths = None) -> np.ndarray | list[np.ndarray]:
         """Mark the rows that lie in a gap which could not be filled.
 
         Parameters

@@ -1,6 +1,7 @@
 """Several steps in a row, and steps written as text."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 from sklearn.base import clone
 
@@ -112,7 +113,7 @@ def fit_steps(steps: Step | str | Sequence[Step | str] | None, sequences: Sequen
         if not isinstance(given, str | Step):
             raise InputError(f"prepare takes steps from statewise.prepare, not {given!r}; put others in a Pipeline")
         step = from_text(given) if isinstance(given, str) else clone(given)
-        sequences = step.fit_transform(sequences)
+        sequences = cast(Sequences, step.fit_transform(sequences))
         fitted.append(step)
     return fitted, sequences
 
@@ -140,5 +141,5 @@ def apply_steps(steps: Iterable[Step], sequences: Sequences) -> Sequences:
     [nan, 2.0, 3.0]
     """
     for step in steps:
-        sequences = step.transform(sequences)
+        sequences = cast(Sequences, step.transform(sequences))
     return sequences

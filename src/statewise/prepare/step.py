@@ -4,20 +4,24 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Sequences, as_sequences
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator, TransformerMixin
 from statewise.limits import check_limit, check_memory
 from statewise.names import Names, feature_names, find_columns, listed, name_list, quoted
 from statewise.prepare.context import Context
 from statewise.storage import Stored
+from statewise.validation import Lengths
 
+Prepared: TypeAlias = (
+    np.ndarray | Any
+)  # or a list, or Sequences, as X is; a full union would make every caller narrow it
 _LARGEST_COUNT = 10**12  # beyond any real window, and far from overflowing a row number
 
 
@@ -46,7 +50,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def memory(self) -> int:
         return 0
 
-    def fit(self, X: Any, y: object = None, lengths: Any = None) -> Self:
+    def fit(self, X: Data, y: object = None, lengths: Lengths = None) -> Self:
         """Record the columns of the data, and estimate what the step needs from it.
 
         Parameters
@@ -72,7 +76,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.__dict__.update(draft.__dict__)
         return self
 
-    def transform(self, X: Any, lengths: Any = None) -> Any:
+    def transform(self, X: Data, lengths: Lengths = None) -> Prepared:
         """Prepare data.
 
         Parameters
@@ -90,7 +94,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """
         return self._transformed(self._accept(X, lengths), X)
 
-    def fit_transform(self, X: Any, y: object = None, lengths: Any = None) -> Any:
+    def fit_transform(self, X: Data, y: object = None, lengths: Lengths = None) -> Prepared:
         """Fit the step, and prepare the same data.
 
         Parameters
@@ -111,7 +115,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         sequences = as_sequences(X, lengths)
         return self.fit(sequences, y)._transformed(self._accept(sequences), X)
 
-    def _transformed(self, sequences: Sequences, X: Any) -> Any:
+    def _transformed(self, sequences: Sequences, X: Data) -> Prepared:
         prepared = self._apply(sequences)
         if isinstance(X, Sequences) and not isinstance(X, PreparedFrame):
             return prepared
@@ -201,7 +205,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if not hasattr(self, "chosen_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit or fit_transform first")
 
-    def _accept(self, X: Any, lengths: Any = None) -> Sequences:
+    def _accept(self, X: Data, lengths: Lengths = None) -> Sequences:
         self._require_fitted()
         sequences = as_sequences(X, lengths, columns=self.columns_in_)
         if (width := sequences.values.shape[1]) != self.n_features_in_:

@@ -1,17 +1,17 @@
 """Cutting recordings into windows."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from statewise.data import Sequences
+from statewise.data import Data, Sequences
 from statewise.data.stack import Stack, running_offsets
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
 from statewise.names import Names
 from statewise.prepare.clusters import means_and_scales
 from statewise.prepare.step import Step
+from statewise.validation import Lengths
 
 _CELLS_AT_ONCE = 500_000  # windows are summarised in batches of this size, which keeps overlap from filling memory
 
@@ -27,7 +27,7 @@ class WindowStep(Step):
     def memory(self) -> int:
         return self._size_and_step()[0] - 1
 
-    def locate_windows(self, X: Any, lengths: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def locate_windows(self, X: Data, lengths: Lengths = None) -> tuple[np.ndarray, np.ndarray]:
         """Find where each window begins.
 
         Parameters

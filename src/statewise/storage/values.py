@@ -19,7 +19,7 @@ _LISTS = {("pandas", "Index"), ("polars", "Series")}  # how names of columns and
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 NOT_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan, "-nan": -math.nan}  # JSON has no such numbers
 _DTYPE_NAME = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|object|U\d{1,8}|(datetime|timedelta)64\[\w+\]")
-_CELL_TYPES: dict[str, set[type]] = {"b": {bool}, "f": {float, int}, "U": {str}} | {kind: {int} for kind in "iumM"}
+_CELL_TYPES: dict[str, set[type]] = {"b": {bool}, "f": {float, int}, "U": {str}, **{kind: {int} for kind in "iumM"}}
 
 
 def encode(value: Any, place: str, depth: int = 0) -> Any:

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 import statewise
 from statewise.cli.messages import note, progress_bar
 from statewise.cli.options import READING, Files, Reading
-from statewise.cli.options.habits import ReadOptions
 from statewise.cli.options.output import model_destination
 from statewise.cli.options.reading import load_model
 from statewise.errors import InputError
@@ -41,6 +40,7 @@ def run(
         retune: Choose states and lags afresh for all the faults, and learn each again.
     """
     from statewise.classify.labelled import per_sequence
+    from statewise.io.options import ReadOptions
 
     path = model_destination(library, *files, *healthy)
     if bool(fault) == bool(reading.labels):
@@ -49,7 +49,7 @@ def run(
     is_new, changes_signal = not diagnoser.__sklearn_is_fitted__(), signal not in (None, diagnoser.signal)
     diagnoser.set_params(signal=signal or diagnoser.signal)
     data = reading.read(files, None if is_new else diagnoser)
-    habits = ReadOptions.of(diagnoser)
+    read_options = ReadOptions.of(diagnoser)
     sound = replace(reading, labels=()).read(healthy, None if is_new else diagnoser, data.columns) if healthy else None
     names, truth = per_sequence(data, [fault] * len(data) if fault else reading.label_column, "fault")
     names = list(map(str, names))  # so that 7 in a column and --fault 7 are one fault
@@ -64,7 +64,7 @@ def run(
     if is_new:
         reading.save(diagnoser, path, data)
     else:
-        habits.keep_in(diagnoser)
+        read_options.keep_in(diagnoser)
         diagnoser.save(path)
     note(
         f"{path!r} holds {len(diagnoser.classes_):,} fault(s) of {diagnoser.signal_} data, with {diagnoser.states_} "

@@ -50,7 +50,7 @@ def run(
     data = reading.read(files)
     with progress_bar("starting") as progress:
         arguments = design.arguments(data)
-        if isinstance(arguments["emission"], statewise.Autoregressive):
+        if design.emission in (None, "gaussian") and "lags" in arguments["emission"].get_params():
             del arguments["emission"]  # the library's own default gives plain states when no lags win
         grid = {name: values for name, values in tried.items() if values}
         selection = statewise.select(data, **grid, criterion=criterion, progress=progress, **arguments)

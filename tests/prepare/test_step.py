@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
+import statewise as sw
 from statewise import prepare as p
 from statewise.data import Sequences, as_sequences
 from statewise.errors import InputError
@@ -169,3 +170,11 @@ def test_steps_from_text(text, step):
 def test_wrong_text_shows_the_right_form(text, message):
     with pytest.raises(InputError, match=message):
         p.from_text(text)
+
+
+def test_a_list_of_prepared_frames_is_not_read_by_position():
+    frame = pl.DataFrame({"a": [1.0, 2, 4], "b": [5.0, 3, 9]})
+    parts = [sw.prepare.Scale().fit_transform(each) for each in (frame, frame["b", "a"])]
+    for listed in (parts, [frame.to_numpy(), parts[1]]):
+        with pytest.raises(sw.InputError, match="list of Sequences"):
+            sw.HMM(1).fit(listed)
