@@ -1,126 +1,68 @@
 """`Wear`: named stages that a unit passes through in order, and the exact wait until one is reached."""
 
 import copy
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 import polars as pl
-from scipy.sparse.csgraph import shortest_path
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike
 
 from statewise.analysis.segments import name_series
-from statewise.chain import Chain
-from statewise.data import Sequences
-from statewise.data.names import NamedColumns, listed, quoted
+from statewise.data import Data, Labels, Sequences
+from statewise.emissions import Emission
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator
 from statewise.health.given import checked_chance
+from statewise.health.wait import Wait
 from statewise.hmm import HMM
-from statewise.hmm.base import UnfittedError
 from statewise.learn.labels import names_array, state_names
-from statewise.limits import check_memory
+from statewise.model import UnfittedError
+from statewise.names import NamedColumns, listed, quoted
+from statewise.prepare import Step
 from statewise.storage import Stored
-from statewise.validation import numbers, require_distributions, whole_number
-
-_DOUBLINGS = 53  # a wait beyond 2^53 rows cannot be counted in a float, and is taken as endless
-_ROUNDING = 1e-12  # by which a chance may fall short of a level that it meets exactly
+from statewise.stream import DelayedStream, DriftingStream, Fleet, Stream
+from statewise.validation import Lengths, Seed, numbers, require_distributions
 
 
-@dataclass(frozen=True, eq=False)
-class Wait:
-    """The exact distribution of the rows until a stage is first reached, from each of several starting points.
+class Wear(Stored, NamedColumns, BaseEstimator, tag="Wear"):
+    """Stages of wear, learned by a left-right HMM from histories that start when new.
 
-    The wait is 0 for a unit that is in the stage already, and infinite for one that never reaches it.
+    No answer uses a later row than its own.
+
+    Parameters
+    ----------
+    stages : int or list, default 3
+        Their names from new to worn, or how many.
+    emission, prepare, random_state
+        As for `HMM`. Give `Categorical()` for readings that are numbered levels.
+
+    Attributes
+    ----------
+    model_ : HMM
+        The left-right model.
+    stages_ : list
+        The names of the stages.
+    columns_ : tuple of str or None
+        The names of the columns in fitting.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> histories = [np.repeat([0.0, 9.0], [rows, 10]) + rng.normal(size=rows + 10) for rows in (20, 30, 25)]
+    >>> wear = sw.Wear(["new", "worn"]).fit(histories)
+    >>> wear.onset(histories)["row"].to_list()
+    [20, 30, 25]
     """
 
-    starts: np.ndarray  # (n, stages) probabilities
-    transitions: np.ndarray
-    stage: int
-
-    @cached_property
-    def _elsewhere(self) -> np.ndarray:
-        return np.asarray(np.delete(self.starts, self.stage, axis=1))
-
-    @cached_property
-    def _moves(self) -> np.ndarray:
-        """The transitions among the other stages."""
-        return np.asarray(np.delete(np.delete(self.transitions, self.stage, axis=0), self.stage, axis=1))
-
-    @cached_property
-    def _arrivals(self) -> np.ndarray:
-        return np.asarray(np.delete(self.transitions[:, self.stage], self.stage))
-
-    @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        leads_to = np.isfinite(shortest_path((self._moves > 0).astype(float), unweighted=True))
-        is_sure = ~(leads_to @ ~(leads_to @ (self._arrivals > 0)))  # it leads to no stage that is a dead end
-        system = np.eye(is_sure.sum()) - self._moves[np.ix_(is_sure, is_sure)]
-        means = np.linalg.solve(system, np.ones(len(system)))
-        squares = np.linalg.solve(system, 2 * means - 1)
-        endless, starts = self._elsewhere[:, ~is_sure].any(axis=1), self._elsewhere[:, is_sure]
-        mean = starts @ means
-        return np.where(endless, np.inf, mean), np.where(endless, np.inf, np.maximum(starts @ squares - mean**2, 0))
-
-    @property
-    def mean(self) -> np.ndarray:
-        """The expected wait."""
-        return self._moments[0]
-
-    @property
-    def variance(self) -> np.ndarray:
-        """The variance of the wait."""
-        return self._moments[1]
-
-    def probabilities(self, rows: int) -> np.ndarray:
-        """The chance of each wait from 0 to `rows`, as (n, rows + 1)."""
-        check_memory(16 * whole_number("rows", rows, 0) * sum(self.starts.shape), f"the chances of {rows:,} waits")
-        arrivals, leap = self._arrivals[:, None], self._moves
-        while arrivals.shape[1] < rows:
-            arrivals, leap = np.hstack([arrivals, leap @ arrivals]), leap @ leap
-        return np.column_stack([self.starts[:, self.stage], self._elsewhere @ arrivals[:, :rows]])
-
-    def chance_within(self, rows: int) -> np.ndarray:
-        """The chance that the wait is at most `rows`."""
-        held = self.transitions.copy()
-        held[self.stage] = np.eye(len(held))[self.stage]
-        return np.asarray(self.starts @ np.linalg.matrix_power(held, whole_number("rows", rows, 0))[:, self.stage])
-
-    def quantile(self, level: float) -> np.ndarray:
-        """The shortest wait that has at least this chance of being enough."""
-        allowed = 1 - checked_chance("level", level) + _ROUNDING  # the chance of still waiting
-        leaps = [self._moves]
-        while len(leaps) < _DOUBLINGS and leaps[-1].sum(axis=1).max() > allowed:
-            leaps.append(leaps[-1] @ leaps[-1])
-        waiting, rows = self._elsewhere, np.zeros(len(self.starts))
-        for power in reversed(range(len(leaps))):
-            later = waiting @ leaps[power]
-            too_soon = later.sum(axis=1) > allowed
-            waiting, rows = np.where(too_soon[:, None], later, waiting), rows + too_soon * 2.0**power
-        rows += waiting.sum(axis=1) > allowed
-        return np.where(rows >= 2.0**_DOUBLINGS, np.inf, rows)
-
-    def given_not_yet(self) -> "Wait":
-        """The wait of units that are known not to be in the stage."""
-        rest = self._elsewhere.sum(axis=1, keepdims=True)
-        if not rest.all():
-            raise InputError(f"unit or row {rest.argmin()} is certain to be in that stage")
-        return Wait(np.insert(self._elsewhere / rest, self.stage, 0, axis=1), self.transitions, self.stage)
-
-
-class Wear(Stored, NamedColumns, BaseEstimator):
-    """Learns stages of wear from histories that start when new. No answer uses a later row than its own.
-
-    Args:
-        stages: their names from new to worn, or how many.
-        emission, prepare, random_state: as for `HMM`. Give `Categorical()` for readings that are numbered levels.
-
-    Attributes:
-        model_: the left-right `HMM`.
-        stages_, columns_: the names of the stages, and those of the columns or None.
-    """
-
-    def __init__(self, stages: Any = 3, emission: Any = None, *, prepare: Any = None, random_state: Any = 0) -> None:
+    def __init__(
+        self,
+        stages: int | Sequence[str | int | float] = 3,
+        emission: Emission | None = None,
+        *,
+        prepare: Step | str | Sequence[Step | str] | None = None,
+        random_state: Seed = 0,
+    ) -> None:
         self.stages = stages
         self.emission = emission
         self.prepare = prepare
@@ -128,13 +70,39 @@ class Wear(Stored, NamedColumns, BaseEstimator):
 
     @classmethod
     def of(cls, model: HMM) -> Self:
-        """The wear that a given or fitted `HMM` describes. Its first state is the unworn one."""
+        """The wear that an `HMM` describes.
+
+        Parameters
+        ----------
+        model : HMM
+            Given or fitted, with a plain chain. Its first state is the unworn one.
+
+        Returns
+        -------
+        Wear
+            Ready to answer, with its own copy of the model.
+        """
         wear = cls(_checked(model).states_, model.emission, prepare=model.prepare)
         wear.model_ = copy.deepcopy(model)
         return wear
 
-    def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
-        """Learn from one sequence for each unit. `y` names the stage where it is known, and is None elsewhere."""
+    def fit(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> Self:
+        """Learn the stages by Baum-Welch.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        y : labels, optional
+            Names the stage where it is known, and is None elsewhere.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        Wear
+            This object, fitted.
+        """
         if len(state_names(self.stages)) < 2:
             raise InputError("wear needs at least two stages")
         model = HMM(
@@ -144,7 +112,7 @@ class Wear(Stored, NamedColumns, BaseEstimator):
         return self
 
     @property
-    def stages_(self) -> list[Any]:
+    def stages_(self) -> list[Hashable]:
         return self._model().states_
 
     @property
@@ -156,25 +124,78 @@ class Wear(Stored, NamedColumns, BaseEstimator):
         """The number of columns in fitting."""
         return int(self._model().n_features_in_)
 
-    def filter(self, X: Any, *, lengths: Any = None) -> Any:
-        """Each row's probability of each stage, in the shape in which `X` was given."""
+    def filter(self, X: Data, *, lengths: Lengths = None) -> np.ndarray | list[np.ndarray]:
+        """Each row's probability of each stage, given the rows so far.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        ndarray of shape (rows, stages), or a list of them
+            In the shape in which `X` was given.
+        """
         return self._model().filter(X, lengths=lengths)
 
-    def predict(self, X: Any, *, lengths: Any = None) -> Any:
-        """Each row's most probable stage."""
+    def predict(self, X: Data, *, lengths: Lengths = None) -> np.ndarray | list[np.ndarray]:
+        """Each row's most probable stage, given the rows so far.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or a list of them
+            In the shape in which `X` was given.
+        """
         data, filtered = self._filtered(X, lengths)
         return data.restore(names_array(self.stages_)[filtered.argmax(axis=1)])
 
     __metadata_request__score: ClassVar = {"sample_weight": None}  # as for `HMM`
 
-    def score(self, X: Any, y: Any = None, *, lengths: Any = None) -> float:
-        """The total log-likelihood. `y` is ignored."""
+    def score(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> float:
+        """The total log-likelihood.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        y : ignored
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        float
+            Summed over all units.
+        """
         return self._model().score(X, lengths=lengths)
 
-    def onset(self, X: Any, certainty: float = 0.99, *, lengths: Any = None) -> pl.DataFrame:
-        """For each unit, the first row (from 0) and time at which it had left the first stage with this certainty.
+    def onset(self, X: Data, certainty: float = 0.99, *, lengths: Lengths = None) -> pl.DataFrame:
+        """When each unit had left the first stage.
 
-        Both are null for a unit whose wear is not yet detectable. Rows that only fill a gap in time are not counted.
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        certainty : float, default 0.99
+            The filtered probability needed.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        polars.DataFrame
+            For each unit, the first such row (from 0) and its time; null if wear is not yet detectable. Rows that only
+            fill a gap in time are not counted.
         """
         data, filtered = self._filtered(X, lengths)
         rows = np.arange(data.n_rows) if data.positions is None else np.flatnonzero(data.positions >= 0)
@@ -190,9 +211,34 @@ class Wear(Stored, NamedColumns, BaseEstimator):
         return table.insert_column(0, names.alias("sequence"))
 
     def rows_until(
-        self, stage: Any, X: Any = None, *, probabilities: Any = None, every_row: bool = False, lengths: Any = None
+        self,
+        stage: Hashable,
+        X: Data | None = None,
+        *,
+        probabilities: ArrayLike | None = None,
+        every_row: bool = False,
+        lengths: Lengths = None,
     ) -> Wait:
-        """The wait until `stage` from each unit's last row, from `every_row`, or from `probabilities` of the stages."""
+        """The wait (first-passage time) until a stage.
+
+        Parameters
+        ----------
+        stage : name
+            One of `stages_`.
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit. The wait is from its last row.
+        probabilities : array of shape (n, stages), optional
+            Starting points, in place of `X`.
+        every_row : bool, default False
+            Give the wait from every row of `X`.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        Wait
+            With `mean`, `variance`, `quantile`, `chance_within`, `probabilities` and `given_not_yet`.
+        """
         stages = self.stages_
         if stage not in stages:
             raise InputError(f"there is no stage {quoted(stage)}; the stages are {listed(stages)}")
@@ -209,18 +255,52 @@ class Wear(Stored, NamedColumns, BaseEstimator):
                 starts = starts[rows]
         return Wait(starts, np.array(self.model_.transitions_), stages.index(stage))
 
-    def stream(self, **options: Any) -> Any:
-        """An object whose `update(row)` returns that row's probabilities of the stages, as `HMM.stream` does."""
-        return self._model().stream(**options)
+    @overload
+    def stream(self, *, fleet: Literal[False] = False) -> Stream: ...
+    @overload
+    def stream(self, *, fleet: Literal[True]) -> Fleet: ...
+    @overload
+    def stream(self, *, delay: int, method: str | None = None) -> DelayedStream: ...
+    @overload
+    def stream(
+        self, *, refit_rows: int | None = None, refit_seconds: float | None = None, inertia: float | None = None
+    ) -> DriftingStream: ...
+    def stream(
+        self,
+        *,
+        fleet: bool = False,
+        delay: int | None = None,
+        method: str | None = None,
+        refit_rows: int | None = None,
+        refit_seconds: float | None = None,
+        inertia: float | None = None,
+    ) -> Stream | Fleet | DelayedStream | DriftingStream:
+        """Follow live rows.
+
+        Parameters
+        ----------
+        fleet, delay, method, refit_rows, refit_seconds, inertia
+            As for `HMM.stream`.
+
+        Returns
+        -------
+        Stream, Fleet, DelayedStream or DriftingStream
+            By default a `Stream`, whose `update(row)` returns that row's probabilities of the stages.
+        """
+        open_stream: Callable[..., Stream | Fleet | DelayedStream | DriftingStream] = self._model().stream
+        return open_stream(
+            fleet=fleet, delay=delay, method=method, refit_rows=refit_rows, refit_seconds=refit_seconds, inertia=inertia
+        )
 
     def _model(self) -> HMM:
-        if "model_" not in vars(self):
+        if not hasattr(self, "model_"):
             raise UnfittedError("this Wear is not fitted: call fit, or make it from a model with Wear.of")
         return self.model_
 
-    def _filtered(self, X: Any, lengths: Any) -> tuple[Sequences, np.ndarray]:
-        batch, parameters, _ = self._model()._batch(X, None, lengths)
-        return batch.data, batch.filtered(parameters)
+    def _filtered(self, X: Data, lengths: Lengths) -> tuple[Sequences, np.ndarray]:
+        view = self._model().view()
+        batch = view.batch(X, None, lengths)
+        return batch.data, batch.filtered(view.parameters)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -228,14 +308,13 @@ class Wear(Stored, NamedColumns, BaseEstimator):
         return tags
 
     def _check_restored(self) -> None:
-        if "model_" in vars(self):
+        if hasattr(self, "model_"):
             _checked(self.model_)
 
 
-def _checked(model: Any) -> HMM:
+def _checked(model: object) -> HMM:
     if not isinstance(model, HMM):
         raise InputError(f"wear is described by an HMM, not by a {type(model).__name__}")
-    (chain, _), states = model._parameters()
-    if type(chain) is not Chain or len(states) < 2:
+    if not (view := model.view()).chain.is_plain or len(view.states) < 2:
         raise InputError("Wear needs two or more states, without durations, substates, inputs or a higher order")
     return model

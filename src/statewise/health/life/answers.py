@@ -16,7 +16,7 @@ from statewise.validation import numbers, whole_number
 
 
 @dataclass
-class LifeQuestions(Stored):
+class LifeQuestions(Stored, tag="LifeQuestions"):
     """The options of `Prognoser.assess`, checked."""
 
     level: float = 0.9

@@ -29,7 +29,7 @@ _BEST_LATE_ODDS = 0.001  # however clearly the held-out units were new
 
 
 @dataclass(eq=False)
-class LifeCalibration(Stored):
+class LifeCalibration(Stored, tag="LifeCalibration"):
     """How far each side of the chains' distribution is stretched, and when a unit counts as unfamiliar."""
 
     medians: np.ndarray  # (bands,) rows left

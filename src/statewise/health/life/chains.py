@@ -52,7 +52,7 @@ class Stages(NamedTuple):
 
 
 @dataclass(eq=False)
-class WearChains(Stored):
+class WearChains(Stored, tag="WearChains"):
     """How a fleet wears: all that is refitted in each fold."""
 
     directions: WearDirections

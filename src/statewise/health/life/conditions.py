@@ -20,7 +20,7 @@ _SPIKES = 0.001  # the share of readings at each extreme that is not trusted to 
 
 
 @dataclass(eq=False)
-class OperatingConditions(Stored):
+class OperatingConditions(Stored, tag="OperatingConditions"):
     """Each column's level and spread within each condition."""
 
     metric: np.ndarray  # (columns,) one over the spread of all rows; 0 for a column that says nothing

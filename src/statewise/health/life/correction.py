@@ -19,7 +19,7 @@ _PENALTIES = 10.0 ** np.arange(-2, 3, 0.5)
 
 
 @dataclass(eq=False)
-class LifeCorrection(Stored):
+class LifeCorrection(Stored, tag="LifeCorrection"):
     """One layer of fixed tanh features, and learned weights for them."""
 
     centre: np.ndarray  # (inputs,)

@@ -21,7 +21,7 @@ _SIGNAL_MARGIN = 1.5  # times the largest eigenvalue that pure noise would give
 
 
 @dataclass(eq=False)
-class WearDirections(Stored):
+class WearDirections(Stored, tag="WearDirections"):
     """In these directions noise is white and of unit variance, and units' own baselines are uncorrelated."""
 
     origin: np.ndarray  # (columns,) a new unit's mean reading

@@ -9,9 +9,9 @@ import polars as pl
 
 from statewise.data import Sequences
 from statewise.data.clock import ticks_of
-from statewise.data.names import quoted
 from statewise.errors import InputError
 from statewise.health.given import OLDEST
+from statewise.names import quoted
 
 _SHARED_ORIGIN = 0.8  # the share of units whose time must begin at 0 or 1 step for time to count as age
 _OTHER_PACE = 1.5  # the ratio of time steps beyond which rows no longer mean what they did in fitting

@@ -60,11 +60,11 @@ class LifeFollower(Follower, Stored):
             raise InputError("the stream's probabilities or ages are not possible")
 
 
-class LifeStream(LifeFollower, MachineFollower):
+class LifeStream(LifeFollower, MachineFollower, tag="LifeStream"):
     """One unit, which is new at the first row unless `reset` says otherwise."""
 
 
-class LifeFleet(LifeFollower, FleetFollower):
+class LifeFleet(LifeFollower, FleetFollower, tag="LifeFleet"):
     """Many units, each new when its key first appears unless `reset` says otherwise."""
 
     def _check_restored(self) -> None:

@@ -42,7 +42,7 @@ class Outlook(NamedTuple):
 
 
 @dataclass(eq=False)
-class LifeModel(Stored):
+class LifeModel(Stored, tag="LifeModel"):
     """All that a `Prognoser` learns."""
 
     conditions: OperatingConditions

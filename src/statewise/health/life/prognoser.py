@@ -2,17 +2,17 @@
 
 import datetime
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike
 
 from statewise.analysis.segments import name_series
-from statewise.data import Sequences, as_sequences
-from statewise.data.names import NamedColumns
+from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator
 from statewise.health.following import Answers
 from statewise.health.given import checked_ages, require_readings, require_saved_names
 from statewise.health.life import histories
@@ -20,40 +20,72 @@ from statewise.health.life.answers import LifeQuestions, joined
 from statewise.health.life.live import LifeFleet, LifeStream
 from statewise.health.life.model import LifeModel, fit_life
 from statewise.health.life.tracking import OPENING, Rows, follow
-from statewise.hmm.base import UnfittedError
 from statewise.limits import check_memory
+from statewise.model import UnfittedError
+from statewise.names import NamedColumns
 from statewise.storage import Stored
-from statewise.validation import generator, numbers
+from statewise.validation import Lengths, Seed, generator, numbers
 
 _COPIES = 8  # of the readings, held at the peak of a fit
 
 
-class Prognoser(Stored, NamedColumns, BaseEstimator):
-    """Predicts how many rows a unit has left, from histories of units that ran to failure.
+class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
+    """Predicts remaining useful life (RUL) in rows, from histories of units that ran to failure.
 
-    Each sequence is one unit, from new; one that failed has 0 rows left at its last row. Operating conditions, fault
-    modes and speeds of wear are found from the raw columns. No answer uses a later row than its own.
+    Each sequence is one unit, from new; one that failed has 0 rows left at its last row. Give it the raw columns. No
+    answer uses a later row than its own.
 
-    Methods that predict take `ages`: the rows that each unit had already run before its first. By default that is read
-    from a time column that counted from 0 or 1 in fitting, and is otherwise 0.
+    Parameters
+    ----------
+    horizon : float, optional
+        Caps the mean and the quantiles, for when any life beyond so many rows is just "long".
+    random_state : int, default 0
+        Seeds the fit.
 
-    Args:
-        horizon: caps the mean and the quantiles, for when any life beyond so many rows is just "long".
-        random_state: seeds the fit.
+    Attributes
+    ----------
+    typical_life_ : float
+        The median life, in rows.
+    n_failed_, n_censored_ : int
+        The units learned from.
+    n_conditions_ : int
+        The operating conditions found.
+    columns_, time_step_
+        The names of the columns and the time from row to row in fitting, or None.
 
-    Attributes:
-        typical_life_: the median life, in rows.
-        n_failed_, n_censored_: the units learned from.
-        n_conditions_: the operating conditions found.
-        columns_, time_step_: the names of the columns and the time from row to row in fitting, or None.
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> histories = [np.linspace(0, 20, rows) + rng.normal(size=rows) for rows in (40, 50, 60, 45, 55, 52)]
+    >>> life = sw.Prognoser().fit(histories[:5])
+    >>> low, high = life.predict_interval(histories[5][:-10])[0]
+    >>> bool(low < 10 < high)
+    True
     """
 
-    def __init__(self, horizon: float | None = None, *, random_state: Any = 0) -> None:
+    def __init__(self, horizon: float | None = None, *, random_state: Seed = 0) -> None:
         self.horizon = horizon
         self.random_state = random_state
 
-    def fit(self, X: Any, y: None = None, *, censored: Any = None, lengths: Any = None) -> Self:
-        """Learn from histories. `censored` is true for each unit that was still running, or names such a column."""
+    def fit(self, X: Data, y: None = None, *, censored: Labels | None = None, lengths: Lengths = None) -> Self:
+        """Learn from histories.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        y : None
+            A history's end is its failure, so there are no labels.
+        censored : array of bool of shape (units,), or str, optional
+            True for each unit that was still running at its last row, or the name of such a column.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        Prognoser
+            This object, fitted.
+        """
         if y is not None:
             raise InputError("a history's end is its failure, so there is no y; mark running units with censored=")
         horizon, rng, data = self._checked_horizon(), generator(self.random_state), as_sequences(X, lengths)
@@ -83,19 +115,69 @@ class Prognoser(Stored, NamedColumns, BaseEstimator):
         self.typical_life_, self.n_conditions_ = self.model_.chains.typical_life, len(self.model_.conditions.centres)
         return self
 
-    def predict(self, X: Any, *, lengths: Any = None, ages: Any = None) -> np.ndarray:
-        """E[min(rows left, horizon)] after each unit's last row."""
+    def predict(self, X: Data, *, lengths: Lengths = None, ages: ArrayLike | None = None) -> np.ndarray:
+        """The mean rows left after each unit's last row.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+        ages : int or array of shape (units,), optional
+            The rows that each unit had run before its first. By default they are read from a time column that counted
+            from 0 or 1 in fitting, and are otherwise 0.
+
+        Returns
+        -------
+        ndarray of shape (units,)
+            E[min(rows left, horizon)].
+        """
         return self._answer(self._sequences(X, lengths), LifeQuestions(), False, ages)["remaining"]
 
-    def predict_interval(self, X: Any, level: float = 0.9, *, lengths: Any = None, ages: Any = None) -> np.ndarray:
-        """The (units, 2) central intervals of min(rows left, horizon) after each unit's last row."""
+    def predict_interval(
+        self, X: Data, level: float = 0.9, *, lengths: Lengths = None, ages: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Central intervals of the rows left after each unit's last row.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        level : float, default 0.9
+            The chance that the interval holds the truth.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+        ages : int or array of shape (units,), optional
+            The rows that each unit had run before its first. By default they are read from a time column that counted
+            from 0 or 1 in fitting, and are otherwise 0.
+
+        Returns
+        -------
+        ndarray of shape (units, 2)
+            The low and high ends, capped at the horizon.
+        """
         columns = self._answer(self._sequences(X, lengths), LifeQuestions(level), False, ages)
         return np.column_stack([columns["low"], columns["high"]])
 
     __metadata_request__score: ClassVar = {"sample_weight": None}  # as for `HMM`
 
-    def score(self, X: Any, y: None = None, *, lengths: Any = None) -> float:
-        """Minus the root mean squared error over every row of histories that end in failure."""
+    def score(self, X: Data, y: None = None, *, lengths: Lengths = None) -> float:
+        """Score histories that end in failure.
+
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        y : ignored
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+
+        Returns
+        -------
+        float
+            Minus the root mean squared error over every row.
+        """
         data = self._sequences(X, lengths)
         left = np.repeat(data.offsets[1:] - 1, data.lengths) - np.arange(data.n_rows)
         errors = self._answer(data, LifeQuestions(), True, None)["remaining"] - np.minimum(left, self.model_.horizon)
@@ -103,27 +185,46 @@ class Prognoser(Stored, NamedColumns, BaseEstimator):
 
     def assess(
         self,
-        X: Any,
+        X: Data,
         *,
         every_row: bool = False,
         level: float = 0.9,
-        quantiles: Any = (),
-        within: Any = (),
-        costs: Any = None,
+        quantiles: ArrayLike = (),
+        within: ArrayLike = (),
+        costs: ArrayLike | None = None,
         lead_time: int = 0,
-        lengths: Any = None,
-        ages: Any = None,
+        lengths: Lengths = None,
+        ages: ArrayLike | None = None,
     ) -> pl.DataFrame:
-        """A table with a line for each unit's last row, or for `every_row` in the order given.
+        """A table of the life left, its uncertainty and, given costs, when to service.
 
-        It has sequence, time, age, remaining, low and high (the interval at `level`), and three flags that come with a
-        wider answer: unfamiliar, missing_sensors and late_start. Data with a time also gets remaining_time and so on.
+        Parameters
+        ----------
+        X : array, frame, list of them or Sequences
+            One sequence of (rows, columns) for each unit.
+        every_row : bool, default False
+            A line for every row in the order given, and not only for each unit's last.
+        level : float, default 0.9
+            The chance that the interval holds the truth.
+        quantiles : float or list, optional
+            Adds a column quantile_q for each.
+        within : int or list, optional
+            Adds fails_within_n, the chance that at most n rows are left, for each.
+        costs : (float, float), optional
+            Of a service and of a failure. Adds book_now, service_in (rows) and, for last rows, rank (1 goes first).
+        lead_time : int, default 0
+            The rows from booking a service to having it.
+        lengths : array of int, optional
+            The rows of each unit, if `X` is stacked.
+        ages : int or array of shape (units,), optional
+            The rows that each unit had run before its first. By default they are read from a time column that counted
+            from 0 or 1 in fitting, and are otherwise 0.
 
-        Args:
-            quantiles: adds a column quantile_q for each.
-            within: adds fails_within_n, the chance that at most n rows are left, for each.
-            costs: (of a service, of a failure). Adds book_now, service_in (rows) and, for last rows, rank (1 goes first).
-            lead_time: the rows from booking a service to having it.
+        Returns
+        -------
+        polars.DataFrame
+            With sequence, time, age, remaining, low and high, and three flags that come with a wider answer:
+            unfamiliar, missing_sensors and late_start. Data with a time also gets remaining_time and so on.
         """
         questions, data = LifeQuestions(level, quantiles, within, costs, lead_time), self._sequences(X, lengths)
         columns = self._answer(data, questions, every_row, ages)
@@ -137,12 +238,55 @@ class Prognoser(Stored, NamedColumns, BaseEstimator):
         table = histories.in_own_time(table, histories.step_for(data, self.time_step_))
         return table[given] if every_row and (given := data.caller_order) is not None else table
 
-    def stream(self, *, fleet: bool = False, **options: Any) -> Any:
-        """An object whose `update(row)` gives that row's line of `assess`, in constant memory.
+    @overload
+    def stream(
+        self,
+        *,
+        fleet: Literal[False] = False,
+        level: float = ...,
+        quantiles: ArrayLike = ...,
+        within: ArrayLike = ...,
+        costs: ArrayLike | None = ...,
+        lead_time: int = ...,
+    ) -> LifeStream: ...
+    @overload
+    def stream(
+        self,
+        *,
+        fleet: Literal[True],
+        level: float = ...,
+        quantiles: ArrayLike = ...,
+        within: ArrayLike = ...,
+        costs: ArrayLike | None = ...,
+        lead_time: int = ...,
+    ) -> LifeFleet: ...
+    def stream(
+        self,
+        *,
+        fleet: bool = False,
+        level: float = 0.9,
+        quantiles: ArrayLike = (),
+        within: ArrayLike = (),
+        costs: ArrayLike | None = None,
+        lead_time: int = 0,
+    ) -> LifeStream | LifeFleet:
+        """Follow live rows in constant memory.
 
-        `options` are level, quantiles, within, costs and lead_time. A fleet's `update(keys, rows)` follows many units.
+        Parameters
+        ----------
+        fleet : bool, default False
+            Follow many units by key, with `update(keys, rows)`.
+        level, quantiles, within, costs, lead_time
+            As for `assess`.
+
+        Returns
+        -------
+        LifeStream or LifeFleet
+            Its `update` gives each row's line of `assess`.
         """
-        return (LifeFleet if fleet else LifeStream)(self._model(), self.columns_, LifeQuestions(**options))
+        return (LifeFleet if fleet else LifeStream)(
+            self._model(), self.columns_, LifeQuestions(level, quantiles, within, costs, lead_time)
+        )
 
     def _checked_horizon(self) -> float:
         if self.horizon is None:

@@ -30,7 +30,7 @@ class ServiceRule(NamedTuple):
 
 
 @dataclass(eq=False)
-class HeldOutLives(Stored):
+class HeldOutLives(Stored, tag="HeldOutLives"):
     """What was predicted along lives that ended in failure, by chains that had not seen them."""
 
     lives: np.ndarray  # (units,)

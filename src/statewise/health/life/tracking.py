@@ -49,7 +49,7 @@ class Signs(NamedTuple):
 
 
 @dataclass(eq=False)
-class LifeTracks(Stored):
+class LifeTracks(Stored, tag="LifeTracks"):
     """The running state of each unit, which has a slot on the first axis."""
 
     missed: np.ndarray  # (slots,) rows run before the first that was given
