@@ -84,6 +84,20 @@ def find_columns(wanted: Names, available: Sequence[str], argument: str = "") ->
     return found
 
 
+def modelled_columns(
+    available: list[str], columns: Names, ignored: list[str], taken: Sequence[str | None]
+) -> list[str]:
+    """The `columns` asked for, or by default all that are not `taken` for another role; in both cases less `ignored`."""
+    wanted = (
+        [name for name in available if name not in taken]
+        if columns is None
+        else find_columns(columns, available, "columns")
+    )
+    if not (chosen := [name for name in wanted if name not in ignored]):
+        raise InputError(f"no column is left to model among {listed(available)}")
+    return chosen
+
+
 def require_distinct(names: Sequence[str], where: str) -> None:
     """Refuse a column name that occurs twice."""
     if len(set(names)) < len(names):

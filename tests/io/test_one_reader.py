@@ -66,7 +66,9 @@ def as_csv(cells, separator=","):
 def scanned(cells, folder):
     pl.DataFrame(cells).write_parquet(folder / "log.parquet")
     scan = sw.scan(folder / "log.parquet", time="date", piece_rows=16)
-    parts = [scan.rows.part(row, min(row + 16, scan.rows.end)) for row in range(0, scan.rows.end, 16)]
+    parts = [
+        scan.layout.rows.part(row, min(row + 16, scan.layout.rows.end)) for row in range(0, scan.layout.rows.end, 16)
+    ]
     return scan, pl.concat(part.read(scan.columns) for part in parts)
 
 
@@ -95,13 +97,13 @@ def live(text, columns, words=frozenset()):
 def assert_same_rows(cells, folder, step=MINUTE, text=None, columns=("x", "y")):
     (folder / "log.txt").write_text(text := text or as_csv(cells), "utf-8", newline="")
     data, (scan, table), (sequences, clock) = sw.read(folder / "log.txt"), scanned(cells, folder), live(text, columns)
-    for found in (data, np.split(table.to_numpy(), scan.offsets[1:-1]), sequences):
+    for found in (data, np.split(table.to_numpy(), scan.layout.offsets[1:-1]), sequences):
         for own, expected in zip(found, EXPECTED, strict=True):
             assert_array_equal(np.array(own, float), expected)
     assert data.time_step == scan.time_step == timedelta(seconds=clock.interval[0]) == step
     return (
         data.time[-1],
-        scan.rows.stored_times()[0][-1],
+        scan.layout.rows.stored_times()[0][-1],
         datetime(1970, 1, 1) + timedelta(seconds=clock.last[""][0][0]),
     )
 

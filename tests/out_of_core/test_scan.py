@@ -36,10 +36,10 @@ def assert_same_answers(model, scan, data, y=None):
     assert_frame_equal(pl.concat(model.segments(scan, y)), model.segments(data, y), rel_tol=0, abs_tol=1e-9)
 
 
-@pytest.mark.parametrize("run_up", [1, 2048])  # after one row, every guess at a message is wrong
+@pytest.mark.parametrize("burn_in", [1, 2048])  # after one row, every guess at a message is wrong
 @pytest.mark.parametrize("chain", CHAINS)
-def test_every_chain(truth, frame, both, assert_same_fit, monkeypatch, chain, run_up):
-    monkeypatch.setattr(source, "RUN_UP", run_up)
+def test_every_chain(truth, frame, both, assert_same_fit, monkeypatch, chain, burn_in):
+    monkeypatch.setattr(source, "BURN_IN", burn_in)
     monkeypatch.setattr(fitting, "SAMPLE_ROWS", 1000)
     scan, data = both(frame)
     model = started(truth, **CHAINS[chain]).fit(scan)
@@ -50,7 +50,7 @@ def test_every_chain(truth, frame, both, assert_same_fit, monkeypatch, chain, ru
 @pytest.mark.parametrize("chain", CHAINS)
 def test_the_engine_takes_up_a_sequence_that_it_cuts_itself(truth, chain):
     x, cut = truth.sample(150_000, 1)[0], 100_001
-    parameters = started(truth, **CHAINS[chain])._parameters()[0]
+    parameters = started(truth, **CHAINS[chain]).view().parameters
     batch = Batch(sw.Sequences(x), parameters)
     bound = batch.bind(parameters)
     with np.errstate(divide="ignore"):
@@ -96,9 +96,9 @@ def test_symbols_that_a_step_makes_are_not_counted_in_the_file(frame, both, monk
     assert len(model.emission_.symbols) == 5
 
 
-@pytest.mark.parametrize("run_up", [1, 2048])
-def test_inputs_are_measured_on_all_the_rows(truth, frame, both, assert_same_fit, monkeypatch, run_up):
-    monkeypatch.setattr(source, "RUN_UP", run_up)
+@pytest.mark.parametrize("burn_in", [1, 2048])
+def test_inputs_are_measured_on_all_the_rows(truth, frame, both, assert_same_fit, monkeypatch, burn_in):
+    monkeypatch.setattr(source, "BURN_IN", burn_in)
     monkeypatch.setattr(fitting, "SAMPLE_ROWS", 1000)
     frame = frame.with_columns(load=pl.col("x").shift(-1) + pl.int_range(pl.len()) / 5000, idle=pl.lit(3.0))
     scan, data = both(frame, columns=["x", "load", "y", "idle"])

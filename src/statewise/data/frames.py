@@ -15,7 +15,7 @@ from statewise.errors import InputError
 from statewise.io.table import TEXT_TYPES, concatenate, first_absent
 from statewise.io.times import parse_times
 from statewise.limits import check_limit, check_memory
-from statewise.names import Names, find_columns, listed, quoted, require_distinct, require_plain
+from statewise.names import Names, find_columns, listed, modelled_columns, quoted, require_distinct, require_plain
 from statewise.validation import Lengths
 
 
@@ -108,13 +108,7 @@ def stack_table(
     clock = find_columns(time, table.columns, "time")
     if len(clock) > 1:
         raise InputError(f"time must name one column, not {listed(clock)}")
-    ignored = find_columns(ignore, table.columns, "ignore")
-    if columns is None:
-        chosen = [name for name in table.columns if name not in {*keys, *clock, *ignored}]
-    else:
-        chosen = [name for name in find_columns(columns, table.columns, "columns") if name not in ignored]
-    if not chosen:
-        raise InputError(f"no column is left to model among {listed(table.columns)}")
+    chosen = modelled_columns(table.columns, columns, find_columns(ignore, table.columns, "ignore"), keys + clock)
     require_plain(keys + clock)
     for name in keys + clock:
         if (row := first_absent(table[name])) is not None:

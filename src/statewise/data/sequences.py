@@ -256,7 +256,7 @@ class Sequences(Stack):
 
         return time_spans(self.time, self.offsets, np.asarray(starts, np.int64), np.asarray(ends, np.int64))
 
-    def restore(self, per_row: np.ndarray) -> Any:
+    def restore(self, per_row: np.ndarray) -> np.ndarray | list[np.ndarray]:
         """Put a result per stacked row back in the shape and row order of the input.
 
         Parameters

@@ -2,30 +2,24 @@
 
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from statewise.chain import build_chain
-from statewise.chain.build import shown_columns
-from statewise.chain.driven import Driven
 from statewise.data import Sequences
 from statewise.data.stack import Stack
-from statewise.emissions import Emission, Gaussian
+from statewise.emissions import Emission
 from statewise.emissions.mixed import Mixed
-from statewise.hmm.fitting import Training, training_for
 from statewise.io.parquet import column_named
 from statewise.io.table import TEXT_TYPES
-from statewise.learn.problem import HEAD_ROWS, FitConfig, Problem, build_problem
+from statewise.learn.problem import HEAD_ROWS, FitConfig, Problem, Progress, Training, build_problem
 from statewise.limits import check_limit
+from statewise.model import ModelSpec
+from statewise.out_of_core.layout import Layout
 from statewise.out_of_core.pieces import Recipe, memory_of
+from statewise.out_of_core.ranges import RowRange
 from statewise.out_of_core.source import ScanSource
-from statewise.out_of_core.stretches import Stretch
-from statewise.prepare import from_text
-
-if TYPE_CHECKING:
-    from statewise.out_of_core.scanning import Scan
+from statewise.prepare import Step, from_text
 
 SAMPLE_ROWS = 200_000  # ten times what a search takes, so that it can look among them for rare states
 _SAMPLE_CELLS, _FEWEST_ROWS = 8_000_000, 40_000
@@ -34,68 +28,62 @@ _ROWS_OF_LABEL = 200
 _FOOTER_BYTES = 1 << 16  # a Parquet file ends with the sizes and ranges of its columns
 
 
-def training_on(scan: "Scan", recipe: Recipe, model: Any, progress: Any) -> Training:
-    """A sample that has the first rows, blocks from all over, and every symbol and label."""
-    steps = (
-        [] if model.prepare is None else model.prepare if isinstance(model.prepare, list | tuple) else [model.prepare]
-    )
-    memory_of([from_text(step) if isinstance(step, str) else step for step in steps if _is_step(step)])
-    size = scan.rows_in_piece()
-    stretches = [scan.rows.part(row, min(row + size, scan.rows.end)) for row in range(0, scan.rows.end, size)]
-    emission = None if model.emission is None or steps else model._checked_emission()  # steps make other symbols
-    in_order = _needs_beginnings(model)
+def training_on(layout: Layout, recipe: Recipe, spec: ModelSpec, progress: Progress | None) -> Training:
+    """Draw the sample: the first rows, blocks from all over, and every symbol and label."""
+    steps = [] if spec.prepare is None else spec.prepare if isinstance(spec.prepare, list | tuple) else [spec.prepare]
+    # Refuse a step that a scan cannot run. Anything that is not a step is refused when the steps are fitted.
+    memory_of([from_text(step) if isinstance(step, str) else step for step in steps if isinstance(step, str | Step)])
+    size = layout.piece_rows(0)
+    ranges = [layout.rows.part(row, min(row + size, layout.rows.end)) for row in range(0, layout.rows.end, size)]
+    emission = None if steps else spec.emission  # steps make other symbols
+    in_order = _needs_beginnings(spec)
     most = int(np.clip(_SAMPLE_CELLS // len(recipe.columns), _FEWEST_ROWS, SAMPLE_ROWS))
-    shown = recipe if steps else replace(recipe, columns=_shown_columns(scan, recipe, model))
-    chosen = [np.arange(min(HEAD_ROWS, scan.rows.end)), _spread_rows(scan.offsets, most, in_order)]
-    rows = np.unique(np.concatenate(chosen + _witnesses(scan, stretches, shown, emission)))
+    shown = recipe if steps else replace(recipe, columns=_shown_columns(layout, recipe, spec))
+    chosen = [np.arange(min(HEAD_ROWS, layout.rows.end)), _spread_rows(layout.offsets, most, in_order)]
+    rows = np.unique(np.concatenate(chosen + _rare_rows(layout, ranges, shown, emission)))
 
-    parts = np.split(rows, np.searchsorted(rows, [stretch.begin for stretch in stretches[1:]]))
-    calls = [(stretch, own) for stretch, own in zip(stretches, parts, strict=True) if len(own)]
-    table = pl.concat(scan.workers.map(_read_rows, recipe.wanted, calls))
-    begins = np.diff(np.searchsorted(scan.offsets, rows, side="right"), prepend=0) != 0
+    parts = np.split(rows, np.searchsorted(rows, [row_range.begin for row_range in ranges[1:]]))
+    calls = [(row_range, own) for row_range, own in zip(ranges, parts, strict=True) if len(own)]
+    table = pl.concat(layout.workers.map(_read_rows, recipe.wanted, calls))
+    begins = np.diff(np.searchsorted(layout.offsets, rows, side="right"), prepend=0) != 0
     if not in_order:
         begins[1:] |= np.diff(rows) > 1
     sample = recipe.stacked(table, np.append(np.flatnonzero(begins), len(rows)))
-    with scan.rows.locating(sample.offsets, rows):
-        training = training_for(model, sample, recipe.labels, None, progress)
+    with layout.rows.locating(sample.offsets, rows):
+        training = spec.training(sample, recipe.labels, None, progress)
 
     def posing(request: FitConfig) -> Problem:
         own = replace(recipe, steps=training.source["steps_"], states=request.states)
-        source = ScanSource(scan, own, request.emission.history, request.n_jobs)
-        with scan.rows.locating(sample.offsets, rows):
+        source = ScanSource(layout, own, request.emission.history, request.n_jobs)
+        with layout.rows.locating(sample.offsets, rows):
             problem = build_problem(request, training.data, training.labels, source.survey)
-        if isinstance(chain := problem.neutral.chain, Driven):
+        if (chain := problem.neutral.chain).takes_inputs:
             chain = source.standardised(chain, keeps_centre="inputs" in request.chain.given)
             problem.batch.inputs = chain.split(training.data)[1]
         else:
-            lengths_only = Sequences.of(Stack(np.empty((0, 0)), scan.offsets))  # durations go by the longest sequence
-            chain = build_chain(request.chain, len(request.states), lengths_only)
+            lengths_only = Sequences.of(Stack(np.empty((0, 0)), layout.offsets))  # durations go by the longest sequence
+            chain = chain.adapted(lengths_only)
         return replace(problem, neutral=problem.neutral._replace(chain=chain), source=source)
 
-    def marks() -> list[Any]:
-        return [scan.offsets, *map(_footer, scan.files.paths)]
+    def marks() -> list[bytes | np.ndarray]:
+        return [layout.offsets, *map(_footer, layout.rows.files.paths)]
 
     return replace(training, posing=posing, marks=marks)
 
 
-def _shown_columns(scan: "Scan", recipe: Recipe, model: Any) -> list[str]:
+def _shown_columns(layout: Layout, recipe: Recipe, spec: ModelSpec) -> list[str]:
     """The columns that the emission sees."""
-    if model.inputs is None:
+    if spec.chain.kind not in ("inputs", "chain"):
         return recipe.columns
-    first, states = scan.rows.part(0, 1), model._declared_states(Gaussian()) or [0]
-    row = recipe.stacked(first.read(recipe.wanted), np.arange(2))
+    row = recipe.stacked((first := layout.rows.part(0, 1)).read(recipe.wanted), np.arange(2))
     with first.locating(row.offsets, [0]):
-        return list(shown_columns(model._chain_arguments(), len(states), row).columns or ())
+        return list(spec.emitted(row).columns or ())
 
 
-def _is_step(step: Any) -> bool:
-    return isinstance(step, str) or hasattr(step, "keeps_rows")  # anything else is refused when the steps are fitted
-
-
-def _needs_beginnings(model: Any) -> bool:
+def _needs_beginnings(spec: ModelSpec) -> bool:
     """Whether the chain might not be able to start in the middle of a sequence."""
-    is_ergodic = isinstance(model.topology, str) and model.topology == "ergodic"
-    return not is_ergodic or model.start is not None or model.transitions is not None
+    is_ergodic = isinstance(spec.chain.topology, str) and spec.chain.topology == "ergodic"
+    return not is_ergodic or bool(spec.chain.given & {"start", "transitions"}) or spec.chain.start is not None
 
 
 def _spread_rows(offsets: np.ndarray, most: int, in_order: bool) -> np.ndarray:
@@ -123,9 +111,9 @@ def _spread_rows(offsets: np.ndarray, most: int, in_order: bool) -> np.ndarray:
     )
 
 
-def _witnesses(scan: "Scan", stretches: list[Stretch], recipe: Recipe, emission: Emission | None) -> list[np.ndarray]:
-    """The first row of each symbol, and a block around the first row of each label."""
-    columns, schema = recipe.columns, scan.files.schema
+def _rare_rows(layout: Layout, ranges: list[RowRange], recipe: Recipe, emission: Emission | None) -> list[np.ndarray]:
+    """Rows that a sample could miss: the first of each symbol, and a block around the first of each label."""
+    columns, schema = recipe.columns, layout.rows.files.schema
     kinds = [[column_named(name)] for name in columns if schema[name] in TEXT_TYPES]
     if isinstance(emission, Mixed):
         places = emission._places(columns, len(columns)) if emission.parts else []
@@ -140,7 +128,7 @@ def _witnesses(scan: "Scan", stretches: list[Stretch], recipe: Recipe, emission:
     if not kinds:
         return []
     seen: list[pl.DataFrame] = []
-    for found in scan.workers.map(_first_rows, (recipe.wanted, kinds), [(each,) for each in stretches], large=True):
+    for found in layout.workers.map(_first_rows, (recipe.wanted, kinds), [(each,) for each in ranges], large=True):
         merged = [pl.concat(pair, how="vertical_relaxed") for pair in zip(seen, found, strict=True)] if seen else found
         seen = [table.unique(table.columns[1:], keep="first", maintain_order=True) for table in merged]
         check_limit("symbols", max(table.height for table in seen))
@@ -148,21 +136,21 @@ def _witnesses(scan: "Scan", stretches: list[Stretch], recipe: Recipe, emission:
     if recipe.labels is not None:
         check_limit("states", len(rows[-1]) - 1)
         firsts = rows[-1][:, None]  # some chains reach a label only by way of the rows before it
-        starts = scan.offsets[np.searchsorted(scan.offsets, firsts, side="right") - 1]
+        starts = layout.offsets[np.searchsorted(layout.offsets, firsts, side="right") - 1]
         around = np.maximum(firsts + np.arange(-_ROWS_OF_LABEL, _ROWS_OF_LABEL), starts)
-        rows[-1] = np.minimum(np.hstack([starts + np.arange(_ROWS_OF_LABEL), around]), scan.rows.end - 1).ravel()
+        rows[-1] = np.minimum(np.hstack([starts + np.arange(_ROWS_OF_LABEL), around]), layout.rows.end - 1).ravel()
     return rows
 
 
-def _first_rows(asked: tuple[list[str], list[list[pl.Expr]]], stretch: Stretch) -> list[pl.DataFrame]:
+def _first_rows(asked: tuple[list[str], list[list[pl.Expr]]], row_range: RowRange) -> list[pl.DataFrame]:
     """For each kind, its distinct values after the number of the first row that has them."""
-    table, row = stretch.read(asked[0]), (pl.int_range(pl.len()) + stretch.begin).alias("row")
+    table, row = row_range.read(asked[0]), (pl.int_range(pl.len()) + row_range.begin).alias("row")
     found = (table.select(row, *(each.alias(str(place)) for place, each in enumerate(kind))) for kind in asked[1])
     return [own.unique(own.columns[1:], keep="first", maintain_order=True) for own in found]
 
 
-def _read_rows(columns: list[str], stretch: Stretch, rows: np.ndarray) -> pl.DataFrame:
-    return stretch.part(int(rows[0]), int(rows[-1]) + 1).read(columns)[rows - rows[0]]
+def _read_rows(columns: list[str], row_range: RowRange, rows: np.ndarray) -> pl.DataFrame:
+    return row_range.part(int(rows[0]), int(rows[-1]) + 1).read(columns)[rows - rows[0]]
 
 
 def _footer(path: str) -> bytes:

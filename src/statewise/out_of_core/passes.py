@@ -1,11 +1,11 @@
-"""What is done with one piece, given or guessing the messages at its two ends. This is what runs on a worker."""
+"""The work on one piece, which is what runs on a worker: a score, an E-step, Viterbi or smoothing."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from statewise.chain.driven import Driven, input_moments
+from statewise.chain import Chain, input_moments
 from statewise.data import Sequences
 from statewise.engine import Expectation, Inference, Statistics
 from statewise.engine.likelihood import add_statistics
@@ -17,34 +17,34 @@ from statewise.priors import Rules
 
 @dataclass(frozen=True)
 class Task:
-    """The same for every piece of a pass. Only with `keeps` do results per row come back."""
+    """What to run on every piece. Results per row come back only with `keeps`."""
 
-    kind: Literal["score", "expect", "trace", "smooth"]
+    kind: Literal["score", "e_step", "viterbi", "smooth"]
     parameters: Parameters
     n_jobs: int | None
     rules: Rules | None = None
     keeps: bool = False
 
 
-class Ends(NamedTuple):
-    """The engine's `entries` and `after` for a part of a long sequence. One that is needed and None is guessed."""
+class Messages(NamedTuple):
+    """The forward message into a piece of a long sequence, and the backward one after it. None means: estimate it."""
 
     entry: np.ndarray | None = None
     after: np.ndarray | None = None
 
 
-class Passed(NamedTuple):
-    """A piece's results, the messages that it went by, and those that it leaves for its neighbours."""
+class PieceResult(NamedTuple):
+    """A piece's results, the messages that it used, and those that it passes to the next and the previous piece."""
 
     scores: np.ndarray
     answer: Any
-    used: Ends
+    used: Messages
     exit: np.ndarray | None
     head: np.ndarray | None
     refusal: str | None = None  # why a score is minus infinity
 
 
-def run_piece(task: Task, loaded: Loaded, ends: Ends, only_forward: bool = False) -> Passed:
+def run_piece(task: Task, loaded: Loaded, ends: Messages, only_forward: bool = False) -> PieceResult:
     """One piece's share of a pass."""
     piece = loaded.piece
     with piece.located(), single_threaded_blas():
@@ -56,22 +56,22 @@ def run_piece(task: Task, loaded: Loaded, ends: Ends, only_forward: bool = False
             return Inference(np.array([0, end]), labels, task.n_jobs, context=context, entries=entry[None], after=after)
 
         def run(inference: Inference, kind: str) -> tuple[np.ndarray, Any]:
-            if kind == "expect":
+            if kind == "e_step":
                 expected = inference.e_step(*bound)
                 return expected.scores, expected
-            if kind == "trace":
+            if kind == "viterbi":
                 return inference.viterbi(*bound, task.parameters.chain.owners[graph.shown])
             return inference.smooth(*bound) if kind == "smooth" else (inference.score(*bound), None)
 
-        forward = "trace" if task.kind == "trace" else "score"
+        forward = "viterbi" if task.kind == "viterbi" else "score"
 
-        def guess_entry(row: int) -> np.ndarray:
-            """The forward message after a run-up to this row, since a chain forgets where it started."""
+        def estimate_entry(row: int) -> np.ndarray:
+            """The forward message after a burn-in up to this row, by when the chain has forgotten where it started."""
             begin = max(row - max(piece.lead, piece.trail), loaded.warm + task.parameters.emission.history)
             if begin >= row:
                 return np.zeros(len(graph.start))
-            run(run_up := window(begin, row, np.zeros(len(graph.start))), forward)
-            return np.asarray(run_up.exits[0])
+            run(burn_in := window(begin, row, np.zeros(len(graph.start))), forward)
+            return np.asarray(burn_in.exits[0])
 
         inference, (entry, after), own = batch.inference, ends, piece.own
         walks_back = task.kind != "score" and not only_forward
@@ -79,31 +79,38 @@ def run_piece(task: Task, loaded: Loaded, ends: Ends, only_forward: bool = False
             if not piece.lead:
                 entry = graph.log_start
             elif entry is None:
-                entry = guess_entry(own.start)
+                entry = estimate_entry(own.start)
             if after is None and piece.trail and walks_back:
-                ahead = window(own.stop, batch.rows, guess_entry(own.stop))
-                run(ahead, "trace" if task.kind == "trace" else "smooth")
+                ahead = window(own.stop, batch.rows, estimate_entry(own.stop))
+                run(ahead, "viterbi" if task.kind == "viterbi" else "smooth")
                 after = ahead.head
             inference = window(own.start, own.stop, entry, after)
         scores, answer = run(inference, task.kind if walks_back else forward)
 
-    if task.kind == "expect":
+    if task.kind == "e_step":
         if walks_back and piece.lead:  # no sequence starts here
             answer.counts["start"] = np.zeros(len(graph.start))
     elif task.keeps:
-        answer = answer[own] if task.kind == "trace" else by_named_state(answer[own], task.parameters.chain)
+        answer = answer[own] if task.kind == "viterbi" else by_named_state(answer[own], task.parameters.chain)
     else:
         answer = None
     refusal = _refusal(loaded, inference, bound, scores) if task.kind != "score" and scores.min() == -np.inf else None
     if piece.is_whole:
-        return Passed(
-            scores if task.kind == "score" else scores.sum(keepdims=True), _lean(answer), ends, None, None, refusal
+        return PieceResult(
+            scores if task.kind == "score" else scores.sum(keepdims=True),
+            _without_scores(answer),
+            ends,
+            None,
+            None,
+            refusal,
         )
     head = inference.head if walks_back else None
-    return Passed(scores, _lean(answer), Ends(entry, after), inference.exits[0].copy(), head, refusal)
+    return PieceResult(
+        scores, _without_scores(answer), Messages(entry, after), inference.exits[0].copy(), head, refusal
+    )
 
 
-def _lean(answer: Any) -> Any:
+def _without_scores(answer: object) -> object:
     """An E-step's result without its score per sequence."""
     return (answer.counts, answer.statistics) if isinstance(answer, Expectation) else answer
 
@@ -112,10 +119,10 @@ def _refusal(loaded: Loaded, inference: Inference, bound: Any, scores: np.ndarra
     piece, (graph, evidence) = loaded.piece, bound
     begin = max(int(piece.offsets[scores.argmin()]), piece.lead)
     row = begin + int(inference.filter(graph, evidence, probabilities=False)[1][begin:].argmin())
-    return cannot_produce(piece.stretch.place(piece.stretch.begin + row), loaded.labels is not None)
+    return cannot_produce(piece.row_range.place(piece.row_range.begin + row), loaded.labels is not None)
 
 
-def measure_inputs(chain: Driven, loaded: Loaded) -> np.ndarray:
+def measure_inputs(chain: Chain, loaded: Loaded) -> np.ndarray:
     """The moments of the inputs in a piece's own rows."""
     with loaded.piece.located():
         return input_moments(chain.split(loaded.data)[1][loaded.piece.own])

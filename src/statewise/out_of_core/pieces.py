@@ -14,15 +14,15 @@ from statewise.data.stack import Stack
 from statewise.engine import Labels
 from statewise.errors import InputError
 from statewise.learn.labels import RowLabels
-from statewise.out_of_core.stretches import Stretch
-from statewise.prepare import apply_steps
+from statewise.out_of_core.ranges import RowRange
+from statewise.prepare import Step, apply_steps
 
 
 @dataclass(frozen=True)
 class Piece:
     """The rows to read. A part of a long sequence also reads `lead` rows before its own and `trail` rows after them."""
 
-    stretch: Stretch
+    row_range: RowRange
     offsets: np.ndarray  # of its sequences, among the rows that are read
     sequence: int  # the first one's number in the scan
     lead: int = 0
@@ -35,15 +35,15 @@ class Piece:
 
     @property
     def own(self) -> slice:
-        """The rows that it answers for, among those that are read."""
+        """The rows that it gives results for, among those that are read."""
         return slice(self.lead, int(self.offsets[-1]) - self.trail)
 
     def located(self) -> AbstractContextManager[None]:
         """Makes a refusal name a place in the files, where it named one in this piece."""
-        return self.stretch.locating(self.offsets, range(self.stretch.begin, self.stretch.end))
+        return self.row_range.locating(self.offsets, range(self.row_range.begin, self.row_range.end))
 
 
-def divide(rows: Stretch, offsets: np.ndarray, most: int, margin: int) -> list[Piece]:
+def divide(rows: RowRange, offsets: np.ndarray, most: int, margin: int) -> list[Piece]:
     """Pieces of at most `most` own rows. The parts of a long sequence read up to `margin` rows on either side."""
     pieces, sequence = [], 0
     while sequence < len(offsets) - 1:
@@ -57,8 +57,8 @@ def divide(rows: Stretch, offsets: np.ndarray, most: int, margin: int) -> list[P
             parts = -(-(end - begin) // most)
             for low, high in pairwise(begin + (end - begin) * part // parts for part in range(parts + 1)):
                 first, last = max(low - margin, begin), min(high + margin, end)
-                stretch, own = rows.part(first, last), np.array([0, last - first])
-                pieces.append(Piece(stretch, own, sequence, low - first, last - high))
+                row_range, own = rows.part(first, last), np.array([0, last - first])
+                pieces.append(Piece(row_range, own, sequence, low - first, last - high))
         sequence = stop
     return pieces
 
@@ -69,7 +69,7 @@ class Recipe:
 
     columns: list[str]
     labels: str | None = None
-    steps: list[Any] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     states: list[Any] = field(default_factory=list)
     names: tuple[str, ...] | None = None  # the model's own for `columns`
 
@@ -100,14 +100,14 @@ class Loaded:
 
 def load(recipe: Recipe, piece: Piece) -> Loaded:
     """Read and prepare a piece."""
-    table = piece.stretch.read(recipe.wanted)
+    table = piece.row_range.read(recipe.wanted)
     with piece.located():
         data = apply_steps(recipe.steps, recipe.stacked(table, piece.offsets))
         labels = None if recipe.labels is None else RowLabels(data, recipe.labels).evidence(recipe.states)
     return Loaded(piece, data, labels, memory_of(recipe.steps))
 
 
-def memory_of(steps: list[Any]) -> int:
+def memory_of(steps: list[Step]) -> int:
     """How many earlier rows a prepared row depends on. Refuses steps that need more than earlier rows."""
     for step in steps:
         if not step.keeps_rows:

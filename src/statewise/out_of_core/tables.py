@@ -1,4 +1,4 @@
-"""Answers about a scan, as a table for each piece."""
+"""Results for a scan, as a table for each piece."""
 
 import os
 import tempfile
@@ -11,6 +11,7 @@ import polars as pl
 from statewise.analysis.segments import name_series
 from statewise.data.ordering import owners
 from statewise.errors import InputError
+from statewise.io.times import TimeStep
 from statewise.out_of_core.pieces import Piece
 from statewise.storage import write_atomically
 
@@ -48,7 +49,7 @@ def _places(pieces: list[Piece]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
     """The sequence, number and time of each piece's own stored rows, and where those are among its own rows."""
     done = 0  # the stored rows so far of a sequence that goes on
     for piece in pieces:
-        own = piece.stretch.part(piece.stretch.begin + piece.own.start, piece.stretch.begin + piece.own.stop)
+        own = piece.row_range.part(piece.row_range.begin + piece.own.start, piece.row_range.begin + piece.own.stop)
         time, kept = own.stored_times() if own.clock else (None, np.arange(own.end - own.begin))
         offsets, done = np.searchsorted(kept, piece.offsets - piece.lead), done if piece.lead else 0
         sequence = owners(offsets)
@@ -62,29 +63,31 @@ def rows(
     names: pl.Series,
     states: list[Any],
     paths: Iterator[np.ndarray] | None,
-    chances: Iterator[np.ndarray] | None,
+    probabilities: Iterator[np.ndarray] | None,
 ) -> Iterator[pl.DataFrame]:
     """Each stored row's sequence, number and time, and its state or its probabilities or both."""
     for table, kept in _places(pieces):
         columns = [names.gather(table["sequence"])]
         if paths is not None:
             columns.append(name_series(states).gather(next(paths)[kept]).alias("state"))
-        if chances is not None:
-            columns += [pl.Series(f"p_{state}", own[kept]) for state, own in zip(states, next(chances).T, strict=True)]
+        if probabilities is not None:
+            columns += [
+                pl.Series(f"p_{state}", own[kept]) for state, own in zip(states, next(probabilities).T, strict=True)
+            ]
         yield table.with_columns(columns)
 
 
-def stays(
+def segments(
     pieces: list[Piece],
     names: pl.Series,
-    time_step: Any,
+    time_step: TimeStep | None,
     states: list[Any],
     paths: Iterator[np.ndarray],
-    chances: Iterator[np.ndarray],
+    probabilities: Iterator[np.ndarray],
 ) -> Iterator[pl.DataFrame]:
-    """The table of `HMM.segments`. A stay that crosses pieces comes whole, with the piece in which it ends."""
+    """The table of `HMM.segments`. A segment that crosses pieces comes whole, with the piece in which it ends."""
     unfinished: list[pl.DataFrame] = []
-    for piece, (table, kept), path, smoothed in zip(pieces, _places(pieces), paths, chances, strict=True):
+    for piece, (table, kept), path, smoothed in zip(pieces, _places(pieces), paths, probabilities, strict=True):
         table = table.with_columns(state=path[kept], total=smoothed[kept, path[kept]], end=pl.col("row") + 1)
         if is_timed := "time" in table.columns:
             table = table.with_columns(start_time="time")
@@ -100,7 +103,7 @@ def stays(
 
 
 def _joined(parts: pl.DataFrame) -> pl.DataFrame:
-    """Neighbouring parts of one stay as one row, whose `time` is that of its last."""
+    """Neighbouring parts of one segment as one row, whose `time` is that of its last."""
     sequence, state = parts["sequence"].to_numpy(), parts["state"].to_numpy()
     firsts = np.flatnonzero(np.diff(sequence, prepend=-1) | np.diff(state, prepend=-1))
     lasts = np.append(firsts, parts.height)[1:] - 1

@@ -12,7 +12,7 @@ from statewise.errors import InputError, import_extra
 _AHEAD = 2  # tasks per thread that may be under way or waiting to be fetched, if their results are large
 
 
-class Held:
+class LazyPiece:
     """Stands for `load(shared, item)` as the first item of a call in `map`."""
 
     def __init__(self, load: Callable[..., Any], shared: Any, item: Any) -> None:
@@ -32,7 +32,7 @@ class ThisProcess:
     ) -> Iterator[Any]:
         """`function(shared, *call)` for each call, in order."""
         for first, *others in calls:
-            yield function(shared, first.load() if isinstance(first, Held) else first, *others)
+            yield function(shared, first.load() if isinstance(first, LazyPiece) else first, *others)
 
 
 class Cluster:
@@ -72,13 +72,13 @@ class Cluster:
             for future in waiting:
                 future.release()
             for first, *_ in calls:
-                if isinstance(first, Held) and first.future is not None:
+                if isinstance(first, LazyPiece) and first.future is not None:
                     first.future.release()
                     first.future = None
             raise
 
     def _submit(self, function: Callable[..., Any], shared: Any, first: Any, *others: Any) -> Any:
-        if not isinstance(first, Held):
+        if not isinstance(first, LazyPiece):
             return self.client.submit(_Call(function, shared, first, *others), key=_key("work"))
         if first.future is None:
             first.future = self.client.submit(first.load, key=_key("read"))
@@ -91,8 +91,8 @@ class _Call:
     def __init__(self, function: Callable[..., Any], *first: Any, then: tuple[Any, ...] = ()) -> None:
         self.function, self.first, self.then = function, first, then
 
-    def __call__(self, *held: Any) -> Any:
-        return self.function(*self.first, *held, *self.then)
+    def __call__(self, *lazy: Any) -> Any:
+        return self.function(*self.first, *lazy, *self.then)
 
 
 def _key(kind: str) -> str:

@@ -1,4 +1,4 @@
-"""The rows that a model sees: those that are stored, and missing ones in each short gap in time."""
+"""Ranges of the rows that a model sees: those that are stored, and missing ones in each short gap in time."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,18 +17,18 @@ _PLACE = re.compile(r"sequence (\d+), row (\d+)")  # as `Sequences.locate` words
 
 
 @dataclass(frozen=True)
-class Marks:
-    """Some stored rows, among them each sequence's first. The gaps between them are found anew when they are read."""
+class GapIndex:
+    """A sparse index of stored rows, with each sequence's first. The gaps between them are found again on reading."""
 
     interval: SamplingInterval
     stored: np.ndarray  # their numbers in the files
     filled: np.ndarray  # and once the gaps are filled
     begins: np.ndarray  # whether each begins a sequence
 
-    def around(self, begin: int, end: int) -> "Marks":
+    def around(self, begin: int, end: int) -> "GapIndex":
         """Only those that enclose these filled rows."""
         kept = slice(np.searchsorted(self.filled, begin, side="right") - 1, np.searchsorted(self.filled, end - 1) + 1)
-        return Marks(self.interval, self.stored[kept], self.filled[kept], self.begins[kept])
+        return GapIndex(self.interval, self.stored[kept], self.filled[kept], self.begins[kept])
 
     @property
     def span(self) -> tuple[int, int]:
@@ -37,16 +37,16 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RowRange:
     """Some consecutive rows, with no more than is needed to read them. Without `marks`, no gap is filled."""
 
     files: Files
     begin: int
     end: int
     clock: Clock | None = None
-    marks: Marks | None = None
+    marks: GapIndex | None = None
 
-    def part(self, begin: int, end: int) -> "Stretch":
+    def part(self, begin: int, end: int) -> "RowRange":
         """Some of its rows, which keep their numbers."""
         marks = self.marks and self.marks.around(begin, end)
         files = self.files.holding(*(marks.span if marks else (begin, end)))
