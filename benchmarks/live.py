@@ -1,11 +1,15 @@
 """Live filtering and online EM against their targets, on simulated data: python benchmarks/live.py"""
 
 import itertools
+from datetime import datetime, timedelta
 
 import numpy as np
 from clock import seconds
 
 import statewise as sw
+from statewise.io.live import LineReader
+from statewise.io.live_clock import LiveClock
+from statewise.io.options import Dialect, ReadOptions
 
 STATES, COLUMNS, MACHINES = 4, 3, 10_000
 
@@ -84,6 +88,26 @@ def ticks(rng, lags):
         print(f"  {title}: {1e3 * taken:.2f} ms, {taken / batch:.1f} times")
 
 
+def reading(rng):
+    """What `statewise watch` spends on a line before the model sees it."""
+    cells = [",".join(f"{x:.3f}" for x in row) for row in rng.normal(size=(20_000, COLUMNS))]
+    columns = [f"x{place}" for place in range(COLUMNS)]
+
+    def read(lines):
+        clock = LiveClock(20, None)
+        roles = {"given_by": None, "time": None, "ignore": (), "words": frozenset(), "columns_were_given": False}
+        reader = LineReader(
+            columns=columns, width=COLUMNS, dialect=Dialect(), fitted=ReadOptions(), note=print, **roles
+        )
+        for row in filter(None, map(reader.read, lines)):
+            clock.advance("", row.time, reader.time_name, print)
+
+    for spelling in ("%Y-%m-%dT%H:%M:%S", "%d.%m.%Y %H:%M:%S"):
+        times = (datetime(2024, 1, 31) + timedelta(seconds=row) for row in range(len(cells)))
+        lines = [",".join(["time", *columns]), *(f"{t:{spelling}},{x}" for t, x in zip(times, cells, strict=True))]
+        print(f"reading a line with {spelling}: {1e6 * seconds(lambda lines=lines: read(lines)) / len(cells):.1f} us")
+
+
 def one_pass(rng):
     x = simulated_model(rng).sample(1_000_000, 0)[0]
     best = sw.HMM(STATES).fit(x).score(x)
@@ -99,4 +123,5 @@ if __name__ == "__main__":
     one_row(np.random.default_rng(0))
     ticks(np.random.default_rng(0), lags=0)
     ticks(np.random.default_rng(0), lags=2)
+    reading(np.random.default_rng(0))
     one_pass(np.random.default_rng(0))

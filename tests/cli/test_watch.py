@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,9 @@ import polars as pl
 import pytest
 
 import statewise as sw
+from statewise.cli.watching import WatchCheckpoint
 from statewise.io import live
+from statewise.io.options import ReadOptions
 
 SENSORS = ["pressure_bar", "flow_l_min", "current_a", "vibration_mm_s"]
 
@@ -155,3 +158,14 @@ def test_an_endless_line_is_not_kept():
     source = io.BytesIO(b"x" * (5 * live.LONGEST_LINE) + b"\n1\n")
     long, short = (line for lines in live.arrivals(source, None) for line in lines)
     assert live.LONGEST_LINE < len(long) < 2 * live.LONGEST_LINE and short == "1"
+
+
+def test_a_checkpoint_and_reading_options_of_format_1_carry_on(run):
+    """The release wrote these files from the simulated log: a fit with --by and --time, then 22 rows of watch."""
+    folder = shutil.copytree(Path(__file__).parent / "format_1", "old")
+    model, rows = sw.load(f"{folder}/model.json"), Path(folder, "log.csv").read_text().splitlines(keepends=True)
+    assert model.reading_ == ReadOptions(["pump"], "when", ["-999"], step=60)
+    lines = run("watch old/model.json --checkpoint old/checkpoint.json", stdin="".join(rows[23:])).lines()
+    assert [line["row"] for line in lines] == list(range(22, 28))
+    np.testing.assert_allclose(chances(lines), model.filter(sw.read("old/log.csv", "pump"))[22:], atol=1e-9)
+    assert isinstance(sw.load("old/checkpoint.json"), WatchCheckpoint)

@@ -125,7 +125,7 @@ def _refusal(loaded: Loaded, inference: Inference, bound: Any, scores: np.ndarra
 def measure_inputs(chain: Chain, loaded: Loaded) -> np.ndarray:
     """The moments of the inputs in a piece's own rows."""
     with loaded.piece.located():
-        return input_moments(chain.split(loaded.data)[1][loaded.piece.own])
+        return input_moments(np.asarray(chain.split(loaded.data)[1])[loaded.piece.own])
 
 
 def survey_piece(task: Task, loaded: Loaded) -> Statistics:
