@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from statewise.chain import Chain, ChainArguments, build_chain
 from statewise.chain.build import shown_columns
 from statewise.chain.transitions import transition_range
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.emissions import Categorical, Emission, Gaussian
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
@@ -31,8 +31,6 @@ from statewise.validation import Lengths, is_automatic, whole_number
 if TYPE_CHECKING:
     from statewise.hmm import HMM
 
-Data: TypeAlias = Any
-Targets: TypeAlias = Any
 StateName: TypeAlias = str | int | float
 Stays: TypeAlias = ArrayLike | Mapping[Any, float] | None
 
@@ -73,7 +71,7 @@ class ModelView:
             data = step.transform(data)
         return data
 
-    def batch(self, X: Data, y: Targets = None, lengths: Lengths = None) -> Batch:
+    def batch(self, X: Data, y: Labels | None = None, lengths: Lengths = None) -> Batch:
         """`X` and its labels, ready for forward-backward or Viterbi."""
         data = self.sequences(X, lengths)
         labels = None if y is None else RowLabels(data, y).evidence(self.states)
@@ -102,7 +100,11 @@ class ModelSpec:
     @classmethod
     def of(cls, model: HMM) -> Self:
         """Read a model's arguments."""
-        own = {"chain": chain_arguments(model), "frozen": frozen_names(model.frozen), "emission": _emission(model)}
+        own: dict[str, Any] = {
+            "chain": chain_arguments(model),
+            "frozen": frozen_names(model.frozen),
+            "emission": _emission(model),
+        }
         return cls(**{field.name: getattr(model, field.name) for field in fields(cls)} | own)
 
     def given(self) -> tuple[Parameters, list[Any]]:
@@ -138,7 +140,7 @@ class ModelSpec:
         return shown_columns(self.chain, len(self.declared_states(Gaussian()) or [0]), data)
 
     def training(
-        self, X: Data, y: Targets = None, lengths: Lengths = None, progress: Progress | None = None
+        self, X: Data, y: Labels | None = None, lengths: Lengths = None, progress: Progress | None = None
     ) -> Training:
         """Read and prepare the training data, and check the arguments against it."""
         data = as_sequences(X, lengths, symbols=self.emission is not None and self.emission.takes_symbols)
@@ -214,7 +216,11 @@ class Scanned(ABC):
     """Data that stays on disk, as `statewise.scan` makes. Each method stands in for the model's method of that name."""
 
     @abstractmethod
-    def training(self, model: HMM, y: Targets, progress: Progress | None) -> Training:
+    def __len__(self) -> int:
+        """The number of sequences."""
+
+    @abstractmethod
+    def training(self, model: HMM, y: Labels | None, progress: Progress | None) -> Training:
         """A sample to search on. The final EM run reads all the data."""
 
     @abstractmethod
@@ -222,15 +228,15 @@ class Scanned(ABC):
         """The log-likelihood of each sequence."""
 
     @abstractmethod
-    def decode(self, model: HMM, y: Targets) -> tuple[float, Any]:
+    def decode(self, model: HMM, y: Labels | None) -> tuple[float, Any]:
         """The best path's log-probability, and tables of its rows."""
 
     @abstractmethod
-    def per_row(self, model: HMM, y: Targets, *, states: bool, probabilities: bool) -> Any:
+    def per_row(self, model: HMM, y: Labels | None, *, states: bool, probabilities: bool) -> Any:
         """Tables of each row's state on the best path, its smoothed probabilities, or both."""
 
     @abstractmethod
-    def segments(self, model: HMM, y: Targets) -> Any:
+    def segments(self, model: HMM, y: Labels | None) -> Any:
         """Tables of the best path's stays."""
 
     def __array__(self, *arguments: object, **options: object) -> np.ndarray:

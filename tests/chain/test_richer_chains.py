@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import statewise as sw
+from statewise.learn.problem import build_problem
 
 RNG = np.random.default_rng(0)
 START = np.array([0.6, 0.3, 0.1])
@@ -169,7 +170,7 @@ def plain_recursion(kind, graph, x):
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "negative binomial"])
 def test_a_long_sequence_in_pieces_matches_a_plain_recursion(kind):
     model, x = model_of(kind), rows_of(kind, 25_000)
-    batch, parameters, _ = model._batch(x, None, None)
+    batch, parameters = model.view().batch(x), model.view().parameters
     graph = batch.bind(parameters)[0]
     row_scores, filtered, smoothed, top, moves = plain_recursion(kind, graph, x)
     named = np.eye(len(model.states_))[model.chain_.owners[graph.shown]]
@@ -183,10 +184,7 @@ def test_a_long_sequence_in_pieces_matches_a_plain_recursion(kind):
     assert np.isfinite(model.decode(x, drawn).log_prob)
     np.testing.assert_allclose(np.bincount(drawn) / len(x), (smoothed @ named).mean(axis=0), atol=0.01)
     if graph.source is not None:
-        from statewise.hmm.fitting import training_for
-        from statewise.learn.problem import build_problem
-
-        training = training_for(model, x, None, None)
+        training = model.spec().training(x)
         problem = build_problem(training.request, training.data, None)
         counts = problem.batch.e_step(problem.neutral, problem.rules).counts["moves"]
         size = len(graph.start)
@@ -221,7 +219,7 @@ def test_saving_and_reordering_keep_the_answers(kind, tmp_path):
         assert loaded.score(x) == model.score(x)
         assert (loaded.start_.shape, loaded.transitions_.shape) == ((states,), (states, states))
     order = np.roll(np.arange(states), 1)
-    loaded.chain_, loaded.emission_ = model._parameters()[0].take_states(order)
+    loaded.chain_, loaded.emission_ = model.view().parameters.take_states(order)
     np.testing.assert_allclose(loaded.predict_proba(x), model.predict_proba(x)[:, order], atol=1e-12)
 
 

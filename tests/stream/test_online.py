@@ -32,7 +32,7 @@ def test_a_sequence_in_pieces_has_the_statistics_of_the_whole(case):
     """With every parameter frozen, only the lag after which a row is settled can differ."""
     model, x = case
     start = copy.deepcopy(model)
-    vars(start).update(chain_=model.chain_, emission_=model.emission_, states_=model.states_)
+    start.chain_, start.emission_, start.states_ = model.chain_, model.emission_, model.states_
     start.frozen = (*model.chain_.parameters, *model.emission_.parameters)
     start.partial_fit(x[:30])
     whole, pieces = copy.deepcopy(start).partial_fit(x), copy.deepcopy(start)

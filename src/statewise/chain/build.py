@@ -138,7 +138,9 @@ def _completed(arguments: ChainArguments, states: int, data: Sequences | None) -
     if chain.can_move is not None and isinstance(topology, str) and topology == "ergodic":
         topology = chain.can_move
     plain = first_order(states, start, chain.transitions if "transitions" in chain.parameters else None, topology)
-    return replace(chain, **vars(plain)).initial(data).checked()  # type: ignore[no-any-return]
+    chain = replace(chain, **vars(plain)).initial(data).checked()
+    _require_allowed(chain.transitions, chain.can_move)
+    return chain if "transitions" in chain.parameters else replace(chain, can_move=chain.transitions > 0)
 
 
 def shown_columns(arguments: ChainArguments, states: int, data: Sequences) -> Sequences:
@@ -174,9 +176,7 @@ def first_order(states: int, start: Any, transitions: Any, topology: Any) -> Cha
     if start is not None:
         can_start = start > 0
     if transitions is not None:
-        if (forbidden := (transitions > 0) & ~can_move).any():
-            source, target = np.argwhere(forbidden)[0]
-            raise InputError(f"transitions[{source}, {target}] is not zero, but the topology forbids that transition")
+        _require_allowed(transitions, can_move)
         can_move = transitions > 0
     else:
         transitions = can_move / can_move.sum(axis=1, keepdims=True)
@@ -185,6 +185,12 @@ def first_order(states: int, start: Any, transitions: Any, topology: Any) -> Cha
         can_start = start > 0
     start = can_start / can_start.sum() if start is None else start
     return Chain(start=start, transitions=transitions, can_start=can_start, can_move=can_move, stationary=stationary)
+
+
+def _require_allowed(transitions: np.ndarray, can_move: np.ndarray) -> None:
+    if (forbidden := (transitions > 0) & ~can_move).any():
+        source, target = np.argwhere(forbidden)[0]
+        raise InputError(f"transitions[{source}, {target}] is not zero, but the topology forbids that transition")
 
 
 def _stationary_start(transitions: np.ndarray, topology: Any) -> np.ndarray:

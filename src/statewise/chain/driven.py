@@ -5,11 +5,10 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from statewise.chain import softmax
 from statewise.chain.markov import Chain, refuse_transition_bounds
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Sequences, as_sequences
 from statewise.data.sequences import held_columns
 from statewise.engine import Graph, Statistics, add_statistics, tally
 from statewise.engine.rowwise import log_densities
@@ -21,7 +20,7 @@ from statewise.validation import Shapes, require_positive
 _SLOPE_SPREAD = 2.5  # of the weak normal prior, in log-odds per standard deviation: usual for logistic regression
 
 
-def checked_columns(inputs: object) -> list[Any]:
+def checked_columns(inputs: Any) -> list[Any]:
     """The names, or the positions, of the input columns."""
     items = list(inputs) if np.iterable(inputs) and not isinstance(inputs, str) else [inputs]
     if items and len(set(map(repr, items))) == len(items):
@@ -120,7 +119,7 @@ class Driven(Chain, tag="Driven"):
         shown, inputs = self._separated(data)
         return shown, inputs.values
 
-    def design_for(self, inputs: ArrayLike | None, rows: int) -> np.ndarray:
+    def design_for(self, inputs: Data | None, rows: int) -> np.ndarray:
         """What `graph` takes, from a table of the input columns alone, which must have so many rows."""
         if inputs is None:
             raise InputError(f"the transitions depend on the columns {self.columns}: give their values as inputs")

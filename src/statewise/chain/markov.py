@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from statewise.chain.stationary import best_stationary_transitions, stationary_distribution
 from statewise.chain.transitions import best_within, transition_pseudo_counts, transition_range
-from statewise.data import Sequences
+from statewise.data import Data, Sequences
 from statewise.engine import Graph, Statistics, log_densities
 from statewise.engine.compiler import kernel
 from statewise.engine.simulation import walk
@@ -82,7 +82,7 @@ class Chain(Stored, tag="Chain"):
         Returns
         -------
         ndarray of shape (states, states)
-            Each row sums to 1.
+            Each row sums to 1. The zeros that it has after `initial` are taken to be structural.
         """
         return self.transitions
 
@@ -239,7 +239,7 @@ class Chain(Stored, tag="Chain"):
         """
         return data, None
 
-    def design_for(self, inputs: ArrayLike | None, rows: int) -> np.ndarray | None:
+    def design_for(self, inputs: Data | None, rows: int) -> np.ndarray | None:
         """Read the `inputs` that a user gave to `sample` or `forecast`.
 
         Parameters
@@ -273,7 +273,7 @@ class Chain(Stored, tag="Chain"):
         """
         return self
 
-    def sample(self, steps: int, rng: np.random.Generator, inputs: ArrayLike | None = None) -> np.ndarray:
+    def sample(self, steps: int, rng: np.random.Generator, inputs: Data | None = None) -> np.ndarray:
         """Simulate the chain.
 
         Parameters

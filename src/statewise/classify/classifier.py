@@ -1,7 +1,7 @@
 """`Classifier`: a label for each whole sequence, from one HMM per label."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -16,12 +16,12 @@ from statewise.classify import training
 from statewise.classify.calibration import best_temperature, novelty_limit, posterior
 from statewise.classify.labelled import per_sequence, prior_of
 from statewise.classify.scoring import column_names, conditioned_rows, log_likelihoods, own_fits, scored_rows
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator, ClassifierMixin
 from statewise.hmm import HMM
 from statewise.learn.labels import names_array, state_names
-from statewise.model import Data, StateName, Targets, UnfittedError
+from statewise.model import StateName, UnfittedError
 from statewise.prepare import Step, fit_steps
 from statewise.storage import Stored
 from statewise.validation import Lengths, Shapes, require_positive, whole_number
@@ -103,7 +103,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         self.unknown = unknown
         self.n_jobs = n_jobs
 
-    def fit(self, X: Data, y: Targets = None, *, lengths: Lengths = None, groups: Targets = None) -> Self:
+    def fit(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None, groups: Labels | None = None) -> Self:
         """Fit a model for each label. A failure leaves the classifier as it was.
 
         Parameters
@@ -127,7 +127,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
             raw = Sequences(X, lengths=lengths, ignore=y)
         return self._fit_afresh(raw, *per_sequence(raw, y, "label"), groups)
 
-    def add(self, label: StateName, X: Data, *, lengths: Lengths = None, groups: Targets = None) -> Self:
+    def add(self, label: StateName, X: Data, *, lengths: Lengths = None, groups: Labels | None = None) -> Self:
         """Learn a new label, or update a known one by online EM. The other labels' models stay as they are.
 
         Parameters
@@ -299,7 +299,14 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
             }
         )
 
-    def score(self, X: Data, y: Targets, sample_weight: ArrayLike | None = None, *, lengths: Lengths = None) -> float:
+    def score(
+        self,
+        X: Data,
+        y: Labels | None,
+        sample_weight: Sequence[float] | np.ndarray | None = None,
+        *,
+        lengths: Lengths = None,
+    ) -> float:
         """Compute the accuracy.
 
         Parameters
@@ -356,7 +363,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         return tags
 
     def _templates(self) -> list[HMM]:
-        templates = list(self.model.values()) if isinstance(self.model, Mapping) else [self.model]
+        templates: list[Any] = list(self.model.values()) if isinstance(self.model, Mapping) else [self.model]
         if self.model is not None and not (templates and all(isinstance(each, HMM) for each in templates)):
             raise InputError(f"model must be a statewise.HMM, or a dict of one for each label, not {self.model!r}")
         return [] if self.model is None else templates
@@ -366,7 +373,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         words = isinstance(X, list) and X and isinstance(X[0], list) and X[0] and isinstance(X[0][0], str)
         return as_sequences(X, lengths, symbols=symbols or bool(words))
 
-    def _fit_afresh(self, raw: Sequences, labels: list[Any], truth: np.ndarray, groups: Targets) -> Self:
+    def _fit_afresh(self, raw: Sequences, labels: list[Any], truth: np.ndarray, groups: Labels | None) -> Self:
         draft, data, templates = copy.copy(self), raw, self._templates()
         draft.models_, draft.counts_, draft.held_out_ = {}, np.zeros(0, int), None
         draft.columns_, draft.steps_ = raw.columns, []
@@ -389,7 +396,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
             raise InputError(f"model has no entry for the label {label!r}")
         return self.model.get(label)
 
-    def _learn(self, data: Sequences, labels: list[Any], truth: np.ndarray, groups: Targets) -> None:
+    def _learn(self, data: Sequences, labels: list[Any], truth: np.ndarray, groups: Labels | None) -> None:
         """Add models for these new labels."""
         if self._rate() and UNKNOWN in labels:
             raise InputError(f"{UNKNOWN!r} is the answer for a sequence that fits no label, so it cannot be a label")

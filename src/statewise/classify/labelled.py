@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from statewise.data import Sequences
+from statewise.data import Labels, Sequences
 from statewise.errors import InputError
 from statewise.learn.labels import RowLabels
-from statewise.model import Targets
 from statewise.validation import Shapes, require_choice, require_distributions
 
 
-def per_sequence(data: Sequences, labels: Targets, what: str) -> tuple[list[Any], np.ndarray]:
+def per_sequence(data: Sequences, labels: Labels | None, what: str) -> tuple[list[Any], np.ndarray]:
     """The distinct labels, sorted, and each sequence's place among them. Its rows may all carry the label."""
     if labels is None:
         raise InputError(f"a classifier needs a {what} for each sequence")

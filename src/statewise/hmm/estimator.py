@@ -23,6 +23,7 @@ from statewise.analysis.summary import Summary, summarise
 from statewise.analysis.summary_checks import check_against, trending_columns
 from statewise.chain import Chain, ChainArguments, Durations
 from statewise.chain.transitions import best_within, transition_range
+from statewise.data import Data, Labels
 from statewise.emissions import Emission
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
@@ -36,13 +37,11 @@ from statewise.learn.problem import Problem, Progress, Reading, Training, requir
 from statewise.learn.search import Outcome
 from statewise.limits import check_memory
 from statewise.model import (
-    Data,
     ModelSpec,
     ModelView,
     Scanned,
     StateName,
     Stays,
-    Targets,
     UnfittedError,
     chain_arguments,
     frozen_names,
@@ -232,7 +231,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     def fit(
         self,
         X: Data,
-        y: Targets = None,
+        y: Labels | None = None,
         *,
         lengths: Lengths = None,
         progress: Progress | None = None,
@@ -273,7 +272,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     def partial_fit(
         self,
         X: Data,
-        y: Targets = None,
+        y: Labels | None = None,
         *,
         lengths: Lengths = None,
         continues: bool = False,
@@ -334,7 +333,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
             stays = np.asarray(stays_by_state(stays, states))
             stays = np.append(stays, (1 - share) * stays[first] + share * stays[second])
         limits = transition_range(chain.can_move, Rules(state_names(names), Prior(), bounds=self.bounds, stays=stays))
-        changes = {
+        changes: dict[str, Any] = {
             "states": names,
             "emission": emission,
             "start": "stationary" if chain.stationary else chain.start,
@@ -349,7 +348,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
 
     # Likelihoods
 
-    def score(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> float:
+    def score(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> float:
         """Compute the log-likelihood by the forward algorithm.
 
         Parameters
@@ -465,7 +464,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         view, batch = self._view_and_batch(X, None, lengths)
         return batch.data.restore(batch.filtered(view.parameters))
 
-    def predict_proba(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> PerRow:
+    def predict_proba(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> PerRow:
         """Compute each row's state probabilities given its whole sequence, by forward-backward.
 
         Parameters
@@ -487,7 +486,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         view, batch = self._view_and_batch(X, y, lengths)
         return batch.data.restore(batch.smoothed(view.parameters))
 
-    def predict(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> PerRow:
+    def predict(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> PerRow:
         """Find the most likely path by Viterbi.
 
         Parameters
@@ -508,7 +507,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
             return X.per_row(self, y, states=True, probabilities=False)
         return self.decode(X, y, lengths=lengths).states
 
-    def decode(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> Decoding:
+    def decode(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> Decoding:
         """Find the most likely path by Viterbi, and its probability.
 
         Parameters
@@ -554,7 +553,9 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         found = best_paths(batch, view.parameters, whole_number("n", n, 1))
         return [Decoding(score, batch.data.restore(_named(path, view.states))) for score, path in found]
 
-    def sample_paths(self, X: Data, y: Targets = None, *, lengths: Lengths = None, random_state: Seed = None) -> PerRow:
+    def sample_paths(
+        self, X: Data, y: Labels | None = None, *, lengths: Lengths = None, random_state: Seed = None
+    ) -> PerRow:
         """Draw one path for each sequence from the exact posterior, by forward filtering and backward sampling.
 
         Parameters
@@ -577,7 +578,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         path = batch.path(view.parameters, generator(random_state).random(batch.rows))[1]
         return batch.data.restore(_named(path, view.states))
 
-    def segments(self, X: Data, y: Targets = None, *, lengths: Lengths = None) -> pl.DataFrame:
+    def segments(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> pl.DataFrame:
         """List the stays of the Viterbi path.
 
         Parameters
@@ -940,7 +941,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
             raise UnfittedError("the steps in prepare are not fitted: fit them, or the model")
         return steps
 
-    def _view_and_batch(self, X: Data, y: Targets, lengths: Lengths) -> tuple[ModelView, Batch]:
+    def _view_and_batch(self, X: Data, y: Labels | None, lengths: Lengths) -> tuple[ModelView, Batch]:
         view = self.view()
         return view, view.batch(X, y, lengths)
 
@@ -970,7 +971,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         """In a notebook, a model that has its parameters shows its summary."""
         if not self.__sklearn_is_fitted__():
-            return super()._repr_mimebundle_(**options)
+            return super()._repr_mimebundle_(**options)  # type: ignore[misc]
         return {"text/plain": repr(self), "text/html": self.summary()._repr_html_()}
 
     def _stored_state(self) -> dict[str, Any]:

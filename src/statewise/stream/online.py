@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Sequences, as_sequences
+from statewise.data import Labels as GivenLabels
 from statewise.engine import Expectation, Labels, Statistics
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
@@ -15,7 +16,6 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels
 from statewise.learn.problem import build_problem
 from statewise.learn.sums import as_expectation, flattened
-from statewise.model import Data, Targets
 from statewise.prepare import Continuation, Step
 from statewise.priors import Rules
 from statewise.priors.prior import as_prior
@@ -97,7 +97,13 @@ class OnlineState(Stored, tag="OnlineState"):
 
 
 def online_em(
-    model: "HMM", X: Data, y: Targets, lengths: Lengths, continues: bool, half_life: float | None, step_power: float
+    model: "HMM",
+    X: Data,
+    y: GivenLabels | None,
+    lengths: Lengths,
+    continues: bool,
+    half_life: float | None,
+    step_power: float,
 ) -> "HMM":
     """A copy of `model` that has learned from more rows. `HMM.partial_fit` describes the arguments."""
     decay = 0.0 if half_life is None else math.log(2) / positive("half_life", half_life)
@@ -138,7 +144,7 @@ def online_em(
 
 
 def _step(
-    model: "HMM", state: OnlineState, raw: Sequences, y: Targets, tail: Tail | None, kept: float
+    model: "HMM", state: OnlineState, raw: Sequences, y: GivenLabels | None, tail: Tail | None, kept: float
 ) -> Labels | None:
     """Update `state` and the model's parameters from new rows, and return the labels of those rows."""
     view = model.view()
@@ -165,7 +171,7 @@ def _step(
     return labels
 
 
-def _first_state(model: "HMM", X: Data, y: Targets, lengths: Lengths) -> OnlineState:
+def _first_state(model: "HMM", X: Data, y: GivenLabels | None, lengths: Lengths) -> OnlineState:
     """Empty statistics. A model that has never learned also gets its parameters, and how to read data, from `X`."""
     is_new = True
     if not model.__sklearn_is_fitted__():

@@ -7,11 +7,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Sequences, as_sequences
 from statewise.data.cells import encode_columns, object_column
 from statewise.data.stack import is_sequence_like, is_tabular
 from statewise.errors import InputError
-from statewise.model import Data
 from statewise.names import find_columns, name_list, quoted
 from statewise.storage import Stored
 

@@ -1,4 +1,4 @@
-"""Habits from hmmlearn and scikit-learn, and changes to a fitted model: none may give a wrong answer in silence."""
+"""Conventions from hmmlearn and scikit-learn, and changes to a fitted model: none may give a wrong answer in silence."""
 
 import copy
 import pickle
