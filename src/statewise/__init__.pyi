@@ -41,4 +41,3 @@ from .stream import Fleet as Fleet
 from .stream import Stream as Stream
 
 __version__: str
-from .engine import Graph as Graph
