@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 import statewise as sw
 from statewise.cli.rows import real_lengths, row_places
 from statewise.io import sampling
-from statewise.out_of_core import layout, source
+from statewise.out_of_core import layout, passes
 
 ROWS = 3000
 N = pl.col("n")  # each row's place on an even grid
@@ -36,7 +36,7 @@ CLOCKS = {
 def small_parts(monkeypatch):
     monkeypatch.setattr(layout, "_ROWS_BETWEEN_MARKS", 50)
     monkeypatch.setattr(sampling, "_MOST_BINS", 300)
-    monkeypatch.setattr(source, "BURN_IN", 30)
+    monkeypatch.setattr(passes, "BURN_IN", 30)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +93,7 @@ def test_fitting(log, tmp_path, assert_same_fit, arguments):
 def test_a_gap_longer_than_a_piece_is_never_held_whole(truth, log, tmp_path):
     scan, data = opened(log[50:150].with_columns(t=N + 5000 * (N.median() < N)), tmp_path, 500, max_gap=10_000)
     assert_same_answers(truth, scan, data)
-    assert max(held.load().data.n_rows for held in scan._source(truth, None)[0].lazy) <= 500 + 2 * source.BURN_IN
+    assert max(held.load().data.n_rows for held in scan._source(truth, None)[0].lazy) <= 500 + 2 * passes.BURN_IN
 
 
 @pytest.mark.parametrize("joined", [False, True])

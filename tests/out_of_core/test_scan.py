@@ -10,7 +10,7 @@ import statewise as sw
 from statewise.engine import Inference
 from statewise.learn.batch import Batch
 from statewise.limits import LIMITS
-from statewise.out_of_core import fitting, source
+from statewise.out_of_core import fitting, passes
 
 STICKY, NEVER_BACK = 0.85 * np.eye(3) + 0.05, [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]]
 CHAINS = {
@@ -39,7 +39,7 @@ def assert_same_answers(model, scan, data, y=None):
 @pytest.mark.parametrize("burn_in", [1, 2048])  # after one row, every guess at a message is wrong
 @pytest.mark.parametrize("chain", CHAINS)
 def test_every_chain(truth, frame, both, assert_same_fit, monkeypatch, chain, burn_in):
-    monkeypatch.setattr(source, "BURN_IN", burn_in)
+    monkeypatch.setattr(passes, "BURN_IN", burn_in)
     monkeypatch.setattr(fitting, "SAMPLE_ROWS", 1000)
     scan, data = both(frame)
     model = started(truth, **CHAINS[chain]).fit(scan)
@@ -98,7 +98,7 @@ def test_symbols_that_a_step_makes_are_not_counted_in_the_file(frame, both, monk
 
 @pytest.mark.parametrize("burn_in", [1, 2048])
 def test_inputs_are_measured_on_all_the_rows(truth, frame, both, assert_same_fit, monkeypatch, burn_in):
-    monkeypatch.setattr(source, "BURN_IN", burn_in)
+    monkeypatch.setattr(passes, "BURN_IN", burn_in)
     monkeypatch.setattr(fitting, "SAMPLE_ROWS", 1000)
     frame = frame.with_columns(load=pl.col("x").shift(-1) + pl.int_range(pl.len()) / 5000, idle=pl.lit(3.0))
     scan, data = both(frame, columns=["x", "load", "y", "idle"])

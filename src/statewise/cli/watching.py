@@ -47,7 +47,7 @@ class WatchCheckpoint(Stored, tag="WatchCheckpoint"):
 
 
 def count_columns(model: Any) -> int:
-    """The width of a row. A model whose parameters were given has no record of it, but can show one."""
+    """The width of a row. A model built from given parameters does not record it, so one row is sampled."""
     first = model.steps_[0] if getattr(model, "steps_", None) else model
     return int(getattr(first, "n_features_in_", 0) or np.size(model.sample(1, 0)[0]))
 
@@ -85,22 +85,16 @@ class Watcher:
 
     def answer(self, lines: list[str]) -> bytes:
         """A line of JSON for each row among these lines."""
-        numbered = [(number, self.reader.read(line)) for number, line in enumerate(lines, self._lines + 1)]
+        read = [(number, row) for number, line in enumerate(lines, self._lines + 1) if (row := self.reader.read(line))]
         self._lines += len(lines)
-        numbered = [pair for pair in numbered if pair[1] is not None]
-        skipped = min(self.rows_to_skip, len(numbered))
-        self.rows_to_skip -= skipped
-        records = [record for _, record in numbered[skipped:] if record is not None]
-        answers = self._answers_in_time(records)
-        for (number, _), answer in zip(numbered[skipped:], answers, strict=True):
+        read, self.rows_to_skip = read[self.rows_to_skip :], max(self.rows_to_skip - len(read), 0)
+        output = []
+        for (number, record), answer in zip(read, self._answers_in_time([row for _, row in read]), strict=True):
             if "error" in answer:
                 fate = "counts as missing" if len(answer) > 1 else "belongs to no known machine"
                 note(f"Line {number:,} {fate}: {answer['error']}")
-        output = [
-            self._line(row, record, answer)
-            for row, (record, answer) in enumerate(zip(records, answers, strict=True), self.rows)
-        ]
-        self.rows += len(records)
+            output.append(self._line(self.rows, record, answer))
+            self.rows += 1
         return inert_json(msgspec.json.Encoder().encode_lines(output).decode())
 
     def save(self, path: str) -> None:
@@ -136,10 +130,9 @@ class Watcher:
         waiting: list[Row] = []
         places, column = [], self.reader.time_name
         for record in records:
-            is_followed = record.key is not None and (record.fault is None or _machine(record) in self.clock.last)
-            absent, breaks = (
-                self.clock.advance(_machine(record), record.time, column, note) if is_followed else (0, False)
-            )
+            machine = _machine(record)
+            is_followed = record.key is not None and (record.fault is None or machine in self.clock.last)
+            absent, breaks = self.clock.advance(machine, record.time, column, note) if is_followed else (0, False)
             if breaks:
                 answers += self._answers(waiting)
                 waiting = []
@@ -152,7 +145,7 @@ class Watcher:
         return [answers[place] for place in places]
 
     def _start_afresh(self, record: Row) -> None:
-        if type(self.model).__name__ == "Prognoser":  # a pause makes no unit new
+        if type(self.model).__name__ == "Prognoser":  # a pause does not undo wear
             note(
                 f"The long gap before {quoted(record.time)} counts as standing still; --max-gap sets how long is long."
             )
@@ -181,7 +174,7 @@ class Watcher:
         return answers
 
     def _placed(self, records: list[Row]) -> list[bool]:
-        """Which records have a machine. The key on a bad line may be damaged too, so it never begins a new one."""
+        """Which rows belong to a known machine. The key on a bad line may be damaged too, so it never begins a new one."""
         if not self.reader.by:
             return [record.key is not None for record in records]
         placed, arrived = [], set()

@@ -1,5 +1,6 @@
 """A cleaned table, and the roles of its columns, made into stacked sequences."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +9,48 @@ import polars as pl
 from statewise.data.clock import follow_time
 from statewise.data.frames import stack_table
 from statewise.data.ordering import owners
+from statewise.data.sequences import Sequences
 from statewise.data.stack import Stack
+from statewise.errors import InputError
 from statewise.io.dates import DAY
-from statewise.io.roles import Roles
+from statewise.io.options import Dialect, Paths, option, require_usable_gap
+from statewise.io.roles import Roles, find_roles
 from statewise.io.table import Table
 from statewise.io.times import time_column
-from statewise.names import quoted
+from statewise.names import Names, name_list, quoted
+
+_FEW_COLUMNS = 50  # a table with no more may simply be short
 
 
-def assemble(table: Table, roles: Roles, dayfirst: bool | None, max_gap: int | None) -> Stack:
+def arrange(
+    table: Table,
+    path: Paths,
+    dialect: Dialect,
+    by: Names,
+    time: str | int | None,
+    columns: Names,
+    ignore: Names,
+    labels: str | int | None,
+    max_gap: int | None,
+) -> Sequences:
+    """Turn the table that was loaded from `path` into sequences."""
+    require_usable_gap(max_gap)
+    rows, width = table.frame.shape
+    try:
+        is_wide = width > max(rows, _FEW_COLUMNS, 2 * len(name_list(columns)))
+        if is_wide and dialect.transposed is None and table.is_bare_matrix:
+            raise InputError(
+                f"it has {rows:,} row(s) of {width:,} numbers, so it may lie on its side: set {option('transposed')} "
+                "if each line is a sensor, or transposed=False (--no-transposed) if each is a time step"
+            )
+        roles = find_roles(table, by, time, columns, ignore, labels)
+        return Sequences.of(_assemble(table, roles, dialect.dayfirst, max_gap))
+    except InputError as error:
+        source = "standard input" if path == "-" else repr(os.fspath(path) if isinstance(path, os.PathLike) else path)
+        raise InputError(f"{source}: {error}") from error
+
+
+def _assemble(table: Table, roles: Roles, dayfirst: bool | None, max_gap: int | None) -> Stack:
     """One sequence per file, group and unbroken stretch of time."""
     frame = table.frame
     for name in roles.keys:
@@ -30,9 +64,8 @@ def assemble(table: Table, roles: Roles, dayfirst: bool | None, max_gap: int | N
     if len(table.files) > 1:
         files = [table.files[index] for index in table.file_of(rows[stack.offsets[:-1]]).tolist()]
         names = files if names is None else list(zip(files, names, strict=True))
-    stack = replace(stack, names=names, notes=table.notes, part_starts=table.file_starts)
-    width = frame.width if table.is_headerless else None
-    stack = replace(stack, key_columns=tuple(roles.keys), time_columns=tuple(roles.time), unnamed_width=width)
+    stack = replace(stack, names=names, notes=table.notes, part_starts=table.file_starts, key_columns=tuple(roles.keys))
+    stack.time_columns, stack.unnamed_width = tuple(roles.time), frame.width if table.is_headerless else None
     if not roles.time:
         return stack
     time = time_column(table, roles.time, dayfirst)

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from statewise.data.sequences import Sequences
-from statewise.errors import InputError
-from statewise.io.options import Dialect, Paths, option, require_usable_gap
+from statewise.io.options import Dialect, Paths
 from statewise.io.sampling import LONGEST_FILLED_GAP
 from statewise.names import Names, name_list
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from statewise.io.table import Table
-
-_FEW_COLUMNS = 50  # a table with no more may simply be short
 
 
 def read(
@@ -92,42 +86,12 @@ def read(
     >>> data.columns, data.values[:, 0].tolist()
     (('flow',), [1.5, 1.7, nan, nan, 1.6])
     """
+    from statewise.data.assemble import arrange
     from statewise.io.sources import load
 
     dialect = Dialect(encoding, separator, decimal, header, missing, sheet, dayfirst, transposed)
     by = None if by is None else name_list(by)
     return arrange(load(path, dialect, by), path, dialect, by, time, columns, ignore, labels, max_gap if gaps else None)
-
-
-def arrange(
-    table: Table,
-    path: Paths,
-    dialect: Dialect,
-    by: Names,
-    time: str | int | None,
-    columns: Names,
-    ignore: Names,
-    labels: str | int | None,
-    max_gap: int | None,
-) -> Sequences:
-    """Turn the table that was loaded from `path` into sequences."""
-    from statewise.data.assemble import assemble
-    from statewise.io.roles import find_roles
-
-    require_usable_gap(max_gap)
-    rows, width = table.frame.shape
-    try:
-        is_wide = width > max(rows, _FEW_COLUMNS, 2 * len(name_list(columns)))
-        if is_wide and dialect.transposed is None and table.is_bare_matrix:
-            raise InputError(
-                f"it has {rows:,} row(s) of {width:,} numbers, so it may lie on its side: set {option('transposed')} "
-                "if each line is a sensor, or transposed=False (--no-transposed) if each is a time step"
-            )
-        roles = find_roles(table, by, time, columns, ignore, labels)
-        return Sequences.of(assemble(table, roles, dialect.dayfirst, max_gap))
-    except InputError as error:
-        source = "standard input" if path == "-" else repr(os.fspath(path) if isinstance(path, os.PathLike) else path)
-        raise InputError(f"{source}: {error}") from error
 
 
 def read_table(

@@ -101,7 +101,7 @@ class LineReader:
             if cells == self._header:  # it comes again when a log is rotated
                 return None
             sensors, keys, clock = self._places.get(names) or self._find_places(names)
-            key = self._key([cells[place] for place in keys]) if all(place < len(cells) for place in keys) else None
+            key = _key([cells[place] for place in keys]) if all(place < len(cells) for place in keys) else None
             if len(cells) != len(names):
                 raise InputError(f"it has {len(cells)} cell(s), not {len(names)}")
             time = None if clock is None else cells[clock]
@@ -205,11 +205,6 @@ class LineReader:
         self._places = {names: places} if len(self._places) > _MOST_LAYOUTS else self._places | {names: places}
         return places
 
-    @staticmethod
-    def _key(cells: list[object]) -> tuple[object, ...] | None:
-        key = tuple(cell.strip() if isinstance(cell, str) else cell for cell in cells)
-        return key if all(isinstance(part, str | int | float) and part != "" for part in key) else None
-
     def _values(self, names: tuple[str, ...], cells: Sequence[object], places: list[int]) -> list[float | str | None]:
         values: list[float | str | None] = []
         try:
@@ -222,6 +217,11 @@ class LineReader:
     def _symbol(self, cell: object) -> str | None:
         word = "" if cell is None else str(cell).strip()
         return None if word in self._missing_symbols else unicodedata.normalize("NFC", word)
+
+
+def _key(cells: list[object]) -> tuple[object, ...] | None:
+    key = tuple(cell.strip() if isinstance(cell, str) else cell for cell in cells)
+    return key if all(isinstance(part, str | int | float) and part != "" for part in key) else None
 
 
 def _flattened(fields: dict[str, object], prefix: str = "") -> dict[str, object]:

@@ -96,9 +96,7 @@ class Files:
         """These rows and columns."""
         spelled = [] if self.numbers is None or set(columns).isdisjoint(self.numbers.columns) else self.numbers.columns
         frame = self._stored(begin, end, {name: self.schema[name] for name in columns if name not in spelled})
-        found = {
-            each.name: as_symbols(stripped(each), Dialect()) if each.name in self.symbols else each for each in frame
-        }
+        found = {c.name: as_symbols(stripped(c), Dialect()) if c.name in self.symbols else c for c in frame}
         if self.numbers is not None and spelled:
             table = clean(self.beside(self.numbers, begin, end), Dialect())
             for column in table.frame:

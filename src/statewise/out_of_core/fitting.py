@@ -16,9 +16,8 @@ from statewise.learn.problem import HEAD_ROWS, FitConfig, Problem, Progress, Tra
 from statewise.limits import check_limit
 from statewise.model import ModelSpec
 from statewise.out_of_core.layout import Layout
-from statewise.out_of_core.pieces import Recipe, memory_of
-from statewise.out_of_core.ranges import RowRange
-from statewise.out_of_core.source import ScanSource
+from statewise.out_of_core.passes import ScanSource
+from statewise.out_of_core.pieces import Recipe, RowRange, memory_of
 from statewise.prepare import Step, from_text
 
 SAMPLE_ROWS = 200_000  # ten times what a search takes, so that it can look among them for rare states

@@ -16,7 +16,7 @@ from statewise.io.sources import short_names
 from statewise.io.table import first_absent
 from statewise.io.times import TimeStep, as_time_step, ticks_in_a_day, ticks_of, weekend_share
 from statewise.names import listed, quoted
-from statewise.out_of_core.ranges import GapIndex, RowRange
+from statewise.out_of_core.pieces import GapIndex, RowRange
 from statewise.out_of_core.workers import Workers
 
 _ROWS_BETWEEN_MARKS = 4096  # so many more may be read on either side of a piece

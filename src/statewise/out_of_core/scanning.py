@@ -19,10 +19,8 @@ from statewise.names import Names, find_columns, modelled_columns, quoted
 from statewise.out_of_core import tables
 from statewise.out_of_core.fitting import training_on
 from statewise.out_of_core.layout import Layout
-from statewise.out_of_core.passes import Task
-from statewise.out_of_core.pieces import Recipe
-from statewise.out_of_core.ranges import RowRange
-from statewise.out_of_core.source import ScanSource
+from statewise.out_of_core.passes import ScanSource, Task
+from statewise.out_of_core.pieces import Recipe, RowRange
 from statewise.out_of_core.workers import Cluster, ThisProcess, Workers
 from statewise.validation import whole_number
 

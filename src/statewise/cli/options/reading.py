@@ -141,10 +141,10 @@ class Reading(Lines):
 
     def read(self, paths: Sequence[str], model: Any = None, columns: Sequence[str] | None = None) -> Sequences:
         """The data, after saying what was made of it: as a saved `model` needs it, or else in these `columns`."""
-        from statewise.data.reader import arrange
+        from statewise.data.assemble import arrange
         from statewise.io.options import Dialect, ReadOptions
         from statewise.io.sources import load
-        from statewise.names import listed
+        from statewise.names import find_columns, listed
 
         needed = columns if model is None else model.columns_
         wanted = self.columns_for(needed, len(needed)) if needed else items(self.columns)
@@ -153,7 +153,11 @@ class Reading(Lines):
         dialect = Dialect(*given, missing, self.sheet, self.dayfirst, self.transposed)
         table = load(path, dialect, self.keys or ReadOptions.of(model).by)
         if needed and not self.columns:
-            _require_columns(needed, table.frame.columns)
+            try:
+                find_columns(needed, table.frame.columns)
+            except InputError as error:
+                advice = "If the model's columns go by other names here, give those with --columns"
+                raise InputError(f"{error}. {advice}") from None
         options = self.as_fitted(model, table.frame.columns)
         roles = options.keys, single("--time", options.time), wanted or None, items(self.ignore), self.label_column
         data = arrange(table, path, dialect, *roles, options.longest_gap)
@@ -170,8 +174,7 @@ class Reading(Lines):
         """Save a model with the way in which its data was read, so that the flags need not be given again."""
         from statewise.io.options import ReadOptions
 
-        is_one_column = bool(self.time) or len(data.time_columns) == 1
-        step = getattr(data, "time_step", None)
+        is_one_column, step = bool(self.time) or len(data.time_columns) == 1, data.time_step
         ReadOptions(
             by=list(data.key_columns) or self.keys,
             time=data.time_columns[0] if is_one_column else None,
@@ -187,15 +190,6 @@ class Reading(Lines):
         """A saved HMM, and the data in the columns that it was fitted on."""
         model = load_model(model_path)
         return model, self.read(paths, model)
-
-
-def _require_columns(needed: Sequence[str], names: Sequence[str]) -> None:
-    from statewise.names import find_columns
-
-    try:
-        find_columns(needed, names)
-    except InputError as error:
-        raise InputError(f"{error}. If the model's columns go by other names here, give those with --columns") from None
 
 
 def load_model(path: str, *kinds: str, fitted: bool = True) -> Any:
