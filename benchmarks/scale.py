@@ -109,7 +109,7 @@ def cluster(rows="4_000_000"):
     with tempfile.TemporaryDirectory() as name, LocalCluster(**options) as workers, Client(workers) as client:
         apart(write_rows, path := Path(name) / "rows.parquet", int(rows))
         model.fit(scan := sw.scan(path, client=client), progress=count)
-    step, pieces = np.median(np.diff(moved)), -(-scan.n_rows // scan.layout.piece_rows(0))
+    step, pieces = np.median(np.diff(moved)), -(-scan.n_rows // scan.layout.piece_rows())
     print(
         f"{64e-6 * scan.n_rows:,.0f} MB, {pieces} pieces: a step moves {step / 1e3:,.0f} kB, {step / pieces / 1e3:.0f} a piece"
     )

@@ -77,9 +77,9 @@ def assert_is_the_log(data):
     assert len(data) == 1
 
 
-@pytest.mark.parametrize("habit", SAVED)
-def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, habit):
-    assert_is_the_log(read(saved(SAVED[habit])))
+@pytest.mark.parametrize("spelling", SAVED)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, spelling):
+    assert_is_the_log(read(saved(SAVED[spelling])))
 
 
 def test_parquet_and_standard_input(tmp_path, monkeypatch):
@@ -227,3 +227,16 @@ def test_a_word_in_a_sheet_costs_the_numbers_no_digits(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
         book.add_worksheet().write_column(0, 0, ["x", 3e-12, "ERR", 1 / 3, "2.5"])
     assert_allclose(read(tmp_path / "log.xlsx", missing="ERR").values[:, 0], [3e-12, np.nan, 1 / 3, 2.5], rtol=1e-14)
+
+
+def test_a_list_of_paths_is_a_sequence_each(tmp_path):
+    for name, text in [("a.csv", "x\n1.5\n2.5\n"), ("b.csv", "x\n0.5\n")]:
+        (tmp_path / name).write_text(text)
+    data = read([tmp_path / "b.csv", tmp_path / "a.csv"])
+    assert (data.names, data.values.ravel().tolist()) == (["b.csv", "a.csv"], [0.5, 1.5, 2.5])
+
+
+def test_naming_the_only_sensor_keeps_sequences_apart(tmp_path):
+    path = tmp_path / "runs.csv"
+    path.write_text("experiment,x\n" + "".join(f"{row // 10},{row * 7 % 5}.5\n" for row in range(20)))
+    assert read(path).lengths.tolist() == read(path, columns="x").lengths.tolist() == [10, 10]

@@ -8,13 +8,13 @@ import statewise as sw
 from statewise.cli import main
 from statewise.cli.options import large
 from statewise.io.options import ReadOptions
-from statewise.out_of_core import scanning
+from statewise.out_of_core import layout
 
 
 @pytest.fixture(autouse=True)
 def folder(frame, truth, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(scanning, "_MOST_ROWS_IN_PIECE", 4000)
+    monkeypatch.setattr(layout, "_MOST_ROWS_IN_PIECE", 4000)
     frame.fill_nan(0).with_columns(cycle=pl.int_range(pl.len()).over("unit")).write_parquet("rows.parquet")
     truth.save("truth.json")
 

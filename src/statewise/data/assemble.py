@@ -19,7 +19,7 @@ from statewise.io.table import Table
 from statewise.io.times import time_column
 from statewise.names import Names, name_list, quoted
 
-_FEW_COLUMNS = 50  # a table with no more may simply be short
+_FEW_COLUMNS = 50  # with more columns than this and than rows, a table may be transposed
 
 
 def arrange(
@@ -51,7 +51,7 @@ def arrange(
 
 
 def _assemble(table: Table, roles: Roles, dayfirst: bool | None, max_gap: int | None) -> Stack:
-    """One sequence per file, group and unbroken stretch of time."""
+    """One sequence per file, group and run of rows without a long gap."""
     frame = table.frame
     for name in roles.keys:
         table.require(frame[name].is_not_null(), f"has no value in column {quoted(name)}, which names its sequence")

@@ -20,7 +20,7 @@ Levels = dict[int, np.ndarray]
 NUMERIC_KINDS = "biuf"
 _NUMBERS = (Real, Decimal, np.bool_)
 _NULL_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})  # by name, so as not to import pandas
-_FEW_CELLS = 200  # so few, as in a live stream, are not worth waking the threads of Polars
+_FEW_CELLS = 200  # up to so many, as in a live stream, plain Python is faster than Polars
 
 
 def is_missing(cell: object) -> bool:

@@ -103,7 +103,7 @@ def _time_order(ticks: np.ndarray, offsets: np.ndarray, notes: list[str]) -> tup
 
 
 def _restarts(ticks: np.ndarray, offsets: np.ndarray, back: np.ndarray) -> np.ndarray:
-    """The steps back after which two runs of rows cover the same times, so that sorting would weave them together."""
+    """The backward steps at which the clock restarts: the runs on either side overlap, so sorting would mix them."""
     bounds = np.union1d(offsets, back)
     run = np.searchsorted(bounds, back)
     begins, ends = bounds[run - 1], bounds[run + 1]

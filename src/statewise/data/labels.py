@@ -97,12 +97,12 @@ def _from_table(y: Any) -> np.ndarray:
         return column.to_numpy()
     if not isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
         return _from_objects(column.to_list())
-    runs = column.rle().struct.unnest()  # one string object for each run, as `object_runs` hopes
+    runs = column.rle().struct.unnest()  # one string object for each run, which keeps `object_runs` short
     return np.array(runs["value"].to_list(), object).repeat(runs["len"].to_numpy().astype(np.intp))
 
 
 def object_runs(cells: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """The object in each run of the very same one, and the runs' lengths. Labels, and their absence, come in runs."""
+    """Run-length encode an object array by identity: each run's object, and its length. Labels come in long runs."""
     addresses = np.frombuffer(cells.tobytes(), np.uintp)  # an array of objects holds pointers to them
     starts = np.flatnonzero(np.concatenate([addresses[:1] > 0, addresses[1:] != addresses[:-1]]))
     return cells[starts].tolist(), np.diff(starts, append=len(cells))

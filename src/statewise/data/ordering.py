@@ -1,9 +1,9 @@
-"""The order that brings a frame's rows together by key, and then into time."""
+"""Sort a frame's rows by key, and then by time."""
 
 import numpy as np
 import polars as pl
 
-_FIRST_RUNS = 10_000  # among so few, keys that are mixed up nearly always repeat already
+_FIRST_RUNS = 10_000  # checked first: if keys are interleaved, one nearly always repeats among these
 
 
 def stacking_order(

@@ -41,8 +41,8 @@ class Stack:
     notes: list[str] = field(default_factory=list)
     positions: np.ndarray | None = None  # each row's place among all the caller's rows; -1 if it fills a gap
     part_starts: np.ndarray | None = None  # the place at which each of several frames or files begins
-    key_columns: tuple[str, ...] = ()  # those of a file that told its sequences apart
-    time_columns: tuple[str, ...] = ()  # those of a file that gave the time
+    key_columns: tuple[str, ...] = ()  # the file's columns that tell its sequences apart
+    time_columns: tuple[str, ...] = ()  # the file's columns that hold the time
     unnamed_width: int | None = None  # the number of all the columns in a file without a header
 
 
@@ -66,7 +66,7 @@ def offsets_from(lengths: Lengths, n_rows: int) -> np.ndarray:
 
 
 def running_offsets(lengths: ArrayLike) -> np.ndarray:
-    """Zero, then the running total of trusted lengths."""
+    """Zero, then the running total of `lengths`, which are not checked."""
     counts = np.asarray(lengths, dtype=np.int64)
     offsets = np.zeros(len(counts) + 1, dtype=np.int64)
     np.add.accumulate(counts, out=offsets[1:])

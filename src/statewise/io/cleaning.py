@@ -13,14 +13,14 @@ from statewise.io.table import Table
 from statewise.names import folded, quoted, require_plain
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|average|mean|合计|总计):?", re.I)
-_WHOLE = r"^[-+]?[0-9]{1,38}$"  # kept exact: a float would make one of two long serial numbers
+_WHOLE = r"^[-+]?[0-9]{1,38}$"  # kept exact, since long serial numbers would collide as floats
 _SAMPLE = 1_000  # cells, spread over a column, that tell whether it is mostly numbers
 
 
 def clean(table: Table, dialect: Dialect, keys: Collection[str] = ()) -> Table:
     """The table without empty rows, and with numbers in every column that holds nothing else.
 
-    `keys` are folded names of columns that stay text if numbers would make two of their cells one, as 1.1 and 1.10.
+    `keys` are case-folded names of columns that stay text if conversion would merge cells, such as 1.1 and 1.10.
     """
     require_plain(table.frame.columns)
     table.frame = pl.DataFrame([stripped(column) for column in table.frame])

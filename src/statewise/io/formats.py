@@ -1,4 +1,4 @@
-"""The bytes of each kind of file to a table."""
+"""Parse each file format into a table."""
 
 import codecs
 import io
@@ -163,7 +163,7 @@ def _with_all_digits(column: pl.Series, exact: pl.Series) -> pl.Series:
 
 
 def _with_clock_readings(column: pl.Series) -> pl.Series:
-    """A workbook holds a time of day as a moment on the day before its calendar begins."""
+    """Excel stores a time of day as a date-time on 31 December 1899."""
     is_clock = column.dtype == pl.Datetime and (column.dt.date() == _WORKBOOK_DAY_ZERO).all()
     return column.dt.time() if is_clock else column
 

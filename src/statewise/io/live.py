@@ -74,7 +74,7 @@ class LineReader:
         self._places: dict[tuple[str, ...], tuple[list[int], list[int], int | None]] = {}
 
     def expect(self, names: list[str] | None, separator: str | None, by: list[str]) -> None:
-        """Take these from an earlier run, unless the first line shows others."""
+        """Resume with an earlier run's header, separator and keys, unless the first line shows others."""
         self.names, self._earlier_separator = names, separator
         if self.given_by is None:
             self.by = self.given_by = by

@@ -28,7 +28,7 @@ _IDENTIFIER = re.compile(
 _LABEL = re.compile(r"(.+ )?labels?|class|target|(true )?state|activity|anomaly|is anomaly|change ?point|fault")
 _MOST_LABELS = 50  # distinct values; a column with more is a measurement, whatever its name
 _FEWEST_COUNTED = 8  # rows; fewer may rise by one by chance
-_FIRST_ROWS = 1_000  # these mostly settle a question, which spares a pass over the column
+_FIRST_ROWS = 1_000  # checked first, which usually spares a pass over the whole column
 
 
 @dataclass
@@ -144,7 +144,7 @@ def _find_time(free: list[pl.Series], frame: pl.DataFrame, keys: list[str], has_
 
 
 def _find_keys(free: list[pl.Series], clock: list[pl.Series], table: Table) -> list[str]:
-    """A column that plainly tells sequences apart: by its name, or by changing just where a count starts again."""
+    """The column that tells sequences apart, known by its name or because it changes just where a counter restarts."""
     height = table.frame.height
     possible = [column for column in free if _is_discrete(column) and not column.has_nulls()]
     for column in [column for column in possible if is_named(column.name, _IDENTIFIER)]:

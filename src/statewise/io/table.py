@@ -1,4 +1,4 @@
-"""A file's rows, with what is needed to point at one of them."""
+"""A file's rows, with their line numbers for error messages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Fitting to a scan: the search runs on a sample in memory, and the last EM run on all the rows."""
+"""Fitting to a scan: initialisation runs on a sample in memory, and the final Baum-Welch run on all the rows."""
 
 import os
 from dataclasses import replace
@@ -20,10 +20,11 @@ from statewise.out_of_core.passes import ScanSource
 from statewise.out_of_core.pieces import Recipe, RowRange, memory_of
 from statewise.prepare import Step, from_text
 
-SAMPLE_ROWS = 200_000  # ten times what a search takes, so that it can look among them for rare states
-_SAMPLE_CELLS, _FEWEST_ROWS = 8_000_000, 40_000
-_BLOCKS, _WHOLE_SEQUENCES = 200, 10  # in a sample; the second is the fewest, for a chain that needs beginnings
-_ROWS_OF_LABEL = 200
+SAMPLE_ROWS = 200_000  # ten times what initialisation uses, so that it can look among them for rare states
+_SAMPLE_CELLS, _FEWEST_ROWS = 8_000_000, 40_000  # a wide table's sample shrinks to 64 MB, but not below these rows
+_BLOCKS = 200  # of consecutive rows in a sample
+_WHOLE_SEQUENCES = 10  # the fewest in a sample, for a chain that must start where its sequences do
+_ROWS_OF_LABEL = 200  # sampled on either side of each label's first row
 _FOOTER_BYTES = 1 << 16  # a Parquet file ends with the sizes and ranges of its columns
 
 
@@ -32,9 +33,9 @@ def training_on(layout: Layout, recipe: Recipe, spec: ModelSpec, progress: Progr
     steps = [] if spec.prepare is None else spec.prepare if isinstance(spec.prepare, list | tuple) else [spec.prepare]
     # Refuse a step that a scan cannot run. Anything that is not a step is refused when the steps are fitted.
     memory_of([from_text(step) if isinstance(step, str) else step for step in steps if isinstance(step, str | Step)])
-    size = layout.piece_rows(0)
+    size = layout.piece_rows()
     ranges = [layout.rows.part(row, min(row + size, layout.rows.end)) for row in range(0, layout.rows.end, size)]
-    emission = None if steps else spec.emission  # steps make other symbols
+    emission = None if steps else spec.emission  # steps may change the symbols
     in_order = _needs_beginnings(spec)
     most = int(np.clip(_SAMPLE_CELLS // len(recipe.columns), _FEWEST_ROWS, SAMPLE_ROWS))
     shown = recipe if steps else replace(recipe, columns=_shown_columns(layout, recipe, spec))
@@ -51,7 +52,7 @@ def training_on(layout: Layout, recipe: Recipe, spec: ModelSpec, progress: Progr
     with layout.rows.locating(sample.offsets, rows):
         training = spec.training(sample, recipe.labels, None, progress)
 
-    def posing(request: FitConfig) -> Problem:
+    def full_problem(request: FitConfig) -> Problem:
         own = replace(recipe, steps=training.source["steps_"], states=request.states)
         source = ScanSource(layout, own, request.emission.history, request.n_jobs)
         with layout.rows.locating(sample.offsets, rows):
@@ -64,10 +65,10 @@ def training_on(layout: Layout, recipe: Recipe, spec: ModelSpec, progress: Progr
             chain = chain.adapted(lengths_only)
         return replace(problem, neutral=problem.neutral._replace(chain=chain), source=source)
 
-    def marks() -> list[bytes | np.ndarray]:
+    def identity() -> list[bytes | np.ndarray]:
         return [layout.offsets, *map(_footer, layout.rows.files.paths)]
 
-    return replace(training, posing=posing, marks=marks)
+    return replace(training, posing=full_problem, marks=identity)
 
 
 def _shown_columns(layout: Layout, recipe: Recipe, spec: ModelSpec) -> list[str]:
@@ -86,7 +87,7 @@ def _needs_beginnings(spec: ModelSpec) -> bool:
 
 
 def _spread_rows(offsets: np.ndarray, most: int, in_order: bool) -> np.ndarray:
-    """About `most` rows in evenly spaced blocks; if `in_order`, in sequences, of which long ones are thinned."""
+    """About `most` rows in evenly spaced blocks; if `in_order`, as whole sequences, of which long ones are thinned."""
 
     def blocks(begin: int, end: int, rows: int, count: int) -> np.ndarray:
         if end - begin <= rows:
@@ -142,7 +143,7 @@ def _rare_rows(layout: Layout, ranges: list[RowRange], recipe: Recipe, emission:
 
 
 def _first_rows(asked: tuple[list[str], list[list[pl.Expr]]], row_range: RowRange) -> list[pl.DataFrame]:
-    """For each kind, its distinct values after the number of the first row that has them."""
+    """For each group of columns, a table of its distinct values, each with the first row that has it."""
     table, row = row_range.read(asked[0]), (pl.int_range(pl.len()) + row_range.begin).alias("row")
     found = (table.select(row, *(each.alias(str(place)) for place, each in enumerate(kind))) for kind in asked[1])
     return [own.unique(own.columns[1:], keep="first", maintain_order=True) for own in found]

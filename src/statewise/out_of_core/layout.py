@@ -1,6 +1,6 @@
 """The sequences in a scan: one for each file, key and unbroken row_range of time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -19,8 +19,10 @@ from statewise.names import listed, quoted
 from statewise.out_of_core.pieces import GapIndex, RowRange
 from statewise.out_of_core.workers import Workers
 
-_ROWS_BETWEEN_MARKS = 4096  # so many more may be read on either side of a piece
-_FEWEST_ROWS = 64  # to look at together; fewer say too little about weekends
+_CELLS_IN_PIECE = 8_000_000  # 64 MB of numbers: reading is efficient, and a piece takes well under a second
+_MOST_ROWS_IN_PIECE = 1_000_000
+_ROWS_BETWEEN_MARKS = 4096  # in the index of gaps; so many extra rows may be read on either side of a piece
+_FEWEST_ROWS = 64  # in a part; fewer say too little about weekends
 
 
 class Layout:
@@ -33,9 +35,10 @@ class Layout:
         joined: bool,
         max_gap: int | None,
         workers: Workers,
-        piece_rows: Callable[[int], int],  # for a number of states
+        piece_rows: int | None,
+        width: int,
     ) -> None:
-        self.rows, self.workers, self.piece_rows, files = rows, workers, piece_rows, rows.files
+        self.rows, self.workers, self._piece_rows, self._width, files = rows, workers, piece_rows, width, rows.files
         starts, found, counts = files.offsets[: 1 if joined else -1], [], None
         for each, own in workers.map(_survey, keys, self._parts(starts), large=True) if keys or rows.clock else ():
             found.append(each)
@@ -49,6 +52,10 @@ class Layout:
         interval = counts.interval(max_gap, ticks_in_a_day(rows.clock.dtype), weekends)
         if interval and np.any(interval.gaps(np.array(max(each.longest_step for each in found)))):
             self._apply_gaps(interval, starts, is_named=bool(keys) or (len(files.paths) > 1 and not joined))
+
+    def piece_rows(self, states: int = 0) -> int:
+        """The most rows to hold at once, with a probability for each of so many states."""
+        return self._piece_rows or min(_CELLS_IN_PIECE // max(self._width, states), _MOST_ROWS_IN_PIECE)
 
     def _apply_gaps(self, interval: SamplingInterval, starts: np.ndarray, is_named: bool) -> None:
         marked = self.workers.map(_mark, interval, self._parts(starts))
@@ -72,7 +79,7 @@ class Layout:
 
     def _parts(self, starts: np.ndarray) -> list[tuple[RowRange, np.ndarray]]:
         """Ranges that each begin with the last row of the one before, and the later `starts` counted from that row."""
-        count = -(-self.rows.end // max(self.piece_rows(0), _FEWEST_ROWS))
+        count = -(-self.rows.end // max(self.piece_rows(), _FEWEST_ROWS))
         edges = [(self.rows.end - 1) * part // count for part in range(count + 1)]
         own = np.split(starts, np.searchsorted(starts, edges[:-1], side="right"))[1:]
         return [

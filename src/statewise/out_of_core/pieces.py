@@ -46,7 +46,7 @@ class GapIndex:
 
 @dataclass(frozen=True)
 class RowRange:
-    """Some consecutive rows, with no more than is needed to read them. Without `marks`, no gap is filled."""
+    """Consecutive rows, and just what a worker needs to read them. Without `marks`, no gap is filled."""
 
     files: Files
     begin: int
@@ -93,7 +93,7 @@ class RowRange:
 
     @contextmanager
     def locating(self, offsets: np.ndarray, rows: Sequence[int] | np.ndarray) -> Iterator[None]:
-        """Makes a refusal name a place in the files, where it named one among these `rows`, stacked with `offsets`."""
+        """Rewrite an error's sequence and row, which count within `rows` and `offsets`, as a place in the files."""
         try:
             yield
         except InputError as error:
@@ -120,7 +120,7 @@ class RowRange:
 
 @dataclass(frozen=True)
 class Piece:
-    """The rows to read. A part of a long sequence also reads `lead` rows before its own and `trail` rows after them."""
+    """The rows to read. A piece of a long sequence also reads `lead` rows before its own and `trail` rows after them."""
 
     row_range: RowRange
     offsets: np.ndarray  # of its sequences, among the rows that are read
@@ -139,12 +139,12 @@ class Piece:
         return slice(self.lead, int(self.offsets[-1]) - self.trail)
 
     def located(self) -> AbstractContextManager[None]:
-        """Makes a refusal name a place in the files, where it named one in this piece."""
+        """Rewrite an error's place in this piece as a place in the files."""
         return self.row_range.locating(self.offsets, range(self.row_range.begin, self.row_range.end))
 
 
 def divide(rows: RowRange, offsets: np.ndarray, most: int, margin: int) -> list[Piece]:
-    """Pieces of at most `most` own rows. The parts of a long sequence read up to `margin` rows on either side."""
+    """Pieces of at most `most` own rows. The pieces of a long sequence read up to `margin` rows on either side."""
     pieces, sequence = [], 0
     while sequence < len(offsets) - 1:
         begin = int(offsets[sequence])
@@ -165,13 +165,13 @@ def divide(rows: RowRange, offsets: np.ndarray, most: int, margin: int) -> list[
 
 @dataclass(frozen=True)
 class Recipe:
-    """How rows of the files become what a model sees."""
+    """The columns to read from the files, and the steps that prepare them for a model."""
 
     columns: list[str]
     labels: str | None = None
     steps: list[Step] = field(default_factory=list)
     states: list[Any] = field(default_factory=list)
-    names: tuple[str, ...] | None = None  # the model's own for `columns`
+    names: tuple[str, ...] | None = None  # what the model calls `columns`
 
     @property
     def wanted(self) -> list[str]:

@@ -27,9 +27,6 @@ from statewise.validation import whole_number
 if TYPE_CHECKING:
     from distributed import Client
 
-_CELLS_IN_PIECE = 8_000_000  # 64 MB of numbers: reading is efficient, and a piece takes well under a second
-_MOST_ROWS_IN_PIECE = 1_000_000
-
 
 def scan(
     path: Paths,
@@ -91,13 +88,9 @@ def scan(
     keys, ignored = find_columns(by, available, "by"), find_columns(ignore, available, "ignore")
     chosen = modelled_columns(available, columns, ignored, [*keys, time, labels])
     require_usable_gap(longest := max_gap if gaps else None)
-
-    def rows_in_piece(states: int) -> int:
-        return most or min(_CELLS_IN_PIECE // max(len(chosen), states), _MOST_ROWS_IN_PIECE)
-
     files = files.cleaning([name for name in chosen if name not in (*keys, time)])
     rows = RowRange(files, 0, files.rows, Clock.of(files, time) if time else None)
-    return Scan(Layout(rows, keys, joined, longest, workers, rows_in_piece), chosen, keys, labels)
+    return Scan(Layout(rows, keys, joined, longest, workers, most, len(chosen)), chosen, keys, labels)
 
 
 class Scan(Scanned):

@@ -13,7 +13,7 @@ _AHEAD = 2  # tasks per thread that may be under way or waiting to be fetched, i
 
 
 class LazyPiece:
-    """Stands for `load(shared, item)` as the first item of a call in `map`."""
+    """A piece that `load(shared, item)` reads when a call in `map` needs it. A cluster then keeps it in memory."""
 
     def __init__(self, load: Callable[..., Any], shared: Any, item: Any) -> None:
         self.load = _Call(load, shared, item)
@@ -59,7 +59,7 @@ class Cluster:
         try:
             waiting.extend(islice(futures, _AHEAD * max(sum(self.client.nthreads().values()), 1) if large else None))
             if not large:
-                for future in waiting:  # the first refusal is then one machine's, and Ctrl-C leaves no noise in the log
+                for future in waiting:  # in order, to raise the same error as one process would
                     if future.exception() is not None:
                         future.result()
                 yield from self.client.gather(list(waiting))
@@ -68,7 +68,7 @@ class Cluster:
                 waiting.extend(islice(futures, 1))
                 yield waiting[0].result()
                 waiting.popleft()
-        except BaseException:  # Dask works on while a future exists, and a notebook keeps those of the last traceback
+        except BaseException:  # release the futures: Dask works on while one exists, and a traceback keeps them
             for future in waiting:
                 future.release()
             for first, *_ in calls:
