@@ -22,7 +22,7 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Stopping
 from statewise.learn.labels import RowLabels, state_names
 from statewise.learn.problem import FitConfig, Progress, Reading, Training
-from statewise.prepare import Step, fit_steps
+from statewise.prepare import Step, apply_steps, fit_steps
 from statewise.priors import Bounds, Prior, Rules
 from statewise.priors.bounds import require_within
 from statewise.priors.prior import as_prior
@@ -67,9 +67,7 @@ class ModelView:
     def sequences(self, X: Data, lengths: Lengths = None) -> Sequences:
         """`X` narrowed to the model's columns, after its preparing steps."""
         data = as_sequences(X, lengths, symbols=self.emission.takes_symbols, columns=self.columns)
-        for step in self.steps:
-            data = step.transform(data)
-        return data
+        return apply_steps(self.steps, data)
 
     def batch(self, X: Data, y: Labels | None = None, lengths: Lengths = None) -> Batch:
         """`X` and its labels, ready for forward-backward or Viterbi."""

@@ -1,6 +1,8 @@
 """What a call costs and holds on to, and how soon it can be stopped. Work is counted, not timed."""
 
 import gc
+import subprocess
+import sys
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -128,3 +130,8 @@ def test_a_fit_that_took_run_ups_on_trust_resumes_to_the_same_end(tmp_path):
         model.fit(x, checkpoint=tmp_path / "fit.json", progress=interrupt)
     resumed = model.fit(x, checkpoint=tmp_path / "fit.json").transitions_
     assert_allclose(resumed, model.fit(x).transitions_, rtol=1e-11)
+
+
+def test_fitting_and_streaming_arrays_does_not_load_polars():
+    code = "import sys, statewise as sw; sw.HMM(1).fit([0.0, 1, 3]).stream().update(1.0); sys.exit('polars' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -104,9 +104,8 @@ class ChainArguments:
         """Whether the chain can be used without a fit."""
         starts_first = isinstance(self.topology, str) and self.topology == "left-right"
         if self.kind == "chain":
-            return set(self.chain.parameters) - self.given <= (
-                {"start"} if starts_first or self.chain.stationary else set()
-            )
+            implied = {"start"} if starts_first or self.chain.stationary else set()
+            return set(self.chain.parameters) <= self.given | implied
         return self.transitions is not None and (self.start is not None or starts_first) and not self.lacking
 
 
@@ -215,7 +214,5 @@ def _topology(topology: Any, states: int) -> tuple[np.ndarray, np.ndarray]:
     if mask is None or not np.isin(mask, (0, 1)).all():
         raise InputError("topology must be 'ergodic', 'left-right' or a matrix of True and False")
     if not mask.any(axis=1).all():
-        raise InputError(
-            f"row {mask.any(axis=1).argmin()} of topology allows no transition; let that state stay where it is"
-        )
+        raise InputError(f"row {mask.any(axis=1).argmin()} of topology allows no transition; let that state stay put")
     return anywhere, mask > 0

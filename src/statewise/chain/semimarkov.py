@@ -9,18 +9,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from statewise.chain.duration_fit import FamilyFit, best_table, held_hazards, prior_stay_counts
-from statewise.chain.durations import (
-    NEGATIVE_BINOMIAL,
-    TABLE,
-    Durations,
-    allowed_lengths,
-    at_points,
-    checked_durations,
-    point_of,
-    reordered,
-    tail_age,
-)
+from statewise.chain import durations as dwell
+from statewise.chain.durations import NEGATIVE_BINOMIAL, TABLE, Durations, FamilyFit, point_of, tail_age
 from statewise.chain.markov import Chain
 from statewise.data import Sequences
 from statewise.engine import Graph, Statistics
@@ -30,10 +20,10 @@ from statewise.priors import Rules
 from statewise.priors.rules import dirichlet_log_density
 from statewise.validation import Shapes
 
-# Shares of stays that outlast the ages that are followed one by one. The hazard of those stays is constant.
+# The share of stays that may fall in the geometric tail, past the ages that have an engine state each.
 _GIVEN_TAIL = 1e-14  # exact to rounding
 _FITTED_TAIL = 1e-4  # what a fit aims for; every age costs time in every row
-_WIDEST_TAIL = 1e-3  # where a fit adds ages
+_WIDEST_TAIL = 1e-3  # above this, a fit adds ages
 _BEYOND_DATA = 4  # times the longest sequence: as far as a fit follows ages, so that censored stays keep their family
 _UNLISTED_TAIL = 1e-12  # left out of the table that users read
 _LEAST_LOG_HAZARD = -690.0  # so that no length that the family allows underflows to impossible
@@ -46,9 +36,9 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
 
     durations: Durations
     ages: np.ndarray  # each state's engine states; the last stands for all later ages too
-    reach: np.ndarray  # the age from which each state's hazard is constant
+    reach: np.ndarray  # the age from which each state's hazard is constant; at most `ages`
     most_ages: int = 0  # how far `maximise` may take `ages`; 0 keeps the graph's shape, as streams need
-    alike: bool = False  # whether the same was asked of every state
+    alike: bool = False  # whether the user gave every state the same settings
 
     parameters: ClassVar[tuple[str, ...]] = ("start", "transitions", "durations")
 
@@ -56,21 +46,19 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
     def on(cls, chain: Chain, asked: Durations) -> Self:
         """`chain` with these durations, and neutral ones where they are left to a fit."""
         states = len(chain.start)
-        durations = checked_durations(asked, states)
+        durations = dwell.checked_durations(asked, states)
         if durations.family == TABLE and durations.table is None:
             check_limit("engine states", durations.longest.sum())
-            allowed = allowed_lengths(durations, states, durations.longest.max())
+            allowed = dwell.allowed_lengths(durations, states, durations.longest.max())
             durations.table = allowed / allowed.sum(axis=1, keepdims=True)
         if durations.family != TABLE and durations.means is None:
             durations.means = durations.shortest + _FIRST_EXCESS
         if durations.family == NEGATIVE_BINOMIAL and durations.shapes is None:
             durations.shapes = np.full(states, _FIRST_SHAPE)
-        most = LIMITS["rows in a stay"]
+        most, tail = LIMITS["rows in a stay"], _GIVEN_TAIL if asked.given else _FITTED_TAIL
         if asked.given and durations.family != TABLE:
             check_limit("rows in a stay", durations.means.max())
-        ages = np.array(
-            [tail_age(durations, k, _GIVEN_TAIL if asked.given else _FITTED_TAIL, most) for k in range(states)]
-        )
+        ages = np.array([tail_age(durations, state, tail, most) for state in range(states)])
         check_limit("engine states", ages.sum())
         return cls(**vars(chain), durations=durations, ages=ages, reach=ages, alike=asked.n_states is None)
 
@@ -94,7 +82,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
     def _hazards(self, state: int) -> np.ndarray:
         if self._absorbing[state]:
             return np.array([[1.0], [0.0]])
-        logs = held_hazards(self.durations, state, self.reach[state], self.ages[state])
+        logs = dwell.held_hazards(self.durations, state, self.reach[state], self.ages[state])
         return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG_HAZARD)) * (logs > -np.inf))
 
     def mean_stays(self) -> np.ndarray:
@@ -123,7 +111,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         chain = super().checked()
         if not isinstance(self.durations, Durations):
             raise InputError("the chain's durations must be a statewise.Durations")
-        durations, shapes = checked_durations(self.durations, len(chain.start)), Shapes(states=len(chain.start))
+        durations, shapes = dwell.checked_durations(self.durations, len(chain.start)), Shapes(states=len(chain.start))
         if not durations.is_complete:
             raise InputError("the chain's durations lack a parameter")
         ages, reach = (shapes.check(name, getattr(self, name), "states").astype(int) for name in ("ages", "reach"))
@@ -165,13 +153,13 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         if self.durations.family == TABLE:
             table = self.durations.table.copy()
             for state in ending:
-                table[state] = best_table(table[state], by_age[state], rules)
+                table[state] = dwell.best_table(table[state], by_age[state], rules)
             return replace(self, durations=replace(self.durations, table=table))
         fits, ages, reach = self._fits(rules), self.ages.copy(), self.reach.copy()
         points = np.array([point_of(self.durations, state) for state in range(len(ages))])
         for state in ending:
             points[state], reach[state], ages[state] = self._best_family(fits[state], by_age[state])
-        return replace(self, durations=at_points(self.durations, points), ages=ages, reach=reach)
+        return replace(self, durations=dwell.at_points(self.durations, points), ages=ages, reach=reach)
 
     def _best_family(self, fit: FamilyFit, by_age: np.ndarray) -> tuple[np.ndarray, int, int]:
         """A state's new point, reach and ages. Added ages keep the last hazard until they have counts, so EM never loses."""
@@ -207,14 +195,14 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         hints = _typical_stays(rules)
         means = np.where(np.isnan(hints), [(each @ each + 1) / (each.sum() + 1) for each in own], hints)
         excess = np.maximum(means - self.durations.shortest, 1.0)
-        durations = at_points(self.durations, np.log(np.column_stack([excess, np.full(len(own), _FIRST_SHAPE)])))
+        durations = dwell.at_points(self.durations, np.log(np.column_stack([excess, np.full(len(own), _FIRST_SHAPE)])))
         most = self.most_ages or int(self.ages.max())
         ages = np.array([tail_age(durations, state, _WIDEST_TAIL, most) for state in range(len(own))])
         return replace(chain, durations=durations, ages=ages, reach=ages)
 
     def log_prior(self, rules: Rules) -> float:
         if self.durations.family == TABLE:
-            own = dirichlet_log_density(prior_stay_counts(self.durations.table, rules), self.durations.table)
+            own = dirichlet_log_density(dwell.prior_stay_counts(self.durations.table, rules), self.durations.table)
         else:
             own = sum(fit.log_prior(point_of(self.durations, fit.state)) for fit in self._fits(rules))
         return super().log_prior(_without_stays(rules)) + own
@@ -225,7 +213,11 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         return {**super().parameter_counts(), "durations": int((each * ~self._absorbing).sum())}
 
     def take_states(self, order: np.ndarray) -> Self:
-        own = {"durations": reordered(self.durations, order), "ages": self.ages[order], "reach": self.reach[order]}
+        own = {
+            "durations": dwell.reordered(self.durations, order),
+            "ages": self.ages[order],
+            "reach": self.reach[order],
+        }
         return replace(super().take_states(order), **own)  # type: ignore[arg-type]
 
 
@@ -239,7 +231,7 @@ def _typical_stays(rules: Rules) -> np.ndarray:
 
 
 def _seeded_table(durations: Durations, lengths: list[np.ndarray]) -> Durations:
-    """Half like the guessed stays, and half as it was, so that no length starts out nearly impossible."""
+    """The mean of the present table and that of the guessed stays, so that no length starts out nearly impossible."""
     rows = durations.table.shape[1]
     found = np.array([np.bincount(np.minimum(each, rows) - 1, minlength=rows) for each in lengths])
     found = found * (durations.table > 0) + durations.table

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 
 from statewise.priors.rules import dirichlet_log_density
 
@@ -35,8 +36,6 @@ def _recurring_states(moves: np.ndarray) -> np.ndarray | None:
     """The states of the one class that is never left; None if there are several such classes."""
     if moves.all():
         return np.arange(len(moves))
-    from scipy.sparse import csgraph, csr_array
-
     classes = csgraph.connected_components(csr_array(moves), connection="strong")[1]
     closed = np.setdiff1d(classes, classes[(moves & (classes[:, None] != classes)).any(axis=1)])
     return np.flatnonzero(classes == closed[0]) if len(closed) == 1 else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from statewise.chain.markov import Chain, checked_mask
 from statewise.engine import Graph, Statistics
@@ -43,8 +44,6 @@ class Substates(Chain, tag="Substates"):
     @classmethod
     def on(cls, chain: Chain, substates: int | list[Any]) -> Self:
         """`chain` with these sub-states, and equal transitions among them unless those are given."""
-        from scipy.linalg import block_diag
-
         items = substates if isinstance(substates, list) else [substates] * len(chain.start)
         if len(items) != len(chain.start):
             raise InputError(f"substates has {len(items)} items, but there are {len(chain.start)} states")

@@ -1,6 +1,7 @@
 """Temperature scaling of the labels' probabilities, and the novelty limit for "unknown", both from held-out sequences."""
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 _LENGTH_POWERS = (0.0, 0.5, 1.0)  # rows are not independent, so evidence may grow more slowly than their number
 _LOG_TEMPERATURES = (-8.0, 16.0)
@@ -17,8 +18,6 @@ def best_temperature(log_joint: np.ndarray, rows: np.ndarray, truth: np.ndarray)
 
     As in Platt's method, n sequences that are all classed rightly still leave a doubt of 1 / (n + 2).
     """
-    from scipy.optimize import minimize_scalar
-
     usable = np.isfinite(log_joint[np.arange(len(truth)), truth]) & (np.isfinite(log_joint).sum(axis=1) > 1)
     if not usable.any():
         return 1.0, 0.0

@@ -7,7 +7,6 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import Tags
@@ -22,9 +21,12 @@ from statewise.estimator import BaseEstimator, ClassifierMixin
 from statewise.hmm import HMM
 from statewise.learn.labels import names_array, state_names
 from statewise.model import StateName, UnfittedError
-from statewise.prepare import Step, fit_steps
+from statewise.prepare import Step, apply_steps, fit_steps
 from statewise.storage import Stored
 from statewise.validation import Lengths, Shapes, require_positive, whole_number
+
+if TYPE_CHECKING:
+    import polars as pl
 
 UNKNOWN = "unknown"
 _USUAL_RATE = 0.05  # of known sequences that are called unknown, with unknown=True
@@ -266,7 +268,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         """
         return self._novelty(list(self.models_.values()), *self._scored(X, lengths))
 
-    def rank(self, X: Data, top: int | None = None, *, lengths: Lengths = None) -> pl.DataFrame:
+    def rank(self, X: Data, top: int | None = None, *, lengths: Lengths = None) -> "pl.DataFrame":
         """List each sequence's labels, best first.
 
         Parameters
@@ -283,6 +285,8 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         polars.DataFrame
             sequence, rank, label, probability, log_likelihood and unknown.
         """
+        import polars as pl
+
         data, scores = self._scored(X, lengths)
         logs = self._log_posterior(data, scores)
         order = np.argsort(-logs, axis=1, kind="stable")[:, : None if top is None else whole_number("top", top, 1)]
@@ -450,10 +454,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         return as_sequences(X, lengths, symbols=symbols, columns=self.columns_)
 
     def _prepared(self, X: Data, lengths: Lengths) -> Sequences:
-        data = self._raw(X, lengths)
-        for step in self.steps_:
-            data = step.transform(data)
-        return data
+        return apply_steps(self.steps_, self._raw(X, lengths))
 
     def _scored(self, X: Data, lengths: Lengths) -> tuple[Sequences, np.ndarray]:
         data = self._prepared(X, lengths)

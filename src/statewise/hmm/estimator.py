@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, Type
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import polars as pl
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
@@ -18,8 +17,6 @@ from statewise.analysis.forecast.result import Forecast
 from statewise.analysis.growing import grown
 from statewise.analysis.paths import best_paths
 from statewise.analysis.residuals import has_residuals
-from statewise.analysis.segments import segment_table
-from statewise.analysis.summary import Summary, summarise
 from statewise.analysis.summary_checks import check_against, trending_columns
 from statewise.chain import Chain, ChainArguments, Durations
 from statewise.chain.transitions import best_within, transition_range
@@ -54,6 +51,11 @@ from statewise.storage import Stored, dumps
 from statewise.stream import DelayedStream, DriftingStream, Fleet, Stream
 from statewise.stream.online import OnlineState, online_em
 from statewise.validation import Lengths, Seed, generator, whole_number
+
+if TYPE_CHECKING:  # Polars is loaded only when a table is asked for, so that scoring and streams start sooner
+    import polars as pl
+
+    from statewise.analysis.summary import Summary
 
 # One array, a list of arrays for a list of sequences, or tables for a scan. `Any` spares users from narrowing it.
 PerRow: TypeAlias = np.ndarray | Any
@@ -578,7 +580,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         path = batch.path(view.parameters, generator(random_state).random(batch.rows))[1]
         return batch.data.restore(_named(path, view.states))
 
-    def segments(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> pl.DataFrame:
+    def segments(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> "pl.DataFrame":
         """List the stays of the Viterbi path.
 
         Parameters
@@ -596,6 +598,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
             sequence, state, start, end (exclusive), duration and confidence. Rows count from 0 in each sequence, and
             confidence is the state's mean smoothed probability. Data with times also gets start_time, end_time and elapsed.
         """
+        from statewise.analysis.segments import segment_table
+
         if _is_scan(X, lengths):
             return X.segments(self, y)
         view, batch = self._view_and_batch(X, y, lengths)
@@ -701,7 +705,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         view, batch = self._view_and_batch(X, None, lengths)
         return forecast(batch, view.parameters, whole_number("steps", steps, 1), inputs)
 
-    def summary(self, X: Data | None = None, *, lengths: Lengths = None) -> Summary:
+    def summary(self, X: Data | None = None, *, lengths: Lengths = None) -> "Summary":
         """Describe the fit, and what to doubt about it.
 
         Parameters
@@ -716,6 +720,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         Summary
             Print it, or read its tables.
         """
+        from statewise.analysis.summary import summarise
+
         return summarise(self, None if X is None else self.view().batch(X, None, lengths))
 
     # Fitted attributes

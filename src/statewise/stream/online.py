@@ -16,7 +16,7 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.labels import RowLabels
 from statewise.learn.problem import build_problem
 from statewise.learn.sums import as_expectation, flattened
-from statewise.prepare import Continuation, Step
+from statewise.prepare import Continuation, Step, apply_steps
 from statewise.priors import Rules
 from statewise.priors.prior import as_prior
 from statewise.storage import Stored
@@ -208,8 +208,7 @@ def _prepared(raw: Sequences, steps: list[Step], tail: Tail | None) -> tuple[Seq
     """The rows after the model's steps, and the last raw rows, which the steps need in order to go on."""
     data, last = raw, raw[-1]
     if tail is None:
-        for step in steps:
-            data = step.transform(data)
+        data = apply_steps(steps, raw)
     elif steps:
         raw.require_numbers()
         preparing = Continuation(steps)
