@@ -66,7 +66,7 @@ class _Trial:
 
     def densities(self, emission: Emission | None = None, data: Sequences | None = None) -> np.ndarray:
         emission, data = emission or self.emission, data or self.data
-        return log_densities(emission.evidence(emission.encode(data)), data.offsets)
+        return log_densities(emission.bind(emission.encode(data)), data.offsets)
 
     def model(self, **options: Any) -> HMM:
         even = np.full(self.states, 1 / self.states)
@@ -131,7 +131,7 @@ def _missing_rows(trial: _Trial) -> None:
 
 def _statistics_add_up(trial: _Trial) -> None:
     problem, weights = trial.problem(), np.eye(trial.states)
-    evidence = trial.emission.evidence(problem.batch.encoded, problem.rules)
+    evidence = trial.emission.bind(problem.batch.encoded, problem.rules)
     whole = tally(evidence, trial.data.offsets, trial.path, weights)
     early, shared = np.arange(len(trial.path)) < len(trial.path) // 3, Statistics()
     for rows, share in ((early, 1.0), (~early, 0.25), (~early, 0.75)):
@@ -152,11 +152,9 @@ def _learning_from_labels(trial: _Trial) -> None:
     fitted = fitted.replace(**{key: value for key, value in trial.before.items() if key.split(".")[-1] not in learned})
     fitted = fitted.seeded(encoded, offsets, trial.path, rules, np.random.default_rng(trial.seed))
     for _ in range(20):
-        fitted = fitted.updated(
-            tally(fitted.evidence(encoded, rules), offsets, trial.path, np.eye(trial.states)), rules
-        )
+        fitted = fitted.updated(tally(fitted.bind(encoded, rules), offsets, trial.path, np.eye(trial.states)), rules)
     found, true = (
-        log_densities(each.evidence(encoded, rules), offsets)[rows, trial.path].sum()
+        log_densities(each.bind(encoded, rules), offsets)[rows, trial.path].sum()
         for each in (fitted.checked(), trial.emission)
     )
     slack = _ERRORS_ALLOWED + np.sqrt(len(rows)) / 4  # for an emission that takes many small steps, or keeps a floor

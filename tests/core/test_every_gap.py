@@ -36,7 +36,7 @@ def gapped(rng, x, lengths):
 
 def densities(emission, x, lengths):
     data, emission = sw.Sequences(x, lengths=lengths), emission.checked()
-    return log_densities(emission.evidence(emission.encode(data)), data.offsets)
+    return log_densities(emission.bind(emission.encode(data)), data.offsets)
 
 
 @given(seeds, kinds, st.sampled_from(["gaussian", "student", "regression"]), st.sampled_from([1, 2, 5, 9, 33]))

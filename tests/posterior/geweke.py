@@ -12,7 +12,6 @@ import statewise as sw
 from statewise.data import Sequences
 from statewise.learn.batch import Batch, Parameters
 from statewise.posterior import diagnostics, sticky
-from statewise.posterior.gaps import Gaps
 from statewise.posterior.gibbs import Gibbs, target_for
 from statewise.posterior.result import values_of
 
@@ -142,11 +141,9 @@ def z_scores(case, sweeps, seed=0):
     (parameters, prior), chained = prior_draw(target, hdp, rng), []
     for _ in range(sweeps):
         data, whole = simulate(target, parameters, gaps, rng)
-        batch, missing, lags = Batch(data, parameters, n_jobs=1), None, parameters.emission.history
-        if gaps and getattr(target.conjugate, "prior", None) and target.conjugate.prior.name == "moments":
-            missing = Gaps(data, lags, target.conjugate.prior.freedom.scale)
-            if lags:  # the missing lags are part of the sampler's state
-                batch.encoded = data.with_values(np.where(missing.idle[:, None], np.nan, whole.values))
+        batch, lags = Batch(data, parameters, n_jobs=1), parameters.emission.history
+        if (missing := target.conjugate.missing_cells(data)) and lags:  # missing lags are part of the sampler's state
+            batch.encoded = data.with_values(np.where(missing.idle[:, None], np.nan, whole.values))
         gibbs = Gibbs(target._replace(batch=batch, parameters=parameters, chain_prior=prior, gaps=missing), rng)
         gibbs.sweep()
         parameters = gibbs.parameters

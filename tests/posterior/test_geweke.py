@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from posterior.geweke import CASES, z_scores
 
-from statewise.posterior import dirichlet, gaps, linear, sticky
+from statewise.emissions.linear.conjugate import LinearPrior
+from statewise.emissions.linear.missing_draws import LinearMissingCells
+from statewise.posterior import dirichlet, sticky
 
 SWEEPS = 1000
 LIMIT = 4.5  # standard errors; a case makes up to a hundred comparisons
@@ -36,8 +38,8 @@ def a_table_each(right):
     ("case", "owner", "name", "spoil"),
     [
         ("left-right", dirichlet.ChainPrior, "draw", transposed_moves),
-        ("full", linear.LinearPrior, "draw_noise", one_row_more),
-        ("lags", gaps.Gaps, "filled", gaps_without_noise),
+        ("full", LinearPrior, "draw_noise", one_row_more),
+        ("lags", LinearMissingCells, "filled", gaps_without_noise),
         ("sticky HDP", sticky, "count_tables", a_table_each),
     ],
 )

@@ -13,7 +13,6 @@ from statewise.analysis.summary_checks import check_against, trending_columns
 from statewise.analysis.summary_troubles import Trouble, troubles
 from statewise.chain import Chain
 from statewise.chain.stationary import stationary_distribution
-from statewise.emissions import Autoregressive, Gaussian
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 
@@ -113,8 +112,9 @@ def _assembled(model: Any, parameters: Parameters, states: list[Any], facts: dic
         "stationary": stationary,
     }
     lags = f" with {emission.history} lag{'s' * (emission.history > 1)}" if emission.history else ""
-    kind = Gaussian if type(emission) is Autoregressive and not emission.history else type(emission)
-    title = f"{len(states)} {kind.__name__} state{'s' * (len(states) > 1)}{lags}"
+    kind = type(emission).__name__
+    kind = "Gaussian" if kind == "Autoregressive" and not emission.history else kind
+    title = f"{len(states)} {kind} state{'s' * (len(states) > 1)}{lags}"
     return Summary(
         f"{title}, {model.n_parameters_:,} free parameters",
         _notes(model, facts) + [_NOT_UNIQUE] * (stationary is None),

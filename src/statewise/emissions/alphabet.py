@@ -21,6 +21,10 @@ _WRONG_SYMBOLS = (
 )
 
 
+class UnknownSymbolError(InputError):
+    """The data holds a symbol that is not in the model's alphabet."""
+
+
 class Coded(NamedTuple):
     """Rows by their kind, so that the work on probabilities is done once for each kind that occurs."""
 
@@ -96,7 +100,7 @@ class Alphabet:
         if (unknown := places == UNKNOWN).any():
             if not allow_unknown:
                 row = int(unknown[codes].argmax())
-                raise InputError(
+                raise UnknownSymbolError(
                     f"{data.locate(row)} holds the symbol {found[codes[row]]!r}, which is not among the model's "
                     f"{self.size:,}; Categorical(unseen='share') allows for new ones"
                 )

@@ -1,26 +1,51 @@
 """The contract that every emission keeps."""
 
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from statewise.data import Sequences
 from statewise.engine import EmissionLikelihood, Statistics, Workspace, tally
 from statewise.errors import InputError
 from statewise.priors import Rules
-from statewise.storage.stored import Stored, is_built_in
+from statewise.storage import Stored, is_built_in
+
+Encoded: TypeAlias = Any  # what `encode` returns: each emission has its own form, which only it reads
+Inputs: TypeAlias = ArrayLike | Sequences | None  # input columns for the rows of a sample or a forecast
+
+_IMPUTATION_BURN_IN = 256  # rows passed before a block's lags, so that estimates of missing lags have settled
 
 
 class Emission(Stored, BaseEstimator):
-    """What each state emits. Constructor arguments hold settings and parameters alike; a fit returns filled-in copies.
+    """The base class of emissions: how the rows are distributed in each state.
 
-    Your own emission names its `parameters` and writes five methods in NumPy: `log_density`, `statistics`, `maximise`,
-    `initial` and `sample`. The rest have defaults, which built-in emissions replace with compiled code.
+    Constructor arguments hold settings and parameters alike, and a fit returns filled-in copies. Your own emission
+    names its `parameters` and writes five methods in NumPy: `log_density`, `statistics`, `maximise`, `initial` and
+    `sample`. All others have defaults. Built-in emissions have the same five, and you can override any of them.
+
+    Attributes
+    ----------
+    parameters : tuple of str
+        The arguments that a fit learns. Each has the states as its first axis, unless it is in `shared`.
+    takes_symbols : bool
+        Whether text is data, and nested lists are sequences.
+    takes_inputs : bool
+        Whether sampling and forecasting need input columns.
+
+    Examples
+    --------
+    >>> emission = sw.Poisson(rates=[[1.0], [4.0]])
+    >>> emission.log_density([[0], [3]]).round(2)
+    array([[-1.  , -4.  ],
+           [-2.79, -1.63]])
     """
 
-    parameters: tuple[str, ...] = ()  # the arguments that a fit learns; each has a first axis of states
-    takes_symbols: ClassVar[bool] = False  # whether text is data, and nested lists are sequences
+    parameters: tuple[str, ...] = ()
+    takes_symbols: ClassVar[bool] = False
+    takes_inputs: ClassVar[bool] = False
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A built-in emission reads nothing but its arguments. Users' classes may keep what they like."""
@@ -30,27 +55,91 @@ class Emission(Stored, BaseEstimator):
         super().__setattr__(name, value)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        """(rows, states) log-densities of `x` (rows, columns). Wholly missing rows are never passed."""
+        """The log-density of each row in each state.
+
+        Parameters
+        ----------
+        x : ndarray of shape (rows, columns)
+            Rows in any order, with NaN for a missing cell; wholly missing rows are left out. With a `history`, they
+            are instead consecutive rows of one sequence, and the first `history` of them are only conditioned on.
+
+        Returns
+        -------
+        ndarray of shape (rows, states)
+        """
         raise NotImplementedError
 
     def statistics(self, x: np.ndarray, weights: np.ndarray) -> Statistics:
-        """Named arrays that can be added over blocks of rows, given each row's (rows, states) `weights`."""
+        """The expected sufficient statistics of a block of rows: the emission's part of the E-step.
+
+        Parameters
+        ----------
+        x : ndarray of shape (rows, columns)
+            As for `log_density`.
+        weights : ndarray of shape (rows, states)
+            Each row's probability of each state.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Weighted sums over the rows, so that those of several blocks can be added.
+        """
         raise NotImplementedError
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
-        """A copy with the best parameters for these statistics; `self.replace(...)` makes one."""
+        """The M-step.
+
+        Parameters
+        ----------
+        statistics : dict of str to ndarray
+            What `statistics` returns, added over all blocks.
+        rules : Rules
+            The prior, the bounds and the frozen parameters of the fit.
+
+        Returns
+        -------
+        Emission
+            A copy with the best parameters; `replace` makes one.
+        """
         raise NotImplementedError
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
-        """A copy with valid parameters for so many states, all alike: the fit then tells them apart."""
+        """Valid parameters to begin a fit with. They may be alike in all states: the fit tells the states apart.
+
+        Parameters
+        ----------
+        data : Sequences
+            The training data, whose `values` are (rows, columns).
+        states : int
+            How many states.
+        rules : Rules
+            Those of the fit.
+
+        Returns
+        -------
+        Emission
+            A copy with every parameter.
+        """
         raise NotImplementedError
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A row for each item of the path `states`."""
+        """Draw a row for each item of a path.
+
+        Parameters
+        ----------
+        states : ndarray of shape (rows,)
+            The path, as state numbers.
+        rng : numpy.random.Generator
+            The only source of randomness.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns) or (rows,)
+        """
         raise NotImplementedError
 
-    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Any) -> np.ndarray:
-        """`sample`, for an emission that depends on input columns."""
+    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
+        """`sample`, for an emission that depends on (rows, inputs) input columns."""
         return self.sample(states, rng)
 
     def replace(self, **changes: Any) -> Self:
@@ -89,8 +178,22 @@ class Emission(Stored, BaseEstimator):
 
     @property
     def history(self) -> int:
-        """How many earlier rows a row's density depends on. So many first rows of a sequence carry no evidence."""
+        """How many earlier rows a row's density depends on. So many first rows of a sequence are not scored."""
         return 0
+
+    @property
+    def has_closed_form(self) -> bool:
+        """Whether one M-step on complete, labelled rows reaches the optimum."""
+        return False
+
+    @property
+    def has_state_settings(self) -> bool:
+        """Whether a setting, such as a list of lags, tells the states apart."""
+        return False
+
+    def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
+        """The positions, among columns with these names, of each group of columns that is read as a symbol."""
+        return [list(range(len(names)))] if self.takes_symbols else []
 
     def parameter_counts(self) -> dict[str, int]:
         """The number of free values in each parameter."""
@@ -114,47 +217,42 @@ class Emission(Stored, BaseEstimator):
         """A copy whose settings that follow from training data, such as an alphabet, are filled in."""
         return self
 
-    def encode(self, data: Sequences) -> Any:
-        """Check the data and put it in the form that `evidence` takes. Parameters may change, but not settings."""
+    def encode(self, data: Sequences) -> Encoded:
+        """Check the data and put it in the form that `bind` takes. Parameters may change, but not settings."""
         data.require_numbers()
         data.require_finite()
         return data
 
-    def require_allowed(self, data: Sequences, rows: Any = slice(None)) -> None:
-        """Refuse what `encode` leaves for the evidence to find, in `rows` that no evidence will read."""
+    def require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
+        """Refuse a value outside the support in these `rows`, if `encode` leaves that check to the likelihood."""
 
-    def evidence(self, encoded: Any, rules: Rules | None = None) -> EmissionLikelihood:
+    def bind(self, encoded: Encoded, rules: Rules | None = None) -> EmissionLikelihood:
         """These parameters bound to data, for the engine. `rules` come with it when statistics are wanted."""
-        return _NumpyLikelihood(self, encoded)
+        return NumpyLikelihood(self, encoded)
+
+    def evidence(self, encoded: Encoded, rules: Rules | None = None) -> EmissionLikelihood:
+        """`bind`."""
+        return self.bind(encoded, rules)
 
     def anchor(self, head: Sequences) -> Statistics:
         """Notes on the first rows of the training data, kept as `rules.anchor`."""
         return {}
 
-    def survey(self, encoded: Any, rules: Rules, n_jobs: int | None) -> Statistics:
+    def survey(self, encoded: Encoded, rules: Rules, n_jobs: int | None) -> Statistics:
         """Sums over the training data that set the scale of priors and floors, kept as `rules.survey`."""
-        self.refuse_knowledge(rules)
+        refuse_priors(self, rules)
         return {}
-
-    def refuse_knowledge(self, rules: Rules, *honoured: str) -> None:
-        """Refuse bounds on means and deviations, and whatever the prior says of emissions beyond the `honoured` names."""
-        bounded = [name for name in ("means", "deviations") if getattr(rules.bounds, name, None) is not None]
-        stated = rules.prior.emission_settings + ["towards"] * (rules.prior.towards is not None)
-        refused = [f"bounds on {name}" for name in bounded]
-        refused += [f"the prior's {name}" for name in stated if name not in honoured]
-        if refused:
-            raise InputError(f"{type(self).__name__} cannot honour {' or '.join(refused)}")
 
     def log_prior(self, rules: Rules) -> float:
         """The log prior of the parameters, up to a constant."""
         return 0.0
 
     def seeded(
-        self, encoded: Any, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
+        self, encoded: Encoded, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
     ) -> Self:
         """A copy fitted to a guess at each row's state, where -1 is no guess."""
-        evidence = self.evidence(encoded, rules)
-        return self.updated(tally(evidence, offsets, path, np.eye(evidence.states)), rules)
+        likelihood = self.bind(encoded, rules)
+        return self.updated(tally(likelihood, offsets, path, np.eye(likelihood.states)), rules)
 
     def updated(self, statistics: Statistics, rules: Rules) -> Self:
         """`maximise`, with frozen parameters exactly as they were."""
@@ -179,37 +277,77 @@ def require_support(data: Sequences, allowed: np.ndarray, rule: str) -> None:
         raise InputError(f"{data.locate(row, column)} holds {data.values[row, column]:.15g}, but {rule}")
 
 
-class _NumpyLikelihood(EmissionLikelihood):
-    """Runs an emission's NumPy methods on one block at a time."""
+def refuse_priors(emission: Emission, rules: Rules, *honoured: str) -> None:
+    """Refuse bounds on means and deviations, and whatever the prior says of emissions beyond the `honoured` names."""
+    bounded = [name for name in ("means", "deviations") if getattr(rules.bounds, name, None) is not None]
+    settings = rules.prior.emission_settings + ["towards"] * (rules.prior.towards is not None)
+    refused = [f"bounds on {name}" for name in bounded]
+    refused += [f"the prior's {name}" for name in settings if name not in honoured]
+    if refused:
+        raise InputError(f"{type(emission).__name__} cannot honour {' or '.join(refused)}")
+
+
+class NumpyLikelihood(EmissionLikelihood):
+    """Runs an emission's NumPy methods on one block of rows at a time."""
 
     def __init__(self, emission: Emission, data: Sequences) -> None:
-        self.emission, self.data, self.states = emission, data, emission.n_states or 0
-        self.width = 2 * (data.values.shape[1] + self.states)
-        self.cost = 50 * self.states * data.values.shape[1]
+        self.emission, self.data, self.states, self.skip = emission, data, emission.n_states or 0, emission.history
+        self.width, self.cost = 2 * (data.n_columns + self.states), 50 * self.states * data.n_columns
+        self._context = self.skip + _IMPUTATION_BURN_IN * bool(self.skip and np.isnan(data.values).any())
+
+    def _calls(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each call: the rows to pass, and the places in the ascending `rows` that the last of them answer for."""
+        if not self.skip:
+            present = np.flatnonzero(~np.isnan(self.data.values[rows]).all(axis=1))
+            yield rows[present], present
+            return
+        rows = np.minimum(rows, self.data.n_rows - 1)  # idle slots may lie past the end of very short data
+        starts = self.data.offsets[self.data.offsets.searchsorted(rows, side="right") - 1]
+        for run in np.split(np.arange(len(rows)), np.flatnonzero((np.diff(rows) != 1) | (np.diff(starts) > 0)) + 1):
+            yield np.arange(max(rows[run[0]] - self._context, starts[run[0]]), rows[run[-1]] + 1), run
+
+    def _cells(self, rows: np.ndarray) -> np.ndarray:
+        """These rows as numbers, or as objects if a column has words."""
+        values = self.data.values[rows]
+        cells = values.astype(object) if self.data.levels else values
+        for column, words in self.data.levels.items():
+            missing = np.isnan(values[:, column])
+            cells[missing, column], cells[~missing, column] = None, words[values[~missing, column].astype(int)]
+        return cells
 
     def load(self, rows: np.ndarray, space: Workspace) -> None:
         distinct, slots = np.unique(rows, return_inverse=True)  # idle slots repeat one row
-        x = self.data.values[distinct]
-        present = ~np.isnan(x).all(axis=1)
-        space.marks["rows"] = x[present], present, slots.reshape(rows.shape), distinct
+        calls = [(self._cells(passed), places) for passed, places in self._calls(distinct)]
+        space.marks["rows"] = calls, slots.reshape(rows.shape), distinct
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         self.load(rows, space)
-        x, present, slots, distinct = space.marks["rows"]
-        densities, name = np.zeros((len(present), self.states)), type(self.emission).__name__
-        if len(x):
-            found = np.asarray(self.emission.log_density(x))
-            if found.shape != (len(x), self.states):
-                raise InputError(f"{name}.log_density gave the shape {found.shape}, not {(len(x), self.states)}")
-            densities[present] = found
+        calls, slots, distinct = space.marks["rows"]
+        densities, name = np.zeros((len(distinct), self.states)), type(self.emission).__name__
+        for x, places in calls:
+            if len(x) > self.skip:
+                found = np.array(self.emission.log_density(x))
+                if found.shape != (len(x), self.states):
+                    raise InputError(f"{name}.log_density gave the shape {found.shape}, not {(len(x), self.states)}")
+                if self.skip:
+                    found[: self.skip] = found[self._is_empty(x)] = 0.0
+                densities[places] = found[-len(places) :]
         if not (usable := (densities < np.inf).all(axis=1)).all():
             raise InputError(
                 f"{name}.log_density gave NaN or infinity for {self.data.locate(distinct[usable.argmin()])}"
             )
         out[:] = densities[slots].transpose(0, 2, 1)
 
+    @staticmethod
+    def _is_empty(x: np.ndarray) -> np.ndarray:
+        return np.asarray(((x != x) | np.equal(x, np.array(None))).all(axis=1))
+
     def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
-        x, present, slots, _ = space.marks["rows"]
-        by_row = [np.bincount(slots.ravel(), weights[:, k].ravel(), len(present)) for k in range(self.states)]
-        for name, value in self.emission.statistics(x, np.column_stack(by_row)[present]).items():
-            statistics[name] = np.asarray(statistics.get(name, 0.0) + value, dtype=float)
+        calls, slots, distinct = space.marks["rows"]
+        by_row = np.column_stack(
+            [np.bincount(slots.ravel(), weights[:, k].ravel(), len(distinct)) for k in range(self.states)]
+        )
+        for x, places in calls:
+            own = np.pad(by_row[places], [(len(x) - len(places), 0), (0, 0)])
+            for name, value in self.emission.statistics(x, own).items():
+                statistics[name] = np.asarray(statistics.get(name, 0.0) + value, dtype=float)

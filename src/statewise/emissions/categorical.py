@@ -1,5 +1,6 @@
 """States that emit symbols."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +9,10 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.alphabet import MISSING, UNKNOWN, Alphabet, Coded, distinct
-from statewise.emissions.base import Emission
+from statewise.emissions.base import Emission, Inputs, refuse_priors
+from statewise.emissions.compiled import CompiledEmission
+from statewise.emissions.conjugate import Conjugate, Learner, own_states
+from statewise.emissions.predictive import Predictive, StateForecast
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.compiler import kernel
 from statewise.engine.kernels import transpose
@@ -19,6 +23,7 @@ from statewise.engine.workspace import flat
 from statewise.errors import InputError
 from statewise.limits import check_memory
 from statewise.priors import Rules
+from statewise.priors.dirichlet import concentrations, count_pairs, draw_dirichlet
 from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.validation import Shapes, require_choice, require_distributions
 
@@ -75,7 +80,7 @@ class SymbolLikelihood(EmissionLikelihood):
 
 
 @dataclass(eq=False, repr=False)
-class Categorical(Emission):
+class Categorical(CompiledEmission, tag="Categorical"):
     """One symbol per row: an integer, a string, or the tuple of several such columns.
 
     Args:
@@ -144,7 +149,7 @@ class Categorical(Emission):
     def adapted(self, data: Sequences) -> Self:
         return self if self.symbols is not None else self._with(Alphabet.of(data))
 
-    def encode(self, data: Sequences) -> Coded:
+    def _encode(self, data: Sequences) -> Coded:
         alphabet = self._alphabet
         coded = alphabet.find(data, allow_unknown=self.unseen != "error")
         if self.unseen == "spelling":
@@ -158,7 +163,7 @@ class Categorical(Emission):
         found, codes = distinct(pairs.astype(float))
         return Coded(codes, found.astype(np.int64))
 
-    def evidence(self, encoded: Coded, rules: Rules | None = None) -> EmissionLikelihood:
+    def _likelihood(self, encoded: Coded, rules: Rules | None) -> EmissionLikelihood:
         """A fit takes it as given that a symbol is known, since training data says nothing directly about new ones."""
         outcomes, places = self.probabilities.reshape(len(self.probabilities), -1), encoded.places
         likelihoods = np.ascontiguousarray(outcomes.T[np.maximum(places, 0)])
@@ -174,8 +179,8 @@ class Categorical(Emission):
         likelihoods[blank] = 1.0
         return SymbolLikelihood(likelihoods, encoded, outcomes, self.history)
 
-    def survey(self, encoded: Coded, rules: Rules, n_jobs: int | None) -> Statistics:
-        self.refuse_knowledge(rules, "symbols", "towards")
+    def _survey(self, encoded: Coded, rules: Rules, n_jobs: int | None) -> Statistics:
+        refuse_priors(self, rules, "symbols", "towards")
         shape, known = (self._alphabet.size,) * (1 + self.history), encoded.places >= 0
         check_memory(
             8 * 8 * len(rules.states) * float(np.prod(shape)), f"fitting {' × '.join(map(str, shape))} symbols"
@@ -190,7 +195,7 @@ class Categorical(Emission):
         counts = np.append(rules.survey["counts"], 0.0)[:, None] * np.full(states, 1 / states)
         return self.replace(probabilities=np.repeat(pooled[None], states, axis=0), **self._unseen(counts, rules))
 
-    def prior_counts(self, rules: Rules) -> np.ndarray:
+    def _prior_counts(self, rules: Rules) -> np.ndarray:
         """The prior's counts: by default one row for each distribution, spread like all the data."""
         shape = self.probabilities.shape
         return rules.once(
@@ -198,7 +203,7 @@ class Categorical(Emission):
         )
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
-        counts = statistics["counts"][:-1].T.reshape(self.probabilities.shape) + self.prior_counts(rules)
+        counts = statistics["counts"][:-1].T.reshape(self.probabilities.shape) + self._prior_counts(rules)
         probabilities = np.ascontiguousarray(normalised(counts, self.probabilities))
         return self.replace(probabilities=probabilities, **self._unseen(statistics["counts"], rules))
 
@@ -215,7 +220,7 @@ class Categorical(Emission):
         return {"novelty": novelty, **spellings}
 
     def log_prior(self, rules: Rules) -> float:
-        return dirichlet_log_density(self.prior_counts(rules), self.probabilities)
+        return dirichlet_log_density(self._prior_counts(rules), self.probabilities)
 
     def parameter_counts(self) -> dict[str, int]:
         """What `unseen` adds follows from the counts, and is not free."""
@@ -232,9 +237,146 @@ class Categorical(Emission):
         )
         return np.asarray(self.symbols[places])
 
+    @property
+    def has_closed_form(self) -> bool:
+        return True
+
+    @property
+    def non_conjugate_settings(self) -> list[str]:
+        """The settings in use that have no conjugate prior."""
+        return ["previous"] * self.previous + ["unseen"] * (self.unseen != "error")
+
+    def conjugate(self, rules: Rules) -> Conjugate:
+        """The Dirichlet prior of the probabilities."""
+        return _SymbolConjugate(self, rules)
+
+    def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
+        """The exact probability of each symbol after each sequence."""
+        return _SymbolPredictive(self, data, future)
+
+    def recalibrated(self, statistics: Statistics, rules: Rules, inertia: float) -> Self:
+        """The emission itself: symbols have no gain or offset that could drift."""
+        return self
+
+    def symbol_probabilities(self) -> np.ndarray | None:
+        """(states, symbols), or None if they depend on the previous symbol."""
+        return None if self.previous else np.asarray(self.probabilities)
+
+    def allowing_unseen(self) -> Self:
+        """A copy that accepts a new symbol. If the probabilities are given, its probability is zero."""
+        if self.unseen != "error":
+            return self
+        return self.replace(
+            unseen="share", novelty=None if self.probabilities is None else np.zeros(len(self.probabilities))
+        )
+
+    def encoding_key(self) -> Hashable:
+        """Equal for two emissions whose `encode` gives the same."""
+        return repr(self.symbols.tolist()), self.unseen, self.previous, self._runs_numpy
+
+    def shared_across(self, data: Sequences, others: Sequence[Emission]) -> Self:
+        """If the alphabet is open, a copy with the symbols of `data` and of `others`, which accepts new ones too."""
+        if self.symbols is not None or self.given():
+            return self
+        own = self.allowing_unseen().checked().adapted(data).symbols
+        known = [other.symbols for other in others if isinstance(other, Categorical)]
+        alike = [each for each in known if (each.ndim, each.dtype.kind) == (1, own.dtype.kind)]
+        symbols = np.unique(np.concatenate([own, *alike])) if alike and own.ndim == 1 else own
+        return self.allowing_unseen().replace(symbols=symbols)
+
     def profile(self) -> dict[str, np.ndarray]:
         probabilities = self.probabilities.mean(axis=1) if self.previous else self.probabilities
         return {"mean place in the alphabet": (probabilities @ np.arange(len(self.symbols)))[:, None]}
+
+
+class _SymbolPredictive(Predictive):
+    """The probability of each symbol. Integer symbols also have a `mean` and a `variance`."""
+
+    symbol_probabilities: np.ndarray
+
+    def __init__(self, emission: Categorical, data: Sequences, future: StateForecast) -> None:
+        self.symbols, states = emission.symbols, future.probabilities
+        held = len(data) * (future.steps + emission.history * len(future.shown))
+        check_memory(24 * held * len(self.symbols), f"a forecast of {len(self.symbols):,} symbols")
+        self.symbol_probabilities = (
+            _in_turn(emission, data, future) if emission.history else states @ emission.probabilities
+        )
+        if self.symbols.dtype.kind in "iu" and self.symbols.ndim == 1:
+            self.mean = (self.symbol_probabilities @ self.symbols)[..., None]
+            self.variance = (self.symbol_probabilities * (self.symbols - self.mean) ** 2).sum(axis=2, keepdims=True)
+
+    def quantiles(self, sequence: int, levels: np.ndarray) -> np.ndarray:
+        """(levels, steps, 1) integer symbols."""
+        if self.mean is None:
+            raise InputError("symbols that are not integers have no interval: read the forecast's symbol_probabilities")
+        order = np.argsort(self.symbols)
+        running = self.symbol_probabilities[sequence][:, order[:-1]].cumsum(axis=1)
+        return np.asarray(self.symbols[order][(running < levels[:, None, None]).sum(axis=2, keepdims=True)])
+
+
+def _in_turn(emission: Categorical, data: Sequences, future: StateForecast) -> np.ndarray:
+    """Carry the joint probability of the engine state and the symbol before. An unknown last symbol could be any."""
+    coded, size = emission.replace(previous=False)._encode(data), len(emission.symbols)
+    last = coded.places[coded.codes[data.offsets[1:] - 1]][:, None]
+    joint, found = future.first.T[:, :, None] * np.where(last < 0, 1 / size, last == np.arange(size)), []
+    for step in range(future.steps):
+        for state, table in enumerate(emission.probabilities):
+            joint[future.shown == state] @= table
+        found.append(joint.sum(axis=0))
+        joint = future.advance(step, joint)
+    return np.stack(found, axis=1)
+
+
+class _SymbolConjugate(Conjugate):
+    """Dirichlet."""
+
+    def __init__(self, emission: Categorical, rules: Rules) -> None:
+        super().__init__(emission, rules)
+        self.sums = concentrations(emission._prior_counts(rules), np.ones(emission.probabilities.shape))
+
+    def statistics(self, encoded: Coded, offsets: np.ndarray, path: np.ndarray, n_jobs: int | None) -> Statistics:
+        if encoded.partial is not None:
+            raise InputError("Gibbs sampling cannot use a symbol of several columns with only some of them missing")
+        by_kind, counts = np.zeros((self.states, len(encoded.places)), np.int64), np.zeros(self.sums.shape)
+        count_pairs(path, encoded.codes, by_kind)
+        known = encoded.places >= 0
+        np.add.at(counts.T, encoded.places[known], by_kind.T[known])
+        return {"counts": counts}
+
+    def draw_parameters(self, statistics: Statistics, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return {"probabilities": draw_dirichlet(self.sums + statistics["counts"], rng)}
+
+    def learner(self) -> Learner:
+        return _SymbolLearner(self)
+
+
+class _SymbolLearner(Learner):
+    """Dirichlet-multinomial. A row is its symbol's place in the alphabet, or None if it is missing."""
+
+    emission: Categorical
+
+    def encode(self, row: Sequences) -> int | None:
+        coded = self.emission.encode(row)
+        place = int(coded.places[coded.codes[0]])
+        return place if place >= 0 else None
+
+    def empty(self, particles: int, columns: int) -> Statistics:
+        shape = particles, *self.conjugate.sums.shape
+        return {} if self.is_fixed else {"counts": np.zeros(shape), "totals": np.zeros(shape[:2])}
+
+    def predict(self, swarm: Statistics, row: int | None, rng: np.random.Generator) -> np.ndarray:
+        if row is None:
+            return np.zeros(self.states)
+        if self.is_fixed:
+            with np.errstate(divide="ignore"):
+                return np.asarray(np.log(self.emission.probabilities[:, row]))
+        prior = self.conjugate.sums
+        return np.asarray(np.log((swarm["counts"][:, :, row] + prior[:, row]) / (swarm["totals"] + prior.sum(axis=1))))
+
+    def learn(self, swarm: Statistics, row: int | None, parents: np.ndarray, rng: np.random.Generator) -> None:
+        if row is not None and not self.is_fixed:
+            swarm["counts"][*own_states(swarm), row] += 1
+            swarm["totals"][own_states(swarm)] += 1
 
 
 @kernel

@@ -5,8 +5,8 @@ from numbers import Integral
 from typing import Any
 
 from statewise.data import Sequences
-from statewise.data.names import find_columns
 from statewise.errors import InputError
+from statewise.names import find_columns
 
 Keys = tuple[str | int, ...]
 

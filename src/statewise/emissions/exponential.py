@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Emission, require_columns, require_support
+from statewise.emissions.base import refuse_priors, require_columns, require_support
+from statewise.emissions.compiled import CompiledEmission
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import products, transpose
 from statewise.engine.kernels.lanes import WIDTH
@@ -53,7 +54,7 @@ class FeatureLikelihood(EmissionLikelihood):
         return {"sums": np.ascontiguousarray(statistics["sums"].reshape(self.states, -1, self.columns).swapaxes(0, 1))}
 
 
-class ExponentialFamily(Emission):
+class ExponentialFamily(CompiledEmission):
     """A cell's log-density is a constant plus coefficients times its features. Every parameter is (states, columns)."""
 
     support: ClassVar[str]  # the values that a cell may hold, in words
@@ -78,20 +79,20 @@ class ExponentialFamily(Emission):
         shapes = Shapes()
         return self.replace(**{name: shapes.check(name, v, "states", "columns") for name, v in self.given().items()})
 
-    def encode(self, data: Sequences) -> Sequences:
+    def _encode(self, data: Sequences) -> Sequences:
         """The evidence checks the values as it reads, which spares a pass over the data."""
         data.require_numbers()
         require_columns(data, next((value.shape[1] for value in self.given().values()), None))
         return data
 
-    def require_allowed(self, data: Sequences, rows: Any = slice(None)) -> None:
+    def require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
         def allowed(values: np.ndarray) -> np.ndarray:
             return np.asarray(self.allows(values) | np.isnan(values))
 
         if not allowed(data.values[rows]).all():
             require_support(data, allowed(data.values), f"{type(self).__name__} takes {self.support}")
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
+    def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
         return FeatureLikelihood(self, self._coefficients(), encoded)
 
     def _sums(self, data: Sequences, n_jobs: int | None = None) -> np.ndarray:
@@ -108,8 +109,8 @@ class ExponentialFamily(Emission):
         averages = self._sums(Sequences.stacked(np.array(self.examples)))[:-1] / len(self.examples)
         return {"examples": np.repeat(averages, head.n_columns, axis=1)}
 
-    def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
-        self.refuse_knowledge(rules)
+    def _survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
+        refuse_priors(self, rules)
         return {"sums": self._sums(encoded, n_jobs)}
 
     def pooled(self, rules: Rules) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
+from statewise.emissions.conjugate import Conjugate, Learner, own_states
 from statewise.emissions.exponential import ExponentialFamily
 from statewise.emissions.features import (
     is_amount,
@@ -19,17 +20,20 @@ from statewise.emissions.features import (
     of_counts,
     of_flags,
 )
+from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.priors import Rules
 from statewise.validation import require_positive
 
 _SHARPEST = 1e8  # the largest fitted shape or concentration: a relative variance of 1e-8, as for Gaussian states
 _FEW_ROWS = 0.01  # enough to place an empty state, and too little to blur a sharp one
+_JEFFREYS_EVENTS = 0.5
+_LEAST_RATE = 1e-300  # of a draw: no count may become impossible
 _NEWTON_STEPS = 6  # from starts that are within a few percent, this reaches rounding
 
 
 @dataclass(eq=False, repr=False)
-class Poisson(ExponentialFamily):
+class Poisson(ExponentialFamily, tag="Poisson"):
     """Counts.
 
     Args:
@@ -65,9 +69,49 @@ class Poisson(ExponentialFamily):
     def profile(self) -> dict[str, np.ndarray]:
         return {"rate": self.rates}
 
+    def conjugate(self, rules: Rules) -> Conjugate:
+        """The gamma prior of the rates."""
+        return _RateConjugate(self, rules)
+
+
+class _RateConjugate(Conjugate):
+    """Gamma: Jeffreys' half an event, and the pseudo-observations of a fit. `sums` is (states, events or rows, columns)."""
+
+    def __init__(self, emission: Poisson, rules: Rules) -> None:
+        super().__init__(emission, rules)
+        pooled = emission.pooled(rules)
+        rows = emission.prior_rows(pooled)
+        self.sums = np.tile([_JEFFREYS_EVENTS + rows * pooled[0], rows], (self.states, 1, 1))
+
+    def draw_parameters(self, statistics: Statistics, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        events, rows = self.sums.transpose(1, 0, 2) + statistics["sums"]
+        return {"rates": np.maximum(rng.standard_gamma(events) / rows, _LEAST_RATE)}
+
+    def log_predictive(self, statistics: Statistics, row: np.ndarray) -> np.ndarray:
+        """Negative binomial."""
+        counts = np.nan_to_num(row)
+        events, rows = np.moveaxis(statistics["sums"] + self.sums.transpose(1, 0, 2), 1, 0)
+        terms = special.gammaln(events + counts) - special.gammaln(events)
+        terms -= events * np.log1p(1 / rows) + counts * np.log1p(rows)
+        return np.asarray(terms[..., ~np.isnan(row)].sum(axis=-1))
+
+    def learner(self) -> Learner:
+        return _RateLearner(self)
+
+
+class _RateLearner(Learner):
+    """The family's "sums" have the features before the states."""
+
+    def state_axis(self, name: str) -> int:
+        return 2
+
+    def learn(self, swarm: Statistics, row: np.ndarray, parents: np.ndarray, rng: np.random.Generator) -> None:
+        particles, states = own_states(swarm)
+        swarm["sums"][particles, :, states] += [np.nan_to_num(row), ~np.isnan(row)]
+
 
 @dataclass(eq=False, repr=False)
-class Bernoulli(ExponentialFamily):
+class Bernoulli(ExponentialFamily, tag="Bernoulli"):
     """Flags: 0 or 1, False or True.
 
     Args:
@@ -105,7 +149,7 @@ class Bernoulli(ExponentialFamily):
 
 
 @dataclass(eq=False, repr=False)
-class Gamma(ExponentialFamily):
+class Gamma(ExponentialFamily, tag="Gamma"):
     """Positive amounts, such as waiting times and step lengths.
 
     Args:
@@ -157,7 +201,7 @@ class Gamma(ExponentialFamily):
 
 
 @dataclass(eq=False, repr=False)
-class VonMises(ExponentialFamily):
+class VonMises(ExponentialFamily, tag="VonMises"):
     """Angles in radians, such as headings and turns.
 
     Args:

@@ -6,19 +6,60 @@ from typing import Any, Self
 import numpy as np
 
 from statewise.data import Sequences
+from statewise.emissions.base import Inputs
+from statewise.emissions.conjugate import Conjugate
+from statewise.emissions.linear.conjugate import LinearConjugate
 from statewise.emissions.linear.emission import LinearEmission
-from statewise.emissions.linear.fit import Constraints
-from statewise.emissions.linear.gaps import resting_level, shrink_roots, spectral_radius
+from statewise.emissions.linear.m_step import Constraints
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
-from statewise.emissions.linear.restrained import STABLE_ROOT
+from statewise.emissions.linear.penalties import STABLE_ROOT
+from statewise.emissions.linear.predictive import GaussianPredictive, LaggedPredictive
+from statewise.emissions.linear.residuals import linear_residuals
+from statewise.emissions.linear.stability import resting_level, shrink_roots, spectral_radius
+from statewise.emissions.optional import Residuals
+from statewise.emissions.predictive import Predictive, StateForecast
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.priors import Rules
 from statewise.validation import Shapes, whole_number
 
 
+class _OneGaussianEach(LinearEmission):
+    """The optional methods that hold when each state is a single Gaussian given the lags."""
+
+    @property
+    def has_closed_form(self) -> bool:
+        return not getattr(self, "stable", False)
+
+    @property
+    def non_conjugate_settings(self) -> list[str]:
+        """The settings in use that have no conjugate prior."""
+        return ["min_variance"] * (self.min_variance is not None)
+
+    def linear_gaussian(self) -> Linear:
+        """The parameters as slopes, intercepts and covariances."""
+        return self.linear()
+
+    def conjugate(self, rules: Rules) -> Conjugate:
+        """The matrix-normal inverse-Wishart prior."""
+        return LinearConjugate(self, rules)
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's (rows, states) `predicted` probabilities."""
+        return linear_residuals(self.linear(), data, predicted, n_jobs)
+
+    def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
+        """The distribution of the rows after each sequence, with exact means and variances."""
+        if self.history:
+            return LaggedPredictive(self.linear(), data, future)
+        return GaussianPredictive(self, future.probabilities, future.probabilities)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return None if self.history else (self.linear().intercepts, self.linear().variances)
+
+
 @dataclass(eq=False, repr=False)
-class Gaussian(LinearEmission):
+class Gaussian(_OneGaussianEach, tag="Gaussian"):
     """Each state has a mean and a covariance.
 
     Args:
@@ -55,7 +96,7 @@ class Gaussian(LinearEmission):
 
 
 @dataclass(eq=False, repr=False)
-class Autoregressive(LinearEmission):
+class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
     """In each state, a row is a linear function of the rows before it, plus Gaussian noise.
 
     The first `lags` rows of a sequence are conditioned on, and carry no evidence.
@@ -99,14 +140,17 @@ class Autoregressive(LinearEmission):
         return checked
 
     def _check_coefficients(self) -> None:
-        if self._by_state and (unused := self._slopes().any(axis=1) & ~self._used(self.coefficients.shape[2])).any():
+        if (
+            self.has_state_settings
+            and (unused := self._slopes().any(axis=1) & ~self._used(self.coefficients.shape[2])).any()
+        ):
             state = int(unused.any(axis=1).argmax())
             raise InputError(f"coefficients[{state}] must be zero past that state's {self.lags[state]} lags")
         if self.stable and (radii := spectral_radius(self._slopes())).max() >= 1:
             raise InputError(f"stable is set, but coefficients[{radii.argmax()}] has a root of size {radii.max():.6g}")
 
     @property
-    def _by_state(self) -> bool:
+    def has_state_settings(self) -> bool:
         return isinstance(self.lags, list)
 
     def _used(self, columns: int) -> np.ndarray:
@@ -119,7 +163,7 @@ class Autoregressive(LinearEmission):
 
     @property
     def n_states(self) -> int | None:
-        return len(self.lags) if self._by_state else super().n_states
+        return len(self.lags) if self.has_state_settings else super().n_states
 
     @property
     def open_choices(self) -> tuple[str, ...]:
@@ -127,7 +171,7 @@ class Autoregressive(LinearEmission):
 
     @property
     def history(self) -> int:
-        return int(max(self.lags) if self._by_state else self.lags)
+        return int(max(self.lags) if self.has_state_settings else self.lags)
 
     def linear(self) -> Linear:
         covariances = expand_covariances(self.covariances, self.covariance, *self.intercepts.shape)
@@ -135,16 +179,16 @@ class Autoregressive(LinearEmission):
 
     def freedom(self, model: Linear, rules: Rules) -> Constraints:
         freedom = super().freedom(model, rules)
-        if self._by_state:
+        if self.has_state_settings:
             freedom = replace(freedom, slopes=self._used(model.slopes.shape[1]) & freedom.slopes)
         return replace(freedom, stable=True) if self.stable else freedom
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         pooled = super().initial(data, states, rules)
-        if not self.history or not (self._by_state or self.stable):
+        if not self.history or not (self.has_state_settings or self.stable):
             return pooled
         model, scale = pooled.linear(), self.scale_and_floor(rules)[0]
-        slopes = model.slopes * (self._used(model.slopes.shape[1])[:, None] if self._by_state else 1.0)
+        slopes = model.slopes * (self._used(model.slopes.shape[1])[:, None] if self.has_state_settings else 1.0)
         if self.stable:
             factors = STABLE_ROOT / np.maximum(spectral_radius(slopes), STABLE_ROOT)
             slopes = np.array([shrink_roots(*state) for state in zip(slopes, factors, strict=True)])
@@ -153,7 +197,7 @@ class Autoregressive(LinearEmission):
 
     def take_states(self, order: np.ndarray) -> Self:
         taken = super().take_states(order)
-        if not self._by_state:
+        if not self.has_state_settings:
             return taken
         lags = [self.lags[state] for state in order]
         return taken.replace(
@@ -162,7 +206,11 @@ class Autoregressive(LinearEmission):
 
     def parameter_counts(self) -> dict[str, int]:
         counts = super().parameter_counts()
-        return counts | {"coefficients": sum(self.lags) * self.intercepts.shape[1] ** 2} if self._by_state else counts
+        return (
+            counts | {"coefficients": sum(self.lags) * self.intercepts.shape[1] ** 2}
+            if self.has_state_settings
+            else counts
+        )
 
     def from_linear(self, model: Linear) -> Self:
         states, columns = model.intercepts.shape

@@ -1,17 +1,19 @@
 """Different emissions on different columns of one table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Emission, require_columns
+from statewise.emissions.base import Emission, Encoded, Inputs, refuse_priors, require_columns
 from statewise.emissions.categorical import Categorical
 from statewise.emissions.columns import column_keys, column_places, place_names, take_columns
+from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.families import Bernoulli
 from statewise.emissions.gaussian import Gaussian
+from statewise.emissions.optional import HasParts, HasSharedSettings, HasSymbols
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
@@ -60,7 +62,7 @@ class _ProductLikelihood(EmissionLikelihood):
 
 
 @dataclass(eq=False, repr=False)
-class Mixed(Emission):
+class Mixed(CompiledEmission, tag="Mixed"):
     """An emission for each group of columns. Groups are independent given the state.
 
     A fit gives the columns that `parts` leaves out an emission by their content: `Categorical` for each column of text,
@@ -152,6 +154,23 @@ class Mixed(Emission):
         keys = [key for group in self.parts for key in column_keys(_ARGUMENT, group)]
         return self._places(self.columns or [str(key) for key in keys], len(keys))
 
+    def column_parts(self, names: Sequence[str] | None, width: int) -> list[tuple[Emission, list[int]]]:
+        """Each part, and the positions of its columns among `width` columns with these `names`."""
+        return list(zip(self._emissions, self._places(names or self.columns, width) if self.parts else [], strict=True))
+
+    def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
+        return [places for part, places in self.column_parts(names, len(names)) if part.takes_symbols]
+
+    def shared_across(self, data: Sequences, others: Sequence[Emission]) -> Self:
+        """A copy whose parts and alphabets are settled on all of `data`, and agree with those of `others`."""
+        given, parts = self.checked(), {}
+        whole = given.adapted(data)
+        for key, (found, shown) in zip(whole.parts, whole._split(data), strict=True):
+            part = given.parts[key] if key in given.parts else type(found)()
+            known = [other.parts[key] for other in others if isinstance(other, Mixed) and key in other.parts]
+            parts[key] = part.shared_across(shown, known) if isinstance(part, HasSharedSettings) else part
+        return whole.replace(parts=parts)
+
     def _split(self, data: Sequences) -> Iterator[tuple[Emission, Sequences]]:
         names, width = data.columns or self.columns, data.n_columns
         require_columns(data, None if names is None else len(names))
@@ -169,7 +188,7 @@ class Mixed(Emission):
         parts, flags, amounts = dict(self.parts), [], []
         for place in sorted(set(range(width)).difference(*self._places(names, width))):
             key, column = place if names is None else names[place], data.values[:, place]
-            if _holds_words(data, place):
+            if holds_words(data, place):
                 parts[key] = Categorical()
             elif place not in data.levels and (np.isnan(column) | (column == 0) | (column == 1)).all():
                 flags.append(key)
@@ -179,7 +198,7 @@ class Mixed(Emission):
         whole = self.replace(parts=found | parts, columns=names)
         return whole._with(part.adapted(shown) for part, shown in whole._split(data))
 
-    def encode(self, data: Sequences) -> list[Any]:
+    def _encode(self, data: Sequences) -> list[Any]:
         history = self.history
         if (short := history + 1 - data.n_rows) > 0:  # idle slots read the first row that has all its lags
             values = np.pad(data.values, [(0, short), (0, 0)], mode="edge")
@@ -207,16 +226,16 @@ class Mixed(Emission):
     def _ruled(self, rules: Rules) -> Iterator[tuple[int, tuple[Emission, Rules]]]:
         return enumerate(zip(self._emissions, rules.once("parts", lambda: self._own_rules(rules)), strict=True))
 
-    def evidence(self, encoded: list[Any], rules: Rules | None = None) -> EmissionLikelihood:
+    def _likelihood(self, encoded: list[Any], rules: Rules | None) -> EmissionLikelihood:
         if rules is None:
-            return _ProductLikelihood([part.evidence(own) for part, own in zip(self._emissions, encoded, strict=True)])
-        return _ProductLikelihood([part.evidence(encoded[i], own) for i, (part, own) in self._ruled(rules)])
+            return _ProductLikelihood([part.bind(own) for part, own in zip(self._emissions, encoded, strict=True)])
+        return _ProductLikelihood([part.bind(encoded[i], own) for i, (part, own) in self._ruled(rules)])
 
     def anchor(self, head: Sequences) -> Statistics:
         return _joined(part.anchor(shown) for part, shown in self._split(head))
 
-    def survey(self, encoded: list[Any], rules: Rules, n_jobs: int | None) -> Statistics:
-        self.refuse_knowledge(rules)
+    def _survey(self, encoded: list[Any], rules: Rules, n_jobs: int | None) -> Statistics:
+        refuse_priors(self, rules)
         ruled = zip(self._emissions, encoded, self._own_rules(rules), strict=True)  # not kept: they lack the survey
         return _joined(part.survey(own, own_rules, n_jobs) for part, own, own_rules in ruled)
 
@@ -225,16 +244,18 @@ class Mixed(Emission):
         return self._with(part.initial(shown[i], states, own) for i, (part, own) in self._ruled(rules))
 
     def seeded(
-        self, encoded: Any, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
+        self, encoded: Encoded, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
     ) -> Self:
+        encoded = self._compiled_form(encoded)
         return self._with(part.seeded(encoded[i], offsets, path, own, rng) for i, (part, own) in self._ruled(rules))
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
         return self._with(part.updated(_part_of(statistics, i), own) for i, (part, own) in self._ruled(rules))
 
     def updated(self, statistics: Statistics, rules: Rules) -> Self:
-        """Each part has already kept what is frozen."""
-        return self.maximise(statistics, rules)
+        fitted = self.maximise(statistics, rules)
+        frozen = {key: value for key, value in self.given().items() if rules.frozen & {key, key.partition(".")[2]}}
+        return fitted.replace(**frozen) if frozen else fitted
 
     def log_prior(self, rules: Rules) -> float:
         return sum(part.log_prior(own) for _, (part, own) in self._ruled(rules))
@@ -247,9 +268,11 @@ class Mixed(Emission):
         return table
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.sample_given(states, rng, None)
+        return self._side_by_side([part.sample(states, rng) for part in self._emissions])
 
-    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Any) -> np.ndarray:
+    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
+        if "sample" in self._overridden:
+            return self.sample(states, rng)
         return self._side_by_side([part.sample_given(states, rng, inputs) for part in self._emissions])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -271,7 +294,21 @@ class Mixed(Emission):
         return profile
 
 
-def _holds_words(data: Sequences, place: int) -> bool:
-    """Whether a column is text, and not mostly numbers with a typo among them, which `Gaussian` goes on to name."""
-    words = [str(word).strip().lstrip("+-.")[:1].isdigit() for word in data.levels.get(place, ())]
-    return bool(words) and 2 * sum(words) < len(words)
+def holds_words(data: Sequences, column: int = 0) -> bool:
+    """Whether a column is words. One that is mostly numerals is numbers with a typo, which `Gaussian` goes on to name."""
+    numerals = [str(word).strip().lstrip("+-.")[:1].isdigit() for word in data.levels.get(column, ())]
+    return 2 * sum(numerals) < len(numerals)
+
+
+def default_emission(data: Sequences) -> Emission:
+    """`Categorical` for one column of words, and `Gaussian` for all other data."""
+    return Categorical() if data.n_columns == 1 and holds_words(data) else Gaussian()
+
+
+def text_columns(emission: Emission, names: Sequence[str] | None, width: int) -> frozenset[int]:
+    """The positions of the columns in which a fitted emission's symbols are text."""
+    if isinstance(emission, HasParts):
+        parts = emission.column_parts(names, width)
+        return frozenset(places[own] for part, places in parts for own in text_columns(part, None, len(places)))
+    cells = np.atleast_1d(emission.symbols[0]).tolist() if isinstance(emission, HasSymbols) else []
+    return frozenset(place for place, cell in enumerate(cells) if isinstance(cell, str))

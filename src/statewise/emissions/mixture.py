@@ -6,8 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from statewise.data import Sequences
+from statewise.emissions.base import Encoded, Inputs
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
+from statewise.emissions.linear.predictive import GaussianPredictive
+from statewise.emissions.linear.residuals import linear_residuals
+from statewise.emissions.optional import Residuals
+from statewise.emissions.predictive import Predictive, StateForecast
 from statewise.engine import EmissionLikelihood, Statistics, Workspace, tally
 from statewise.engine.kernels import gaussian
 from statewise.engine.kernels.lanes import WIDTH
@@ -44,7 +49,7 @@ class _MixtureLikelihood(EmissionLikelihood):
 
 
 @dataclass(eq=False, repr=False)
-class GaussianMixture(LinearEmission):
+class GaussianMixture(LinearEmission, tag="GaussianMixture"):
     """Each state emits from one of several Gaussians.
 
     Args:
@@ -98,15 +103,15 @@ class GaussianMixture(LinearEmission):
         means = model.intercepts.reshape(-1, self.components, model.intercepts.shape[1])
         return self.replace(means=means, covariances=compact_covariances(model, *means.shape[:2]))
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
-        return _MixtureLikelihood(super().evidence(encoded, rules), self.weights)
+    def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
+        return _MixtureLikelihood(super()._likelihood(encoded, rules), self.weights)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         weights = np.full((states, self.components), 1 / self.components)
         return super().initial(data, states, rules).replace(weights=weights)
 
     def seeded(
-        self, encoded: Any, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
+        self, encoded: Encoded, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
     ) -> Self:
         """Each state's rows are shared among its components by their nearest k-means centre."""
         from sklearn.cluster import kmeans_plusplus
@@ -122,9 +127,10 @@ class GaussianMixture(LinearEmission):
                 centres = kmeans_plusplus(points, count, random_state=int(rng.integers(2**31)))[0]
                 nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
             assigned[rows] = state * count + nearest
-        statistics = tally(super().evidence(encoded, rules), offsets, assigned, np.eye(self.weights.size))
+        statistics = tally(super()._likelihood(encoded, rules), offsets, assigned, np.eye(self.weights.size))
         rows = np.bincount(assigned[assigned >= 0], minlength=self.weights.size).reshape(self.weights.shape)
-        return self.updated({**statistics, "rows in components": rows + 1.0}, rules)
+        fitted = GaussianMixture.maximise(self, {**statistics, "rows in components": rows + 1.0}, rules)
+        return fitted.replace(**{name: value for name, value in self.given().items() if name in rules.frozen})
 
     def _imagined_rows(self, rules: Rules) -> np.ndarray:
         return rules.prior.counts("weights", np.full(self.weights.shape, 1 / self.components))
@@ -141,6 +147,17 @@ class GaussianMixture(LinearEmission):
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return super().sample(states * self.components + pick(self.weights, states, rng), rng)
+
+    def _by_component(self, probabilities: np.ndarray) -> np.ndarray:
+        return (probabilities[..., None] * self.weights).reshape(*probabilities.shape[:-1], -1)
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's (rows, states) `predicted` probabilities."""
+        return linear_residuals(self.linear(), data, self._by_component(predicted), n_jobs)
+
+    def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
+        """The exact distribution of the rows after each sequence."""
+        return GaussianPredictive(self, future.probabilities, self._by_component(future.probabilities))
 
     def profile(self) -> dict[str, np.ndarray]:
         mean = np.einsum("km,kmd->kd", self.weights, self.means)

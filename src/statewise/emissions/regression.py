@@ -6,13 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from statewise.data import Sequences, as_sequences
-from statewise.emissions.base import require_columns
+from statewise.emissions.base import Inputs, refuse_priors, require_columns
 from statewise.emissions.columns import column_keys, column_places, place_names, take_columns
-from statewise.emissions.linear import fit, scale
+from statewise.emissions.linear import m_step, scale
 from statewise.emissions.linear.emission import LinearEmission
-from statewise.emissions.linear.gaps import resting_level
-from statewise.emissions.linear.likelihood import JointLikelihood
+from statewise.emissions.linear.likelihood import linear_likelihood
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
+from statewise.emissions.linear.predictive import LaggedPredictive
+from statewise.emissions.linear.stability import resting_level
+from statewise.emissions.predictive import Predictive, StateForecast
 from statewise.engine import EmissionLikelihood, Statistics
 from statewise.engine.kernels import simulate
 from statewise.errors import InputError
@@ -22,7 +24,7 @@ from statewise.validation import Shapes, whole_number
 
 
 @dataclass(eq=False, repr=False)
-class Regression(LinearEmission):
+class Regression(LinearEmission, tag="Regression"):
     """In each state, the targets are a linear function of the input columns, plus Gaussian noise.
 
     The targets are all the other columns. A row with a missing input or lag carries no evidence.
@@ -47,6 +49,8 @@ class Regression(LinearEmission):
     covariances: Any = None
     min_variance: Any = None
     columns: Any = None
+
+    takes_inputs = True
 
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -93,15 +97,15 @@ class Regression(LinearEmission):
     def adapted(self, data: Sequences) -> Self:
         return self.replace(columns=data.columns or self.columns)
 
-    def encode(self, data: Sequences) -> Sequences:
+    def _encode(self, data: Sequences) -> Sequences:
         """The inputs first."""
-        data, names, width = super().encode(data), data.columns or self.columns, data.n_columns
+        data, names, width = super()._encode(data), data.columns or self.columns, data.n_columns
         require_columns(data, None if names is None else len(names))
         order = self._order(names, width)
         return data if order == list(range(width)) else take_columns(data, order, names)
 
     def anchor(self, head: Sequences) -> Statistics:
-        return super().anchor(self.encode(head))
+        return super().anchor(self._encode(head))
 
     def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
         def inputs_first() -> Rules:
@@ -110,13 +114,12 @@ class Regression(LinearEmission):
 
         return super().scale_and_floor(rules.once("inputs first", inputs_first))
 
-    def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
-        self.refuse_knowledge(rules, "covariances", "ridge", "lasso", "towards", *["coefficients"] * (not self.lags))
-        return super().survey(encoded, rules, n_jobs)
+    def _survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
+        refuse_priors(self, rules, "covariances", "ridge", "lasso", "towards", *["coefficients"] * (not self.lags))
+        return super()._survey(encoded, rules, n_jobs)
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
-        centre = np.zeros(encoded.n_columns) if rules is None else rules.anchor["centre"]
-        return JointLikelihood(self.linear(), encoded, centre, required=self.count_predictors(encoded.n_columns))
+    def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
+        return linear_likelihood(self.linear(), encoded, rules, required=self.count_predictors(encoded.n_columns))
 
     def linear(self) -> Linear:
         states, targets = self.intercepts.shape
@@ -137,17 +140,20 @@ class Regression(LinearEmission):
             covariances=compact_covariances(model, states),
         )
 
-    def freedom(self, model: Linear, rules: Rules) -> fit.Constraints:
+    def freedom(self, model: Linear, rules: Rules) -> m_step.Constraints:
         free = np.full(model.slopes.shape[::2], "lag_coefficients" not in rules.frozen)
         free[:, -len(self.inputs) :] = "coefficients" not in rules.frozen
         return replace(super().freedom(model, rules), slopes=free)
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.sample_given(states, rng, None)
+        return self._sample(states, rng, None)
 
-    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Any) -> np.ndarray:
+    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
+        return self.sample(states, rng) if "sample" in self._overridden else self._sample(states, rng, inputs)
+
+    def _sample(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
         """Whole rows, the inputs among them; if nothing says where they lie, they come first."""
-        model, given = self.linear(), self.input_values(inputs, len(states))
+        model, given = self.linear(), self._input_values(inputs, len(states))
         count, targets = given.shape[1], model.slopes.shape[1]
         width, lagged = count + targets, model.slopes.shape[2] - count
         weights = np.zeros((len(model.slopes), width, lagged + width + 1))  # the inputs pass through as if noise
@@ -165,7 +171,7 @@ class Regression(LinearEmission):
             return values[model.lags :]
         return values[model.lags :].take(np.argsort(self._order(self.columns, width)), axis=1)
 
-    def input_values(self, inputs: Any, rows: int) -> np.ndarray:
+    def _input_values(self, inputs: Inputs, rows: int) -> np.ndarray:
         """The `inputs` of a sample or a forecast, checked: (rows, inputs)."""
         if inputs is None:
             raise InputError(
@@ -178,6 +184,10 @@ class Regression(LinearEmission):
                 f"inputs must be {rows:,} rows of {len(self.inputs)} finite numbers, for {list(self.inputs)}"
             )
         return data.values
+
+    def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
+        """The distribution of the targets after each sequence, given the (steps, inputs) future `inputs`."""
+        return LaggedPredictive(self.linear(), self._encode(data), future, self._input_values(inputs, future.steps))
 
     def profile(self) -> dict[str, np.ndarray]:
         slopes = {f"slope on {key}": self.coefficients[:, :, index] for index, key in enumerate(self.inputs)}

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Emission, require_columns, require_support
+from statewise.emissions.base import refuse_priors, require_columns, require_support
+from statewise.emissions.compiled import CompiledEmission
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.lanes import WIDTH
@@ -42,7 +43,7 @@ class _ScoreLikelihood(EmissionLikelihood):
 
 
 @dataclass(eq=False, repr=False)
-class Scores(Emission):
+class Scores(CompiledEmission, tag="Scores"):
     """Each row is a classifier's verdict, with a column for each state. A row with a missing cell carries no evidence.
 
     Probabilities are divided by the class priors, which the chain would otherwise count a second time. So `score` gives a
@@ -90,7 +91,7 @@ class Scores(Emission):
             raise InputError(f"classes must be positions of columns, not {self.classes!r}")
         return self.replace(priors=priors, classes=None if classes is None else classes.astype(np.int64))
 
-    def encode(self, data: Sequences) -> np.ndarray:
+    def _encode(self, data: Sequences) -> np.ndarray:
         """Log-probabilities; all NaN in a row that has a missing cell."""
         data.require_numbers()
         require_columns(data, None if self.priors is None else len(self.priors))
@@ -113,11 +114,11 @@ class Scores(Emission):
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(table, out=table))
 
-    def evidence(self, encoded: np.ndarray, rules: Rules | None = None) -> EmissionLikelihood:
+    def _likelihood(self, encoded: np.ndarray, rules: Rules | None) -> EmissionLikelihood:
         return _ScoreLikelihood(encoded, self.priors, self.classes)
 
-    def survey(self, encoded: np.ndarray, rules: Rules, n_jobs: int | None) -> Statistics:
-        self.refuse_knowledge(rules)
+    def _survey(self, encoded: np.ndarray, rules: Rules, n_jobs: int | None) -> Statistics:
+        refuse_priors(self, rules)
         if self.classes is not None:
             if self.classes.max() >= encoded.shape[1]:
                 raise InputError(f"classes asks for column {self.classes.max()}, but X has {encoded.shape[1]} columns")

@@ -8,10 +8,13 @@ import numpy as np
 from scipy import special
 
 from statewise.data import Sequences
+from statewise.emissions.base import Encoded, Inputs
 from statewise.emissions.families import gamma_shape
 from statewise.emissions.gaussian import Autoregressive, Gaussian
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.model import Linear
+from statewise.emissions.linear.predictive import LaggedPredictive
+from statewise.emissions.predictive import MixturePredictive, Predictive, StateForecast
 from statewise.emissions.tails import StudentLikelihood
 from statewise.engine import EmissionLikelihood, Statistics
 from statewise.errors import InputError
@@ -30,7 +33,7 @@ class _Joint(Linear):
 
 
 @dataclass(eq=False, repr=False)
-class StudentT(LinearEmission):
+class StudentT(LinearEmission, tag="StudentT"):
     """Multivariate Student-t states, which an outlier neither drags along nor forces to switch.
 
     Args:
@@ -99,13 +102,13 @@ class StudentT(LinearEmission):
     def from_linear(self, model: Linear) -> Self:
         return self.replace(**self._gaussian().from_linear(model).given())
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
-        gaussian: Any = super().evidence(encoded, rules)
+    def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
+        gaussian: Any = super()._likelihood(encoded, rules)
         return StudentLikelihood(gaussian, self._each_degrees(gaussian.states))
 
-    def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
+    def _survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
         """Joint moments, even for diagonal noise."""
-        sums = super().survey(encoded, rules, n_jobs)
+        sums = super()._survey(encoded, rules, n_jobs)
         return sums if "moments" in sums else Gaussian().survey(encoded, replace(rules, bounds=None), n_jobs)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
@@ -113,7 +116,7 @@ class StudentT(LinearEmission):
         return pooled.replace(degrees=np.full(states, _USUAL_DEGREES)) if self._learns_degrees else pooled
 
     def seeded(
-        self, encoded: Any, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
+        self, encoded: Encoded, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
     ) -> Self:
         """Twice, since the first time rows are weighed by their distance from the pooled fit, not from their state."""
         fitted = self
@@ -150,6 +153,12 @@ class StudentT(LinearEmission):
         degrees = self._each_degrees(len(model.slopes))[:, None]
         with np.errstate(divide="ignore"):
             return model.intercepts, model.variances * degrees / np.maximum(degrees - 2, 0.0)
+
+    def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
+        """The distribution of the rows after each sequence, with exact means and variances."""
+        if not self.lags:
+            return MixturePredictive(self, future.probabilities)
+        return LaggedPredictive(self.linear(), data, future, degrees=self._each_degrees(self.n_states or 0))
 
     def profile(self) -> dict[str, np.ndarray]:
         profile = {name.replace("deviation", "scale"): value for name, value in self._gaussian().profile().items()}

@@ -48,7 +48,7 @@ class StudentLikelihood(EmissionLikelihood):
     """Statistics: the Gaussian "moments", with rows weighed by their scale; plain "rows"; and the sum of `_bend`'s "gaps"."""
 
     def __init__(self, normal: JointLikelihood, degrees: np.ndarray) -> None:
-        self.normal, self.states, self.skip = normal, normal.states, normal.skip
+        self.normal, self.parts, self.states, self.skip = normal, [normal], normal.states, normal.skip
         self.width, self.cost = normal.width + 2 * self.states, normal.cost + 24 * self.states
         degrees = np.minimum(degrees, _MOST_DEGREES)
         half, counts = degrees[:, None] / 2, np.arange(normal.targets + 1) / 2

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from statewise.analysis.forecast import forecast
-from statewise.analysis.forecast.result import Forecast
+from statewise.analysis.forecast import Forecast, forecast
 from statewise.analysis.growing import grown
 from statewise.analysis.paths import best_paths
 from statewise.analysis.residuals import has_residuals

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from statewise.posterior.gibbs import Target
-from statewise.posterior.kernels import count_pairs
+from statewise.priors.dirichlet import count_pairs
 
 
 def exchangeable_groups(target: Target) -> np.ndarray:

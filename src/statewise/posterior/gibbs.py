@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statewise.data import Sequences
+from statewise.emissions import HasConjugate
+from statewise.emissions.conjugate import Conjugate, MissingCells
 from statewise.engine import Labels, Statistics
+from statewise.errors import InputError
+from statewise.hmm import HMM
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Stopping
 from statewise.learn.problem import FitConfig, build_problem
-from statewise.posterior.conjugates import Conjugate, LinearConjugate, conjugate_for
 from statewise.posterior.dirichlet import ChainPrior, count_moves
-from statewise.posterior.gaps import Gaps
 from statewise.posterior.kernels import fill_uniforms
 from statewise.priors import Rules
 from statewise.priors.prior import as_prior
@@ -26,7 +28,32 @@ class Target(NamedTuple):
     rules: Rules
     chain_prior: Any  # has `draw(chain, counts, rng)`
     conjugate: Conjugate
-    gaps: Gaps | None
+    gaps: MissingCells | None
+
+
+def require_conjugate(model: Any, job: str) -> None:
+    """Refuse an `HMM` that has a part with no conjugate prior."""
+    if not isinstance(model, HMM):
+        raise InputError(f"{job} takes a statewise.HMM, not {type(model).__name__}")
+    emission = vars(model).get("emission_", model.emission)
+    if emission is not None and not isinstance(emission, HasConjugate):
+        raise InputError(
+            f"{job} cannot learn {type(emission).__name__} states, which have no conjugate prior; "
+            "Categorical, Poisson, Gaussian and Autoregressive do"
+        )
+    settings = {
+        "durations": model.durations is not None,
+        "order": model.order != 1,
+        "substates": not np.array_equal(model.substates, 1),
+        "inputs": model.inputs is not None,
+        "bounds": model.bounds is not None,
+        "a stationary start": isinstance(model.start, str),
+        **dict.fromkeys(getattr(emission, "non_conjugate_settings", ()), True),
+        "a lasso prior": np.any(getattr(model.prior, "lasso", 0)),
+    }
+    for name, is_set in settings.items():
+        if is_set:
+            raise InputError(f"{job} cannot use a model with {name}, which has no conjugate prior")
 
 
 def target_for(model: Any, emission: Any, states: list[Any], data: Sequences, labels: Labels | None = None) -> Target:
@@ -37,11 +64,9 @@ def target_for(model: Any, emission: Any, states: list[Any], data: Sequences, la
     )
     problem = build_problem(request, data, labels)
     parameters = Parameters(vars(model).get("chain_", problem.neutral.chain), problem.neutral.emission)
-    conjugate, gaps = conjugate_for(parameters.emission, problem.rules), None
-    if isinstance(conjugate, LinearConjugate):
-        data.require_finite()
-        if not conjugate.prior.model.is_independent and np.isnan(data.values).any():
-            gaps = Gaps(data, emission.history, conjugate.prior.freedom.scale)
+    assert isinstance(parameters.emission, HasConjugate)
+    conjugate = parameters.emission.conjugate(problem.rules)
+    gaps = conjugate.missing_cells(data)
     return Target(
         problem.batch, parameters, problem.rules, ChainPrior(parameters.chain, problem.rules), conjugate, gaps
     )
@@ -69,18 +94,17 @@ class Gibbs:
         scores, self.path = self.batch.path(self.parameters, self._uniforms)
         self.score = float(scores.sum())
         if (gaps := self.target.gaps) is not None:
-            emission: Any = self.parameters.emission
-            self.completed = gaps.filled(emission.linear(), self.path, self.rng)
-            if emission.history:
+            self.completed = gaps.filled(self.parameters.emission, self.path, self.rng)
+            if self.parameters.emission.history:
                 self.batch.encoded = self.completed
 
     def statistics(self, path: np.ndarray) -> tuple[Statistics, Statistics]:
         """A path's counts for the chain, and its sums for the emission."""
         conjugate, gaps = self.target.conjugate, self.target.gaps
         counts = count_moves(path, self.batch.data.offsets, conjugate.states)
-        if gaps is None or not gaps.idle.any():
-            return counts, conjugate.statistics(self.batch, self.completed, path)
-        return counts, conjugate.statistics(self.batch, self.completed, np.where(gaps.idle, -1, path))
+        if gaps is not None and gaps.idle.any():
+            path = np.where(gaps.idle, -1, path)
+        return counts, conjugate.statistics(self.completed, self.batch.data.offsets, path, self.batch.n_jobs)
 
     def draw_parameters(self, counts: Statistics, sums: Statistics) -> None:
         """Draw the chain and the emission."""

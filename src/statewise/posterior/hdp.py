@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from statewise.emissions import Autoregressive, Gaussian
+from statewise.emissions import Gaussian, HasConjugate, HasVariances
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.hmm.base import UnfittedError
@@ -20,8 +20,7 @@ from statewise.learn.labels import state_names
 from statewise.learn.problem import Progress
 from statewise.posterior.alignment import disagreements
 from statewise.posterior.chains import Schedule
-from statewise.posterior.conjugates import require_conjugate
-from statewise.posterior.gibbs import Target, target_for
+from statewise.posterior.gibbs import Target, require_conjugate, target_for
 from statewise.posterior.jumps import warm_up
 from statewise.posterior.noise import noise_prior
 from statewise.priors import Prior
@@ -42,7 +41,7 @@ class _Draw(NamedTuple):
     used: np.ndarray
 
 
-class StickyHDP(Stored, BaseEstimator):
+class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
     """Infers how many states there are, with a sticky hierarchical Dirichlet process over at most `max_states`.
 
     Args:
@@ -139,7 +138,7 @@ class StickyHDP(Stored, BaseEstimator):
 
     def _plain(self, y: Any) -> HMM:
         emission = Gaussian() if self.emission is None else self.emission
-        if type(emission) not in (Gaussian, Autoregressive) or emission.given():
+        if not (isinstance(emission, HasConjugate) and isinstance(emission, HasVariances)) or emission.given():
             raise InputError(f"StickyHDP takes Gaussian() or Autoregressive() with no parameters, not {emission!r}")
         if y is not None:
             raise InputError(

@@ -22,36 +22,7 @@ def fill_uniforms(seed: np.uint64, bits: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def count_pairs(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> None:
-    """Add one to counts[first[row], second[row]] for each row."""
-    for row in range(len(first)):
-        counts[np.uint64(first[row]), np.uint64(second[row])] += 1
-
-
-@kernel
 def count_visits(path: np.ndarray, names: np.ndarray, visits: np.ndarray) -> None:
     """Add one to each row's count of its renamed state."""
     for row in range(len(path)):
         visits[row, names[path[row]]] += 1
-
-
-@kernel
-def add_gap_equations(
-    centred: np.ndarray, cells: np.ndarray, designs: np.ndarray, forms: np.ndarray, band: np.ndarray, pull: np.ndarray
-) -> None:
-    """Add the precision of the missing `cells`, in lower band form, and the pull of the observed ones on them.
-
-    `centred` is the flat data with zeros in its gaps. A row of `designs` has a design's state, its first cell, and the
-    range of `cells` inside it. `forms` are each state's quadratic form in (design, 1).
-    """
-    size = forms.shape[1] - 1
-    for design in range(len(designs)):
-        state, first, low, high = designs[design, 0], designs[design, 1], designs[design, 2], designs[design, 3]
-        for gap in range(low, high):
-            place = cells[gap] - first
-            total = forms[state, place, size]
-            for other in range(size):
-                total += forms[state, place, other] * centred[first + other]
-            pull[gap] -= total
-            for later in range(gap, high):
-                band[later - gap, gap] += forms[state, place, cells[later] - first]

@@ -10,7 +10,7 @@ import numpy as np
 from statewise.chain import Chain
 from statewise.chain.structure import first_order
 from statewise.data import Sequences
-from statewise.emissions import Categorical, Emission, Gaussian
+from statewise.emissions import Emission, Gaussian
 from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.hmm import HMM
@@ -18,9 +18,7 @@ from statewise.hmm.base import UnfittedError
 from statewise.learn.batch import ImpossibleError, Parameters
 from statewise.limits import check_memory
 from statewise.posterior.alignment import exchangeable_groups
-from statewise.posterior.conjugates import require_conjugate
-from statewise.posterior.gibbs import target_for
-from statewise.posterior.learners import learner_for
+from statewise.posterior.gibbs import require_conjugate, target_for
 from statewise.posterior.noise import noise_prior, shows_one_regime
 from statewise.posterior.result import values_of, with_values
 from statewise.priors import Prior
@@ -29,12 +27,18 @@ from statewise.stream.rows import read_row
 from statewise.validation import generator, whole_number
 
 _ESTIMATING_DRAWS = 400
-_STATE_AXES = {"moves": (1, 2), "sums": (2,)}  # where they are not just the second
+_STATE_AXES = {
+    "state": (),
+    "log weight": (),
+    "start": (1,),
+    "agreement": (1,),
+    "moves": (1, 2),
+}  # in the filter's own arrays
 _IMAGINED_STAYS = 10.0  # with none, a first long regime uses up the spare states; with 30, quick switches are missed
 _LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
 
 
-class ParticleFilter(Stored):
+class ParticleFilter(Stored, tag="ParticleFilter"):
     """Finds the states of a stream that has no training data, in constant memory.
 
     Each particle is a guess at the path so far, kept as its last state and its statistics. States that the model does
@@ -114,7 +118,9 @@ class ParticleFilter(Stored):
         for particle in _resample(np.exp(swarm["log weight"]), _ESTIMATING_DRAWS, rng):
             counts = {name: swarm[name][particle] for name in ("start", "moves")}
             chain = self._chain_prior.draw(self._chain, counts, rng)
-            draws.append(values_of(Parameters(chain, self._learner.draw(swarm, particle, rng))))
+            own, learner = {name: each[particle] for name, each in swarm.items()}, self._learner
+            emission = learner.emission if learner.is_fixed else learner.conjugate.draw(own, rng)
+            draws.append(values_of(Parameters(chain, emission)))
         free = draws[0].keys() - self.model._frozen()
         means = {name: np.mean([draw[name] for draw in draws], axis=0) for name in free}
         model = HMM(**self.model.get_params(deep=False))
@@ -124,7 +130,7 @@ class ParticleFilter(Stored):
         return model
 
     def _read(self, row: Any) -> Sequences:
-        if isinstance(self._emission, Categorical):
+        if self._emission.takes_symbols:
             return read_row(row, self.columns_)
         if row is None and self.first_rows_ is None:
             raise InputError("the first row must show how many columns there are: give NaN for each, not None")
@@ -141,7 +147,7 @@ class ParticleFilter(Stored):
         """Hold the latest rows until they show a scale, then make the particles and catch up."""
         self._emission.encode(data)
         self._emission.require_allowed(data)
-        if isinstance(self._emission, Categorical) or self._is_fixed:
+        if self._emission.takes_symbols or self._is_fixed:
             self._prepare(data.values)
             self._populate(data.values.shape[1])
             try:
@@ -164,7 +170,7 @@ class ParticleFilter(Stored):
     def _prepare(self, first_rows: np.ndarray) -> None:
         """Work out the priors, which the model and the first rows decide."""
         model, emission = copy.copy(self.model), self._emission
-        if isinstance(emission, Categorical):
+        if emission.takes_symbols:
             data = Sequences.stacked(np.full(first_rows.shape, np.nan))
         elif self._is_fixed:  # no scale is used, so any will do
             data = Sequences.stacked(np.zeros((emission.history + 1, first_rows.shape[1])))
@@ -177,7 +183,7 @@ class ParticleFilter(Stored):
             model.prior = replace(prior, sticky=_IMAGINED_STAYS) if model.stays is None else prior
         target = target_for(model, emission, self._states, data)
         self._chain_prior, self._groups = target.chain_prior, exchangeable_groups(target)
-        self._learner = learner_for(target.parameters.emission, target.conjugate, len(self._states))
+        self._learner = target.conjugate.learner()
 
     def _populate(self, columns: int) -> None:
         count, states = self.particles, len(self._states)
@@ -247,8 +253,8 @@ class ParticleFilter(Stored):
         if not len(swapping := np.flatnonzero(gains.max(axis=1) > 0)):
             return
         first, second = np.divmod(gains[swapping].argmax(axis=1), len(self._groups))
-        for name in swarm.keys() - {"state", "lags", "log weight"}:
-            for axis in _STATE_AXES.get(name, (1,)):
+        for name in swarm:
+            for axis in filter(None, _STATE_AXES.get(name, [self._learner.state_axis(name)])):
                 view = np.moveaxis(swarm[name], axis, 1)
                 view[swapping, first], view[swapping, second] = view[swapping, second], view[swapping, first]
         last = swarm["state"][swapping]

@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from statewise.emissions import Categorical
-from statewise.emissions.linear.emission import LinearEmission
 from statewise.errors import InputError
 from statewise.learn.batch import Parameters
 from statewise.limits import check_memory
@@ -55,7 +52,7 @@ class Endings:
     def __init__(self, target: Target, shape: tuple[int, int]) -> None:
         data, lags = target.batch.data, target.parameters.emission.history
         self.data, self.lags, self.unseen = data, lags, np.zeros(len(data), np.int64)
-        self.cells = np.empty(0, np.int64)
+        self.conjugate, self.cells = target.conjugate, np.empty(0, np.int64)
         if lags and target.gaps is not None:
             self.unseen = np.add.reduceat(target.gaps.idle.astype(np.int64), data.offsets[:-1])
             rows = target.gaps.cells // data.values.shape[1]
@@ -87,7 +84,7 @@ def simulate_futures(
     draws: list[Parameters], endings: Endings, sequence: int, steps: int, rng: np.random.Generator
 ) -> PosteriorForecast:
     """One future for each draw."""
-    like, each, unseen = draws[0].emission, np.arange(len(draws)), int(endings.unseen[sequence])
+    each, unseen = np.arange(len(draws)), int(endings.unseen[sequence])
     width = endings.data.values.shape[1]
     check_memory(24 * len(draws) * (steps + unseen) * width, f"a forecast of {steps:,} steps")
     transitions, states = np.array([draw.chain.transitions for draw in draws]), endings.states[..., sequence].ravel()
@@ -96,24 +93,5 @@ def simulate_futures(
         probabilities.append((chances := transitions[each, states]).mean(axis=0))
         running = chances.cumsum(axis=1)
         states = paths[:, step] = (running <= rng.random((len(draws), 1)) * running[:, -1:]).sum(axis=1)
-    if isinstance(like, LinearEmission):
-        samples = _run_linear([draw.emission for draw in draws], paths, endings.history(sequence), rng)
-    else:
-        samples = np.array([draw.emission.sample(path, rng) for draw, path in zip(draws, paths, strict=True)])
-        samples = samples.reshape(paths.shape if isinstance(like, Categorical) else (*paths.shape, width))
+    samples = endings.conjugate.futures([draw.emission for draw in draws], paths, endings.history(sequence), rng)
     return PosteriorForecast(np.array(probabilities[unseen:]), samples[:, unseen:])
-
-
-def _run_linear(emissions: list[Any], paths: np.ndarray, history: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    models, each = [emission.linear() for emission in emissions], np.arange(len(paths))
-    slopes, intercepts, noise = (
-        np.array([getattr(model, name) for model in models]) for name in ("slopes", "intercepts", "covariances")
-    )
-    factors = np.sqrt(noise) if models[0].is_diagonal else np.linalg.cholesky(noise)
-    scaling = "nd,nd->nd" if models[0].is_diagonal else "nde,ne->nd"
-    samples = rng.standard_normal((*paths.shape, intercepts.shape[2]))
-    for step, states in enumerate(paths.T):
-        row = intercepts[each, states] + np.einsum("ndp,np->nd", slopes[each, states], history)
-        samples[:, step] = row + np.einsum(scaling, factors[each, states], samples[:, step])
-        history = np.hstack([history, samples[:, step]])[:, samples.shape[2] :]
-    return samples

@@ -9,8 +9,7 @@ from statewise.learn.problem import Progress
 from statewise.limits import check_memory
 from statewise.posterior.alignment import Aligner
 from statewise.posterior.chains import Schedule
-from statewise.posterior.conjugates import require_conjugate
-from statewise.posterior.gibbs import Gibbs, Target, target_for
+from statewise.posterior.gibbs import Gibbs, Target, require_conjugate, target_for
 from statewise.posterior.kernels import count_visits
 from statewise.posterior.prediction import Endings
 from statewise.posterior.result import Posterior, values_of, with_values

@@ -10,7 +10,7 @@ import numpy as np
 
 from statewise.chain import Chain
 from statewise.engine import Statistics
-from statewise.posterior.dirichlet import draw_dirichlet, log_gammas
+from statewise.priors.dirichlet import draw_dirichlet, log_gammas
 
 DIVERSITY_PRIOR = (2.0, 1.0)  # gamma shape and rate: a few states, though tens are possible
 CONCENTRATION_PRIOR = (10.0, 0.01)  # gamma shape and rate: worth about a thousand moves, until the data object

@@ -30,7 +30,7 @@ class Range(NamedTuple):
 
 
 @dataclass(eq=False)
-class Bounds(Stored):
+class Bounds(Stored, tag="Bounds"):
     """Limits that hold after every step of a fit. Each is a pair (low, high), with None for no limit.
 
     In a key, None stands for every state or every column. Limits that overlap all hold.

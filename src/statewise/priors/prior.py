@@ -23,7 +23,7 @@ _LEARNED_AS = {"start": "start", "transitions": "transitions", "symbols": "proba
 
 
 @dataclass(eq=False)
-class Prior(Stored):
+class Prior(Stored, tag="Prior"):
     """What a fit should believe before it sees data, stated as imagined counts and rows that join the real ones.
 
     An array has its parameter's shape, or leaves out leading axes to serve every state.
@@ -96,11 +96,20 @@ class Prior(Stored):
         ]
         return stated + [name for name in ("ridge", "lasso") if np.any(getattr(self, name))]
 
+    def with_alphabet(self, emission: Any) -> Any:
+        """The emission, with the alphabet of `towards` if it leaves its own open."""
+        symbols = getattr(self.other_emission, "symbols", None)
+        return (
+            emission.replace(symbols=symbols)
+            if symbols is not None and getattr(emission, "symbols", ()) is None
+            else emission
+        )
+
     def require_alphabet(self, emission: Any) -> None:
         """Refuse to shrink an emission of symbols towards one whose probabilities mean something else."""
         if self.towards is not None and hasattr(emission, "symbols"):
             other = self.other_emission
-            if type(other) is not type(emission):
+            if not hasattr(other, "symbols"):
                 raise InputError(f"{type(emission).__name__} states cannot shrink towards {type(other).__name__} ones")
             if not np.array_equal(emission.symbols, other.symbols):
                 raise InputError("the prior's towards needs the model to have its symbols, in the same order")

@@ -17,7 +17,7 @@ Derived = TypeVar("Derived")
 
 
 @dataclass(eq=False)
-class Rules(Stored):
+class Rules(Stored, tag="Rules"):
     """What chains and emissions consult when they turn statistics into parameters. `dataclasses.replace` varies it."""
 
     states: list[Any]  # the names, in order

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Emission, require_columns
-from statewise.emissions.linear import fit, prior, scale, stated
-from statewise.emissions.linear.divergence import check_sample
-from statewise.emissions.linear.gaps import resting_level
-from statewise.emissions.linear.likelihood import linear_evidence
+from statewise.emissions.base import Encoded, require_columns
+from statewise.emissions.compiled import CompiledEmission
+from statewise.emissions.linear import m_step, prior, scale, user_priors
+from statewise.emissions.linear.likelihood import centred, linear_likelihood
 from statewise.emissions.linear.model import COVARIANCE_AXES, Linear, count_covariance_values
+from statewise.emissions.linear.stability import check_sample, resting_level
 from statewise.engine import EmissionLikelihood, Statistics
 from statewise.engine.kernels import simulate
 from statewise.errors import InputError
@@ -19,8 +19,10 @@ from statewise.limits import check_limit, check_memory
 from statewise.priors import Rules
 from statewise.validation import numbers, require_positive
 
+_OFFSET_STIFFNESS = 4.0  # while only one level is seen, its drift is put down mostly to the sensor's gain
 
-class LinearEmission(Emission):
+
+class LinearEmission(CompiledEmission):
     """Gaussian noise around a linear function of a row's predictors."""
 
     covariance: str
@@ -54,20 +56,24 @@ class LinearEmission(Emission):
     def shared(self) -> tuple[str, ...]:
         return ("covariances",) if self.covariance == "tied" else ()
 
-    def encode(self, data: Sequences) -> Sequences:
-        """The evidence finds infinities as it reads, which spares a pass over the data."""
+    def _encode(self, data: Sequences) -> Sequences:
+        """The likelihood finds infinities as it reads, which spares a pass over the data."""
         data.require_numbers()
         require_columns(data, self.count_columns())
         check_limit("lagged columns", data.n_columns * (self.history + 1))
         return data
 
-    def evidence(self, encoded: Sequences, rules: Rules | None = None) -> EmissionLikelihood:
-        return linear_evidence(self.linear(), encoded, None if rules is None else rules.anchor["centre"])
+    def require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
+        if np.isinf(data.values[rows]).any():
+            data.require_finite()
+
+    def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
+        return linear_likelihood(self.linear(), encoded, rules)
 
     def anchor(self, head: Sequences) -> Statistics:
         return scale.anchor(head)
 
-    def survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
+    def _survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
         width = encoded.n_columns
         predictors = self.count_predictors(width)
         joint = predictors > 0 or COVARIANCE_AXES[self.covariance] == 2
@@ -91,20 +97,20 @@ class LinearEmission(Emission):
             floor = np.maximum(floor, given)
         return found, floor
 
-    def freedom(self, model: Linear, rules: Rules) -> fit.Constraints:
+    def freedom(self, model: Linear, rules: Rules) -> m_step.Constraints:
         """What an M-step may change."""
 
-        def derive() -> fit.Constraints:
+        def derive() -> m_step.Constraints:
             found, floor = self.scale_and_floor(rules)
             states, targets, predictors = model.slopes.shape
-            imagined, lasso = prior.imagine(model, found, rules, stated.beliefs(self, model, found, rules)), None
+            imagined, lasso = prior.imagine(model, found, rules, user_priors.beliefs(self, model, found, rules)), None
             if np.any(rules.prior.lasso):
-                noise = fit.neutral(found, floor, 1, "diag", model.lags).variances.reshape(targets, 1)
-                costs = stated.each_gaussian(self, rules.prior, "lasso", states)
+                noise = m_step.neutral(found, floor, 1, "diag", model.lags).variances.reshape(targets, 1)
+                costs = user_priors.each_gaussian(self, rules.prior, "lasso", states)
                 lasso = costs[:, None, None] * np.sqrt(found.unit[:predictors] / noise)
-            if (limits := stated.limits(self, states // self.linear_states(1), floor, rules)) is not None:
-                stated.require_start_within(model, limits, self.linear_states(1), rules)
-            return fit.Constraints(
+            if (limits := user_priors.limits(self, states // self.linear_states(1), floor, rules)) is not None:
+                user_priors.require_start_within(model, limits, self.linear_states(1), rules)
+            return m_step.Constraints(
                 found,
                 imagined,
                 floor,
@@ -120,8 +126,8 @@ class LinearEmission(Emission):
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         found, floor = self.scale_and_floor(rules)
-        model = fit.neutral(found, floor, self.linear_states(states), self.covariance, self.history)
-        if (limits := stated.limits(self, states, floor, rules)) is not None:
+        model = m_step.neutral(found, floor, self.linear_states(states), self.covariance, self.history)
+        if (limits := user_priors.limits(self, states, floor, rules)) is not None:
             ratios = np.sqrt(limits.variances.clip(model.variances) / model.variances)
             scales = ratios**2 if model.is_diagonal else ratios[:, :, None] * ratios[:, None]
             model = replace(
@@ -131,7 +137,45 @@ class LinearEmission(Emission):
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
         model = self.linear()
-        return self.from_linear(fit.maximise(model, statistics, self.freedom(model, rules)))
+        freedom = self.freedom(model, rules)
+        return self.from_linear(m_step.maximise(model, centred(statistics, freedom.scale.centre), freedom))
+
+    def collapsed(self, rules: Rules) -> np.ndarray:
+        """(states,) true where a state has shrunk to the variance floor in a column where others have not."""
+        variances, states = self.linear().variances, self.n_states or 0
+        if self.min_variance is not None or "covariances" in rules.frozen:
+            return np.zeros(states, bool)
+        floored = variances <= 2 * scale.RELATIVE_FLOOR * self.scale_and_floor(rules)[0].unit[-variances.shape[1] :]
+        return np.asarray((floored & ~floored.all(axis=0)).reshape(states, -1).any(axis=1))
+
+    def match_states(
+        self, encoded: Encoded, offsets: np.ndarray, groups: np.ndarray, rules: Rules
+    ) -> np.ndarray | None:
+        """The state whose prior and bounds suit each group of rows best; None if all states have the same."""
+        if rules.bounds is None and not rules.prior.emission_settings and rules.prior.towards is None:
+            return None
+        model = self.linear()
+        likelihood = linear_likelihood(model, self._compiled_form(encoded), rules)
+        return m_step.match_states(model, self.freedom(model, rules), self.n_states or 0, likelihood, offsets, groups)
+
+    def recalibrated(self, statistics: Statistics, rules: Rules, inertia: float) -> Self:
+        """A copy with all means moved by the change in each column's gain and offset that a block shows.
+
+        This carries along a state that is away while the sensor drifts, so that it is recognised when it returns.
+        """
+        if "means" not in self.parameters or "means" in rules.frozen:
+            return self
+        means = self.linear().intercepts  # (Gaussians, columns)
+        if "cells" in statistics:
+            rows, sums = statistics["cells"][..., 0], statistics["cells"][..., 1]
+        else:
+            rows, sums = statistics["moments"][:, -1, -1:], statistics["moments"][:, -1, :-1]
+        level = np.sqrt((means**2).mean(axis=0))
+        terms = np.stack([means / np.where(level > 0, level, 1.0), np.ones(means.shape)], axis=2)
+        gram = np.einsum("kd,kdp,kdq->dpq", np.broadcast_to(rows, means.shape), terms, terms)
+        pull = np.einsum("kd,kdp->dp", sums - rows * (means - rules.anchor["centre"]), terms)
+        change = np.linalg.solve(gram + inertia * np.diag([1.0, _OFFSET_STIFFNESS]), pull[..., None])[..., 0]
+        return self.replace(means=(means + (terms * change).sum(axis=2)).reshape(self.given()["means"].shape))
 
     def log_prior(self, rules: Rules) -> float:
         model = self.linear()

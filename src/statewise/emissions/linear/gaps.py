@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from statewise.emissions.linear.holes import NO_BELIEFS, room_to_condition, steps_at_once
+from statewise.emissions.linear.holes import NO_IMPUTATION, room_to_condition, steps_at_once
 from statewise.emissions.linear.model import Linear
+from statewise.emissions.linear.stability import companion_matrix, resting_level, shrink_roots, spectral_radius
 from statewise.engine.kernels import filling
 from statewise.engine.kernels.conditioning import CHUNK, Beliefs, States
 from statewise.engine.kernels.lanes import WIDTH
@@ -26,44 +27,10 @@ _LARGEST_DOUBT = 1e10  # more would cost the densities their digits
 _DOUBLINGS = 12  # a state's variance after 2^12 rows stands for its stationary one
 _FORGOTTEN = 1e-13  # what is left of the start of a stay
 _LARGEST_ROOT = 0.9999  # the estimates must settle down in a long gap
-_NO_PULL = 1e-11  # a weaker pull towards a level is the rounding of a unit root
 _FEWEST_WAVES, _MOST_WAVES = 8, 512  # rows of one gap that run in turn before the next stretch starts from a guess
 _COSTLY = 10_000  # with fewer steps at once, a step's algebra outweighs the work on its rows one by one
 _SCANNED_CELLS, _PART_ROWS = 300_000, 2_000  # the least work for a thread
 _ROWS_AT_ONCE = 16_384  # at most, between two looks for Ctrl-C
-
-
-def spectral_radius(slopes: np.ndarray) -> np.ndarray:
-    """The largest root of each autoregression in `slopes` (..., columns, lags × columns), oldest lag first."""
-    if not slopes.shape[-1]:
-        return np.zeros(slopes.shape[:-2])
-    return np.asarray(np.abs(np.linalg.eigvals(_companion(slopes))).max(axis=-1))
-
-
-def _companion(slopes: np.ndarray) -> np.ndarray:
-    width, size = slopes.shape[-2:]
-    companion = np.broadcast_to(np.eye(size, k=width), (*slopes.shape[:-2], size, size)).copy()
-    companion[..., size - width :, :] = slopes
-    return companion
-
-
-def shrink_roots(slopes: np.ndarray, factor: float) -> np.ndarray:
-    """The autoregression whose roots are `factor` times those of `slopes` (columns, lags × columns)."""
-    width, size = slopes.shape
-    return np.asarray(slopes * np.repeat(factor ** np.arange(size // width, 0, -1), width))
-
-
-def resting_level(slopes: np.ndarray, intercepts: np.ndarray, variances: np.ndarray | float = 1.0) -> np.ndarray:
-    """The value that an autoregression would keep without noise; least squares if it has a unit root.
-
-    The `variances` of its noise make the answer the same whatever units the columns have.
-    """
-    width = len(intercepts)
-    units = np.sqrt(variances) * np.ones(width)
-    pull = (np.eye(width) - slopes.reshape(width, -1, width).sum(axis=1)) * units / units[:, None]
-    left, strengths, right = np.linalg.svd(pull)
-    kept = strengths > _NO_PULL + np.finfo(float).eps * width * strengths[0]
-    return np.asarray((intercepts / units) @ left[:, kept] / strengths[kept] @ right[kept] * units)
 
 
 def _guide(model: Linear) -> filling.Guide:
@@ -84,7 +51,7 @@ def _guide(model: Linear) -> filling.Guide:
 
 def _spreads(model: Linear, offsets: np.ndarray) -> np.ndarray:
     """(states, columns) mean squares about the level after a long stay that began there; not finite if it explodes."""
-    power, width = _companion(model.slopes), len(offsets.T)
+    power, width = companion_matrix(model.slopes), len(offsets.T)
     covariance, mean = np.zeros(power.shape), np.zeros((*power.shape[:2], 1))
     covariance[:, -width:, -width:], mean[:, -width:, 0] = model.matrices, offsets
     with np.errstate(over="ignore", invalid="ignore"):
@@ -106,7 +73,9 @@ def believe(model: Linear, states: States, table: Table, offsets: np.ndarray, kn
     def fill(rows: np.ndarray) -> None:
         keys = np.empty(len(rows), np.int64)
         onwards = offsets[offsets.searchsorted(rows[0], side="right") - 1 :] if len(rows) else offsets
-        filling.number_waves(table, beliefs, guide, rows, onwards, NO_BELIEFS.cells if known is None else known, keys)
+        filling.number_waves(
+            table, beliefs, guide, rows, onwards, NO_IMPUTATION.cells if known is None else known, keys
+        )
         rows, keys = rows[keys >= span], keys[keys >= span] - span
         if not len(rows):
             return

@@ -11,7 +11,7 @@ from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.transpose import Table
 from statewise.engine.threads import stop_if_abandoned
 
-NO_BELIEFS = Beliefs(np.empty(0, np.int32), np.empty((0, 0, 2)))
+NO_IMPUTATION = NO_BELIEFS = Beliefs(np.empty(0, np.int32), np.empty((0, 0, 2)))
 _NO_BLOCK = np.empty((0, 0, WIDTH))
 _WORK_AT_ONCE = 100_000_000  # multiply-adds in each lane between two looks for Ctrl-C: about a tenth of a second
 

@@ -7,8 +7,8 @@ import threading
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.linear.gaps import believe
-from statewise.emissions.linear.holes import NO_BELIEFS, Holes
+from statewise.emissions.linear.gaps import believe, filled_in
+from statewise.emissions.linear.holes import NO_IMPUTATION, Holes
 from statewise.emissions.linear.model import Linear
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import gaussian, transpose
@@ -16,8 +16,10 @@ from statewise.engine.kernels.conditioning import Beliefs, States
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.likelihood import weigh
 from statewise.engine.workspace import flat
+from statewise.priors import Rules
 
 _LOG_TAU = math.log(math.tau)
+_UNCENTRED = "uncentred"
 
 
 @functools.cache
@@ -32,6 +34,8 @@ def _pairs(size: int, independent: bool) -> np.ndarray:
 class _DesignLikelihood(EmissionLikelihood):
     """Gathers each row's design, less the centre."""
 
+    is_uncentred = False
+
     def __init__(self, model: Linear, data: Sequences, centre: np.ndarray) -> None:
         self.model, self.data, self.skip = model, data, model.lags
         self.states, self.targets, self.predictors = model.slopes.shape
@@ -42,6 +46,9 @@ class _DesignLikelihood(EmissionLikelihood):
         self.table = transpose.Table(
             flat(values), stride, -self.skip * stride, np.concatenate([centre] * (self.skip + 1))
         )
+
+    def _marked(self, statistics: Statistics) -> Statistics:
+        return statistics | {_UNCENTRED: np.zeros(1)} if self.is_uncentred else statistics
 
     def _fresh_design(self, steps: int, space: Workspace) -> np.ndarray:
         design = space.marks["design"] = space.array("design", steps, self.size, WIDTH)
@@ -84,7 +91,7 @@ class IndependentLikelihood(_DesignLikelihood):
         if "missing" in statistics:
             counts = sums[:, -1:] - statistics["missing"]
             cells[:, :, 0] = counts * (counts >= 1e-12 * sums[:, -1:])  # else it is rounding in a column of holes
-        return {"cells": cells}
+        return self._marked({"cells": cells})
 
 
 class JointLikelihood(_DesignLikelihood):
@@ -105,7 +112,7 @@ class JointLikelihood(_DesignLikelihood):
         self.required, self.fills_lags = required, self.predictors > required
         self._has_gaps = False  # in the last block, so that the next is likely to have some too
         self._filling = threading.Lock()
-        self._beliefs = None if self.fills_lags else NO_BELIEFS
+        self._beliefs = None if self.fills_lags else NO_IMPUTATION
 
     @functools.cached_property
     def with_effects(self) -> States:
@@ -120,6 +127,10 @@ class JointLikelihood(_DesignLikelihood):
             if self._beliefs is None:
                 self._beliefs = believe(self.model, self.with_effects, self.table, self.data.offsets, known)
             return self._beliefs
+
+    def imputed(self, known: np.ndarray | None = None) -> np.ndarray:
+        """(rows, 2, columns): each cell's value and a variance of zero, or its imputed mean and variance."""
+        return filled_in(self.data.values, self.beliefs(known))
 
     def load(self, rows: np.ndarray, space: Workspace) -> None:
         space.marks["holes"] = None
@@ -185,15 +196,44 @@ class JointLikelihood(_DesignLikelihood):
         moments[:, left, right] = moments[:, right, left] = statistics["products"]
         if "holes" in statistics:
             moments += statistics["holes"] + statistics["holes"].transpose(0, 2, 1)
-        return {"moments": moments}
+        return self._marked({"moments": moments})
 
 
-def linear_evidence(
-    model: Linear, data: Sequences, centre: np.ndarray | None
-) -> IndependentLikelihood | JointLikelihood:
-    """Bind the states to data. A fit gives the `centre` (columns,) that its statistics are taken about."""
-    if centre is None and model.slopes.shape[2]:
-        centre = np.zeros(data.n_columns)
-    elif centre is None:  # the mean nearest to zero loses no state more digits than its own mean has
+def linear_likelihood(model: Linear, data: Sequences, rules: Rules | None, required: int = 0) -> _DesignLikelihood:
+    """Bind the states to data. Statistics are taken about the centre in a fit's `rules`, or else about zero."""
+    centre = np.zeros(data.n_columns)
+    if rules is not None:
+        centre = rules.anchor.get("centre", centre)
+    elif not model.slopes.shape[2]:  # the mean nearest to zero loses no state more digits than its own mean has
         centre = model.intercepts[np.abs(model.intercepts).argmin(axis=0), np.arange(model.intercepts.shape[1])]
-    return (IndependentLikelihood if model.is_independent else JointLikelihood)(model, data, centre)
+    found = (
+        IndependentLikelihood(model, data, centre)
+        if model.is_independent
+        else JointLikelihood(model, data, centre, required)
+    )
+    found.is_uncentred = rules is not None and "centre" not in rules.anchor
+    return found
+
+
+def centred(statistics: Statistics, centre: np.ndarray) -> Statistics:
+    """Statistics about the design's `centre`. Those that were taken outside a fit are about zero, and marked so."""
+    if _UNCENTRED not in statistics:
+        return statistics
+    if "cells" in statistics:
+        counts, sums, _ = np.moveaxis(cells := statistics["cells"], 2, 0)
+        return statistics | {"cells": np.dstack([counts, sums - counts * centre, cell_scatter(cells, centre)])}
+    shift = np.eye(len(centre) + 1)
+    shift[:-1, -1] = -centre
+    return statistics | {"moments": shift @ statistics["moments"] @ shift.T}
+
+
+def cell_scatter(cells: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Sums of squares about `means`, from each cell's count, sum and squares."""
+    return np.asarray(cells[..., 2] - means * (2 * cells[..., 1] - means * cells[..., 0]))
+
+
+def lag_imputers(likelihood: EmissionLikelihood) -> list[JointLikelihood]:
+    """The parts of a likelihood that impute missing lags. One that wraps others lists them as `parts`."""
+    if isinstance(likelihood, JointLikelihood):
+        return [likelihood] if likelihood.fills_lags else []
+    return [found for part in getattr(likelihood, "parts", ()) for found in lag_imputers(part)]

@@ -1,10 +1,13 @@
 """The parameters of linear-Gaussian states, in the one form that their evidence and their fit share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from statewise.data import Sequences
 from statewise.engine.kernels import factors
+from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
 from statewise.validation import Shapes, require_choice, require_positive
 
@@ -43,6 +46,14 @@ class Linear:
     def matrices(self) -> np.ndarray:
         """(states, targets, targets) noise covariances."""
         return self.covariances[:, :, None] * np.eye(self.slopes.shape[1]) if self.is_diagonal else self.covariances
+
+    def errors(self, data: Sequences) -> Iterator[np.ndarray]:
+        """For each state in turn, every row less its mean there; NaN in the rows that are conditioned on."""
+        values = data.values
+        past = np.hstack([values[:, :0], *(np.roll(values, lag, axis=0) for lag in range(self.lags, 0, -1))])
+        past[leading_rows(data.offsets, self.lags)] = np.nan
+        for slopes, intercepts in zip(self.slopes, self.intercepts, strict=True):
+            yield values - intercepts - past @ slopes.T
 
     def residual_weights(self, centre: np.ndarray) -> np.ndarray:
         """(states, targets, design + 1): what turns (design − centre, 1) into residuals."""

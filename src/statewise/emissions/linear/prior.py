@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statewise.emissions.linear.likelihood import cell_scatter
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.scale import Scale
 from statewise.priors import Rules
@@ -110,8 +111,3 @@ def log_prior(model: Linear, scale: Scale, imagined: PseudoObservations) -> floa
         weights, log_determinants = model.whitened(scale.centre)
         squares = np.vdot(weights @ imagined.sums, weights)
     return float(-0.5 * (squares + imagined.noise_rows @ (log_determinants - log_unit)))
-
-
-def cell_scatter(cells: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Sums of squares about `means`, from each cell's count, sum and squares."""
-    return np.asarray(cells[..., 2] - means * (2 * cells[..., 1] - means * cells[..., 0]))

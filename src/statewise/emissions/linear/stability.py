@@ -1,17 +1,51 @@
-"""Says so when a simulated or forecast autoregression runs away."""
+"""The roots and resting level of an autoregression, and warnings when its sample or forecast diverges."""
 
 import warnings
 
 import numpy as np
 
-from statewise.emissions.linear.gaps import resting_level, spectral_radius
 from statewise.emissions.linear.model import Linear
 from statewise.errors import InputError
 
+_NO_PULL = 1e-11  # a weaker pull towards a level is the rounding of a unit root
 _RUNAWAY = 10.0  # times that one stay multiplies a shock
 _FAR = 1e4  # times the furthest that levels, drift and noise could carry a series that does not feed on itself
 _STEEP = 1e3  # times that a variance grows over each half of a forecast
 _UNIT_ROOT = 1 + 1e-7  # a repeated root of exactly 1 is only found to about this
+
+
+def spectral_radius(slopes: np.ndarray) -> np.ndarray:
+    """The largest root of each autoregression in `slopes` (..., columns, lags × columns), oldest lag first."""
+    if not slopes.shape[-1]:
+        return np.zeros(slopes.shape[:-2])
+    return np.asarray(np.abs(np.linalg.eigvals(companion_matrix(slopes))).max(axis=-1))
+
+
+def companion_matrix(slopes: np.ndarray) -> np.ndarray:
+    """The matrix that moves the stacked lags one row on."""
+    width, size = slopes.shape[-2:]
+    companion = np.broadcast_to(np.eye(size, k=width), (*slopes.shape[:-2], size, size)).copy()
+    companion[..., size - width :, :] = slopes
+    return companion
+
+
+def shrink_roots(slopes: np.ndarray, factor: float) -> np.ndarray:
+    """The autoregression whose roots are `factor` times those of `slopes` (columns, lags × columns)."""
+    width, size = slopes.shape
+    return np.asarray(slopes * np.repeat(factor ** np.arange(size // width, 0, -1), width))
+
+
+def resting_level(slopes: np.ndarray, intercepts: np.ndarray, variances: np.ndarray | float = 1.0) -> np.ndarray:
+    """The value that an autoregression would keep without noise; least squares if it has a unit root.
+
+    The `variances` of its noise make the answer the same whatever units the columns have.
+    """
+    width = len(intercepts)
+    units = np.sqrt(variances) * np.ones(width)
+    pull = (np.eye(width) - slopes.reshape(width, -1, width).sum(axis=1)) * units / units[:, None]
+    left, strengths, right = np.linalg.svd(pull)
+    kept = strengths > _NO_PULL + np.finfo(float).eps * width * strengths[0]
+    return np.asarray((intercepts / units) @ left[:, kept] / strengths[kept] @ right[kept] * units)
 
 
 def check_sample(model: Linear, states: np.ndarray, values: np.ndarray) -> None:

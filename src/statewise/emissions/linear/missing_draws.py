@@ -3,15 +3,15 @@
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.linear.model import Linear
+from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.scale import Scale
+from statewise.engine.compiler import kernel
 from statewise.limits import check_memory
-from statewise.posterior.kernels import add_gap_equations
 
 _ROUNDING = 1e-13  # relative; an explosive state in a long gap makes the precision singular to rounding
 
 
-class Gaps:
+class LinearMissingCells:
     """The missing cells that the likelihood depends on. Jointly they are Gaussian, with a banded precision.
 
     An empty row that no observed row looks back to tells nothing, and is left `idle`. A cell of the rows that are
@@ -37,7 +37,7 @@ class Gaps:
         self._reach = int((high - low)[self._rows].max(initial=1))
         check_memory(16 * self._reach * len(self.cells), f"drawing {len(self.cells):,} missing cells")
 
-    def filled(self, model: Linear, path: np.ndarray, rng: np.random.Generator) -> Sequences:
+    def filled(self, emission: LinearEmission, path: np.ndarray, rng: np.random.Generator) -> Sequences:
         """The data with a draw in each of `cells`."""
         from scipy.linalg import cholesky_banded, lapack
 
@@ -47,8 +47,8 @@ class Gaps:
         band, pull = np.zeros((self._reach, len(self.cells))), np.zeros(len(self.cells))
         band[0, self._leading] = 1 / self.scale.unit[columns[self._leading]]
         pull[self._leading] = (self.scale.mean / self.scale.unit)[columns[self._leading]]
-        weights, designs[:, 0] = model.whitened(self.scale.centre)[0], path[self._rows]
-        add_gap_equations(self._centred, self.cells, designs, weights.mT @ weights, band, pull)
+        weights, designs[:, 0] = emission.linear().whitened(self.scale.centre)[0], path[self._rows]
+        _add_gap_equations(self._centred, self.cells, designs, weights.mT @ weights, band, pull)
         band[0] *= 1 + _ROUNDING
         factor = cholesky_banded(band, lower=True, check_finite=False)
         white = lapack.dtbtrs(factor, pull[:, None], uplo="L")[0] + rng.standard_normal((len(pull), 1))
@@ -56,3 +56,25 @@ class Gaps:
         drawn = lapack.dtbtrs(factor, white, uplo="L", trans="T")[0][:, 0]
         values.reshape(-1)[self.cells] = drawn + self.scale.centre[columns]
         return self.data.with_values(values, self.data.columns)
+
+
+@kernel
+def _add_gap_equations(
+    centred: np.ndarray, cells: np.ndarray, designs: np.ndarray, forms: np.ndarray, band: np.ndarray, pull: np.ndarray
+) -> None:
+    """Add the precision of the missing `cells`, in lower band form, and the pull of the observed ones on them.
+
+    `centred` is the flat data with zeros in its gaps. A row of `designs` has a design's state, its first cell, and the
+    range of `cells` inside it. `forms` are each state's quadratic form in (design, 1).
+    """
+    size = forms.shape[1] - 1
+    for design in range(len(designs)):
+        state, first, low, high = designs[design, 0], designs[design, 1], designs[design, 2], designs[design, 3]
+        for gap in range(low, high):
+            place = cells[gap] - first
+            total = forms[state, place, size]
+            for other in range(size):
+                total += forms[state, place, other] * centred[first + other]
+            pull[gap] -= total
+            for later in range(gap, high):
+                band[later - gap, gap] += forms[state, place, cells[later] - first]

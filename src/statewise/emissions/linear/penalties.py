@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from statewise.emissions.linear.gaps import shrink_roots, spectral_radius
 from statewise.emissions.linear.model import Linear
+from statewise.emissions.linear.stability import shrink_roots, spectral_radius
 from statewise.engine.compiler import kernel
 
 STABLE_ROOT = 0.9999  # a shock then halves in 7,000 rows at most

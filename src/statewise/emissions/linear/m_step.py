@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from statewise.emissions.linear.bounded import nearest_covariance, nearest_means, noise_loss
+from statewise.emissions.linear.bounds import nearest_covariance, nearest_means, noise_loss
+from statewise.emissions.linear.likelihood import cell_scatter
 from statewise.emissions.linear.model import Linear, first_indefinite
-from statewise.emissions.linear.prior import PseudoObservations, cell_scatter, pooled_fit
-from statewise.emissions.linear.restrained import restrain
+from statewise.emissions.linear.penalties import restrain
+from statewise.emissions.linear.prior import PseudoObservations, pooled_fit
 from statewise.emissions.linear.scale import Scale
-from statewise.emissions.linear.stated import Limits
-from statewise.engine import Statistics
+from statewise.emissions.linear.user_priors import Limits
+from statewise.engine import EmissionLikelihood, Statistics, tally
 from statewise.priors.bounds import Range
 
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
@@ -171,3 +172,37 @@ def _floored(covariances: np.ndarray, floor: np.ndarray, kind: str) -> np.ndarra
         covariances = covariances + 0.5 * (raised + raised.transpose(0, 2, 1)) * scales
         np.einsum("kdd->kd", covariances)[:] = np.maximum(np.einsum("kdd->kd", covariances), floor)
     return covariances
+
+
+def match_states(
+    model: Linear,
+    freedom: Constraints,
+    states: int,
+    likelihood: EmissionLikelihood,
+    offsets: np.ndarray,
+    groups: np.ndarray,
+) -> np.ndarray | None:
+    """The state whose prior and bounds suit each group of rows best; None if all states have the same."""
+    from scipy.optimize import linear_sum_assignment
+
+    components = len(model.slopes) // states
+    imagined, centre, limits = freedom.imagined, freedom.scale.centre, freedom.limits
+    traits = [imagined.sums, *([] if limits is None else [*limits.means, *limits.variances])]
+    if all((each.reshape(states, -1) == each.reshape(states, -1)[0]).all() for each in traits):
+        return None
+    shares = np.repeat(np.eye(states), components, axis=1) / components
+    [(name, sums)] = tally(likelihood, offsets, groups, shares).items()
+    losses, index = np.empty((states, states)), np.arange(states)
+    for shift in range(states):  # each state fits each group once
+        own = np.roll(sums, shift * components, axis=0)
+        fitted, total = maximise(model, {name: own}, freedom), own + imagined.sums
+        if model.is_independent:
+            rows, scatter = own[..., 0] + imagined.noise_rows[:, None], cell_scatter(total, fitted.intercepts - centre)
+            loss = rows * np.log(fitted.variances) + scatter / fitted.variances
+        else:
+            weights = fitted.residual_weights(centre)
+            loss = noise_loss(
+                fitted.matrices, weights @ total @ weights.swapaxes(1, 2), own[:, -1, -1] + imagined.noise_rows
+            )
+        losses[index - shift, index] = loss.reshape(states, -1).sum(axis=1)
+    return np.asarray(linear_sum_assignment(losses)[1])

@@ -1,0 +1,141 @@
+"""Forecasts: the chain runs on past the last row, and the emission turns its states into rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, vstack
+from scipy.special import softmax
+
+from statewise.emissions import HasPredictive, MixturePredictive
+from statewise.emissions.base import Inputs
+from statewise.engine import Inference
+from statewise.engine.rowwise import log_densities
+from statewise.errors import InputError
+from statewise.learn.batch import Batch, Parameters, by_named_state
+from statewise.limits import check_memory
+
+
+class Interval(NamedTuple):
+    """(steps, columns) ends."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The rows after the last, as the emission sees them. Step 1 comes first.
+
+    Attributes:
+        probabilities: (steps, states).
+        mean, variance: (steps, columns), without input columns; None for symbols that are not integers.
+        symbol_probabilities: (steps, symbols) for a categorical emission, in the order of its `symbols`.
+    """
+
+    probabilities: np.ndarray
+    mean: Any
+    variance: Any
+    symbol_probabilities: np.ndarray | None
+    _quantiles: Callable[[np.ndarray], np.ndarray] = field(repr=False)
+
+    def interval(self, level: float = 0.9) -> Interval:
+        """The ends that leave out equal tails of each cell's own distribution, however many peaks it has."""
+        if not isinstance(level, Real) or not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}")
+        return Interval(*self._quantiles(np.array([1 - level, 1 + level]) / 2))
+
+
+def forecast(batch: Batch, parameters: Parameters, steps: int, inputs: Any = None) -> Forecast | list[Forecast]:
+    """The forecast after a sequence, or a list with one for each of several.
+
+    `inputs` has a row for each step, and serves every sequence unless it is a list of such tables.
+    """
+    data, (chain, emission) = batch.data, parameters
+    check_memory(32 * steps * len(data) * (len(chain.owners) + data.n_columns + 4), f"{steps:,} steps ahead")
+    if inputs is not None and batch.inputs is None and not emission.takes_inputs:
+        raise InputError("inputs were given, but the model has no input columns")
+    first = _next_states(batch, parameters)
+    if isinstance(inputs, list) and len(data) > 1 and inputs and all(hasattr(table, "shape") for table in inputs):
+        if len(inputs) != len(data):
+            raise InputError(f"inputs has {len(inputs)} tables, but X has {len(data)} sequences")
+        found = [
+            _forecasts(Batch(data.take(index), parameters), parameters, first[[index]], steps, own)[0]
+            for index, own in enumerate(inputs)
+        ]
+    else:
+        found = _forecasts(batch, parameters, first, steps, inputs)
+    return found if len(found) > 1 or data.form in ("list", "3-D") else found[0]
+
+
+def _forecasts(batch: Batch, parameters: Parameters, first: np.ndarray, steps: int, inputs: Inputs) -> list[Forecast]:
+    chain, emission = parameters
+    future = _ChainForecast(chain, first, steps, inputs)
+    if isinstance(emission, HasPredictive):
+        rows = emission.predictive(batch.shown, future, inputs)
+    else:
+        rows = MixturePredictive(emission, future.probabilities)
+    arrays = by_named_state(future.probabilities, chain), rows.mean, rows.variance, rows.symbol_probabilities
+    each = zip(*([None] * len(first) if array is None else array for array in arrays), strict=True)
+    return [Forecast(*own, partial(rows.quantiles, index)) for index, own in enumerate(each)]  # type: ignore[call-arg]
+
+
+def _next_states(batch: Batch, parameters: Parameters) -> np.ndarray:
+    """(sequences, engine states) probabilities for the row after each sequence's last."""
+    graph, evidence = batch.bind(parameters)
+    entries = np.tile(graph.log_start, (len(batch.data), 1))
+    inference = Inference(batch.data.offsets, batch.inference.labels, batch.n_jobs, entries=entries)
+    batch.require_possible(parameters, inference.score(graph, evidence))
+    return np.asarray(softmax(inference.exits, axis=1))
+
+
+class _ChainForecast:
+    """So many steps of a chain, from `first` (sequences, engine states). `inputs` has a row for each step."""
+
+    def __init__(self, chain: Any, first: np.ndarray, steps: int, inputs: Any) -> None:
+        self.first, self.steps = first, steps
+        graph = chain.graph(chain.design_for(inputs, steps) if hasattr(chain, "design_for") else None)
+        self.shown, self._nodes = graph.shown, len(graph.start) + graph.junctions
+        places, self._source, self._target = graph.moves
+        if graph.varying is None:
+            self._hops = [self._matrices(graph.weights.ravel()[places])] * steps
+        else:
+            self._hops = [self._matrices(np.exp(row)) for row in log_densities(graph.varying, np.array([0, steps]))]
+        self.probabilities = self._probabilities()
+
+    def _matrices(self, weights: np.ndarray) -> list[Any]:
+        """The one or two (from, to) matrices whose product is a step; junctions lie between two."""
+        states, moves = len(self.shown), csr_array((weights, (self._source, self._target)), (self._nodes,) * 2)
+        if states == self._nodes:
+            return [moves]
+        return [moves[:states], csr_array(vstack([eye_array(states), moves[states:, :states]]))]
+
+    def advance(self, step: int, masses: np.ndarray) -> np.ndarray:
+        """Carry whatever each engine state holds (the first axis) from this step to the next."""
+        flat = masses.reshape(len(masses), -1)
+        for hop in self._hops[step]:
+            flat = hop.T @ flat
+        return flat.reshape(masses.shape)
+
+    def _probabilities(self) -> np.ndarray:
+        """(sequences, steps, states of the emission)."""
+        emitting = csr_array((np.ones(len(self.shown)), (self.shown, np.arange(len(self.shown)))))
+        masses, found = self.first.T, []
+        for step in range(self.steps):
+            found.append((emitting @ masses) / masses.sum(axis=0))
+            masses = self.advance(step, masses)
+        return np.array(found).transpose(2, 0, 1)
+
+    def draw(self, sequence: int, draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """For each step, the emission's state on each of so many random paths."""
+        nodes = rng.choice(len(self.shown), draws, p=self.first[sequence])
+        for hops in self._hops:
+            yield self.shown[nodes]
+            for hop in hops:
+                running = np.append(0.0, np.cumsum(hop.data))
+                first, end = hop.indptr[nodes], hop.indptr[nodes + 1]
+                thresholds = running[first] + rng.random(draws) * (running[end] - running[first])
+                nodes = hop.indices[np.minimum(np.searchsorted(running, thresholds, side="right"), end) - 1]
