@@ -10,6 +10,7 @@ validation:
 theme:
   name: readthedocs
   navigation_depth: 2
+extra_css: [site.css]
 markdown_extensions:
   - admonition
   - toc: {permalink: true}
