@@ -10,7 +10,7 @@ from statewise.cli.parts import Part
 from statewise.cli.rows import as_modelled, modelled_columns, side_by_side, symbol_names
 from statewise.cli.tables import rounded
 from statewise.data import Sequences
-from statewise.emissions import Categorical
+from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
 from statewise.metrics.profiles import column_profiles, stay_table
 
@@ -24,7 +24,8 @@ def account_of(model: HMM, summary: Summary, data: Sequences | None = None, segm
     """
     if data is None or segments is None:
         states = _states(summary.states.rename({"occupancy": "share"}))
-        figures = _likeliest_symbols(model) if isinstance(model.emission_, Categorical) else summary.profiles
+        emission = model.emission_
+        figures = _likeliest_symbols(model, emission) if isinstance(emission, HasSymbols) else summary.profiles
         profiles = Part("profiles", figures, "Profiles" + ", after the preparing steps" * bool(model.steps_))
     else:
         table = pl.DataFrame(segments.content)
@@ -73,12 +74,11 @@ def _profiles(model: HMM, data: Sequences, segments: pl.DataFrame) -> Part:
     return Part("profiles", pl.concat(tables, how="diagonal"), heading, side_by_side([states, *readable]))
 
 
-def _likeliest_symbols(model: HMM) -> pl.DataFrame:
-    symbols = symbol_names(model)
-    chances = model.emission_.probabilities[..., : len(symbols)]
-    if chances.ndim > 2:  # they depend on the symbol before
+def _likeliest_symbols(model: HMM, emission: HasSymbols) -> pl.DataFrame:
+    if (chances := emission.symbol_probabilities()) is None:  # they depend on the symbol before
         return pl.DataFrame()
-    top = np.argsort(-chances, axis=1, kind="stable")[:, :_SYMBOLS_SHOWN]
+    symbols = symbol_names(model)
+    top = np.argsort(-chances[:, : len(symbols)], axis=1, kind="stable")[:, :_SYMBOLS_SHOWN]
     return pl.DataFrame(
         {
             "state": name_series(model.states_).gather(np.repeat(model.chain_.owners, top.shape[1])),

@@ -157,10 +157,10 @@ def profiles(model: HMM, *, ax: Axes | None = None) -> Axes:
 
 def _profile(model: HMM) -> tuple[str, list[Any], np.ndarray]:
     """What describes the states, the columns or symbols that it covers, and its (states, columns) values."""
-    from statewise.emissions import Categorical
+    from statewise.emissions import HasSymbols
 
-    if isinstance(emission := model.emission_, Categorical) and not emission.previous:
-        symbols, chances = np.asarray(emission.symbols), np.asarray(emission.probabilities)
+    if isinstance(emission := model.emission_, HasSymbols) and (chances := emission.symbol_probabilities()) is not None:
+        symbols = np.asarray(emission.symbols)
         shown = np.sort(np.argsort(-chances[:, : len(symbols)].max(axis=0))[: style.MOST_NAMED])
         return "probability", symbols[shown].tolist(), chances[:, shown]
     if (table := model.summary().profiles).width < 3:
