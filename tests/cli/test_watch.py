@@ -169,3 +169,18 @@ def test_a_checkpoint_and_reading_options_of_format_1_carry_on(run):
     assert [line["row"] for line in lines] == list(range(22, 28))
     np.testing.assert_allclose(chances(lines), model.filter(sw.read("old/log.csv", "pump"))[22:], atol=1e-9)
     assert isinstance(sw.load("old/checkpoint.json"), WatchCheckpoint)
+
+
+def test_watching_an_hmm_needs_no_polars():
+    folder = Path(__file__).parent / "format_1"
+    code = "import sys; from statewise.cli import main; sys.exit(main(sys.argv[1:]) or 'polars' in sys.modules)"
+    command = [sys.executable, "-c", code, "watch", folder / "model.json"]
+    done = subprocess.run(command, input=(folder / "log.csv").read_bytes(), capture_output=True)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 28), done.stderr
+
+
+def test_words_and_numbers_side_by_side(run):
+    frame = pl.DataFrame({"x": np.random.default_rng(0).normal(size=40), "valve": ["open", "shut"] * 20})
+    model = sw.HMM(2, sw.Mixed({"x": sw.Gaussian(), "valve": sw.Categorical()}), n_init=1, max_iter=2).fit(frame)
+    model.save("model.json")
+    np.testing.assert_allclose(chances(run("watch model.json", stdin=frame.write_csv()).lines()), model.filter(frame))

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from statewise.cli.messages import inert_json, note
-from statewise.emissions.columns import column_keys, column_places
+from statewise.emissions import text_columns
 from statewise.errors import InputError
 from statewise.io.live import LineReader, Row
 from statewise.io.live_clock import LiveClock
@@ -52,19 +52,10 @@ def count_columns(model: Any) -> int:
     return int(getattr(first, "n_features_in_", 0) or np.size(model.sample(1, 0)[0]))
 
 
-def text_columns(model: Any) -> frozenset[int]:
+def word_columns(model: Any, width: int) -> frozenset[int]:
     """The places of the columns whose symbols are words."""
-    if not hasattr(model, "emission_") or model.steps_:
-        return frozenset()
-    emission, width = model.emission_, count_columns(model)
-    names = model.columns_ or getattr(emission, "columns", None)
-    found: set[int] = set()
-    for columns, part in getattr(emission, "parts", {range(width): emission}).items():
-        if (symbols := getattr(part, "symbols", None)) is not None:
-            places = column_places("the model", column_keys("the model's columns", columns), names, width)
-            cells = zip(places, np.atleast_1d(symbols[0]).tolist(), strict=False)
-            found |= {place for place, cell in cells if isinstance(cell, str)}
-    return frozenset(found)
+    is_direct = hasattr(model, "emission_") and not model.steps_
+    return text_columns(model.emission_, model.columns_, width) if is_direct else frozenset()
 
 
 class Watcher:

@@ -8,8 +8,7 @@ import polars as pl
 
 from statewise.data import Sequences
 from statewise.data.stack import Stack
-from statewise.emissions import Emission
-from statewise.emissions.mixed import Mixed
+from statewise.emissions import Emission, HasParts
 from statewise.io.parquet import column_named
 from statewise.io.table import TEXT_TYPES
 from statewise.learn.problem import HEAD_ROWS, FitConfig, Problem, Progress, Training, build_problem
@@ -114,15 +113,13 @@ def _spread_rows(offsets: np.ndarray, most: int, in_order: bool) -> np.ndarray:
 def _rare_rows(layout: Layout, ranges: list[RowRange], recipe: Recipe, emission: Emission | None) -> list[np.ndarray]:
     """Rows that a sample could miss: the first of each symbol, and a block around the first of each label."""
     columns, schema = recipe.columns, layout.rows.files.schema
-    kinds = [[column_named(name)] for name in columns if schema[name] in TEXT_TYPES]
-    if isinstance(emission, Mixed):
-        places = emission._places(columns, len(columns)) if emission.parts else []
-        parts = zip(emission._emissions, places, strict=True)
-        kinds += [[column_named(columns[place]) for place in own] for part, own in parts if part.takes_symbols]
+    groups = [] if emission is None else emission.symbol_columns(columns)
+    kinds = [[column_named(columns[place]) for place in group] for group in groups]
+    if emission is None or isinstance(emission, HasParts):  # the kind of a column may be chosen from its values
+        kinds += [[column_named(name)] for name in columns if schema[name] in TEXT_TYPES]
+    if isinstance(emission, HasParts):
         numbers = [column_named(name).cast(pl.Float64) for name in columns if schema[name].is_numeric()]
         kinds += [[number.fill_nan(0).is_in([0.0, 1.0])] for number in numbers]  # which columns are only flags
-    elif emission is not None:
-        kinds = [[column_named(name) for name in columns]] if emission.takes_symbols else []
     if recipe.labels is not None:
         kinds.append([column_named(recipe.labels)])
     if not kinds:

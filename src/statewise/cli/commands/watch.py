@@ -36,7 +36,7 @@ def run(
         replay: The input starts again from its first row: skip the rows that the checkpoint holds.
     """
     _import_without_pandas("sklearn.base")
-    from statewise.cli.watching import Watcher, count_columns, text_columns
+    from statewise.cli.watching import Watcher, count_columns, word_columns
     from statewise.io.live import LineReader, arrivals
     from statewise.io.options import Dialect, ReadOptions
 
@@ -51,7 +51,7 @@ def run(
     reader = LineReader(
         columns=lines.columns_for(fitted.columns_, width),
         width=width,
-        words=text_columns(fitted),
+        words=word_columns(fitted, width),
         columns_were_given=bool(lines.columns),
         given_by=lines.keys,
         time=single("--time", lines.time),
