@@ -150,7 +150,7 @@ def test_a_module_that_the_file_names_is_not_imported(tmp_path, monkeypatch):
 
 
 def test_a_namesake_does_not_shadow_a_built_in_class():
-    built_in = type("Namesake", (Stored,), {"__module__": "statewise.somewhere"})
+    built_in = type("Namesake", (Stored,), {"__module__": "statewise.somewhere"}, tag="Namesake")
     content = dumps(built_in())
     mine = type("Namesake", (Stored,), {})
     assert type(loads(content)) is built_in

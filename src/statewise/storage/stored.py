@@ -23,12 +23,13 @@ class Stored:
 
     What is saved is the constructor's arguments, read from attributes of the same names, and the fitted
     attributes: public names that end in one underscore. A file names the class by its tag, given as in
-    `class Mine(Stored, tag="Mine")`, so the class can be renamed or moved. The default is the class's name.
+    `class Mine(Stored, tag="Mine")`, so the class can be renamed or moved. For a user's class it defaults to the name.
     """
 
     def __init_subclass__(cls, tag: str | None = None, **options: object) -> None:
         super().__init_subclass__(**options)
-        register(cls, tag or cls.__name__)
+        if tag or not is_built_in(cls):  # a built-in class without a tag is only a base class
+            register(cls, tag or cls.__name__)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this object to a file that `statewise.load` opens.
