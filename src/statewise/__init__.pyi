@@ -21,6 +21,7 @@ from .emissions.mixed import Mixed as Mixed
 from .emissions.regression import Regression as Regression
 from .emissions.scores import Scores as Scores
 from .emissions.student import StudentT as StudentT
+from .engine import Graph as Graph
 from .errors import InputError as InputError
 from .health.diagnosis import Diagnoser as Diagnoser
 from .health.life import Prognoser as Prognoser

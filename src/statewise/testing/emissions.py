@@ -17,8 +17,6 @@ from statewise.hmm.fitting import training_for
 from statewise.learn.problem import build_problem
 from statewise.storage import load
 
-__all__ = ["check_emission"]
-
 _ERRORS_ALLOWED = 5.0  # standard errors: a sound emission fails about once in a million checks
 _ROUNDING = 1e-8
 

@@ -1,0 +1,175 @@
+"""The conformance suite for chains. The built-in ones pass it, and so should yours."""
+
+import copy
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from statewise.chain import Chain, ChainArguments, build_chain
+from statewise.data import Data, Sequences
+from statewise.emissions import Gaussian
+from statewise.hmm import HMM
+from statewise.learn.problem import build_problem
+from statewise.storage import dumps, load
+from statewise.stream.rows import cut
+
+_SPACING = 2.0  # between the states' means, in deviations: they overlap, so the chain matters
+_ERRORS_ALLOWED = 6.0  # standard errors of a mean dwell time, whose distribution is skewed
+_FEWEST_STAYS = 30  # for a standard error to be trusted
+_ROUNDING = 1e-8
+
+
+def check_chain(chain: Chain, *, rows: int = 2000, inputs: Data | None = None, random_state: int = 0) -> None:
+    """Test a chain against the contract of `statewise.Chain`, on data that it simulates under Gaussian states.
+
+    Parameters
+    ----------
+    chain : Chain
+        With a value for every parameter, and `start` for at least two states.
+    rows : int, default 2000
+        How many rows to simulate.
+    inputs : array or frame of shape (rows, inputs), optional
+        The input columns, if the chain takes any. They become the first columns of the data.
+    random_state : int, default 0
+        Seeds the simulation.
+
+    Raises
+    ------
+    AssertionError
+        It names each part of the contract that the chain breaks.
+
+    Examples
+    --------
+    >>> sw.testing.check_chain(sw.Chain(start=[0.5, 0.5], transitions=[[0.9, 0.1], [0.2, 0.8]]), rows=300)
+    """
+    _require(
+        (chain.n_states or 0) > 1 and chain.given >= set(chain.parameters),
+        "give every parameter, for two states or more",
+    )
+    trial, failures = _Trial(chain, rows, inputs, random_state), []
+    for check in _CHECKS:
+        try:
+            check(trial)
+        except Exception as error:  # whatever a broken chain raises belongs in the list
+            reason = str(error) if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
+            failures.append(f"- {check.__name__.strip('_').replace('_', ' ')}: {reason}")
+    _require(not failures, "\n".join([f"{type(chain).__name__} breaks the contract:", *failures]))
+
+
+class _Trial:
+    """A chain with one Gaussian for each of its emission's states, and rows that they drew."""
+
+    def __init__(self, chain: Chain, rows: int, inputs: Data | None, seed: int) -> None:
+        self.given, self.inputs, self.seed = chain, inputs, seed
+        self.chain = build_chain(ChainArguments(chain=chain), chain.n_states or 0)
+        means = _SPACING * np.arange(len(self.chain.owners))[:, None]
+        self.emission = Gaussian("diag", means=means, covariances=np.ones(means.shape))
+        x, self.path = self.model().sample(rows, seed, inputs=inputs)
+        self.data = Sequences(x)
+        if inputs is not None:
+            drivers = Sequences(inputs)
+            self.data = Sequences(
+                np.hstack([drivers.values, x]), columns=drivers.columns and [*drivers.columns, "emitted"]
+            )
+
+    def model(self, **options: Any) -> HMM:
+        return HMM(emission=self.emission, chain=self.given, **options)
+
+    def fitted(self, steps: int, frozen: Sequence[str] = (), **options: Any) -> HMM:
+        """After so many steps of EM on the chain alone."""
+        return self.model(max_iter=steps, tol=0, frozen=[*frozen, "means", "covariances"], **options).fit(self.data)
+
+
+def _require(holds: object, message: str) -> None:
+    if not holds:
+        raise AssertionError(message)
+
+
+def _close(found: Any, expected: Any) -> bool:
+    return np.allclose(found, expected, rtol=_ROUNDING, atol=_ROUNDING)
+
+
+def _probabilities_sum_to_one(trial: _Trial) -> None:
+    graph = trial.chain.graph()
+    leaving = graph.weights.sum(axis=1) if graph.source is None else np.bincount(graph.source, graph.weights)
+    _require(np.allclose(graph.start.sum(), 1), "the graph's start does not sum to 1")
+    _require(np.allclose(leaving, 1), "the graph's weights out of some state do not sum to 1")
+
+
+def _samples_match_the_chain(trial: _Trial) -> None:
+    model, path = trial.model(), trial.path
+    again = model.sample(len(path), trial.seed, inputs=trial.inputs)[1]
+    _require(np.array_equal(again, path), "sample must draw from the generator that it is given")
+    model.decode(trial.data, path)  # refuses a path that the graph rules out
+    if trial.chain.takes_inputs or (trial.chain.has_geometric_dwell and not trial.chain.graph().is_matrix):
+        return  # `mean_stays` then describes a typical row, or a first-order summary
+    begins = np.flatnonzero(np.diff(path)) + 1
+    for state, mean in enumerate(trial.chain.mean_stays()):
+        if len(stays := np.diff(begins)[path[begins[:-1]] == state]) >= _FEWEST_STAYS:
+            is_near = abs(stays.mean() - mean) <= _ERRORS_ALLOWED * stays.std() / np.sqrt(len(stays)) + _ROUNDING
+            _require(is_near, f"mean_stays gives {mean:.3g} rows for state {state}, and its samples {stays.mean():.3g}")
+
+
+def _em_never_loses(trial: _Trial) -> None:
+    for prior in (None, "weak"):
+        history = np.array(trial.fitted(6, prior=prior).history_)
+        fall, rounding = -np.diff(history).min(), _ROUNDING * (1 + np.abs(history).max())
+        _require(fall < rounding, f"with prior={prior!r}, a step lost {fall:.3g} nats: see maximise and log_prior")
+
+
+def _each_parameter_is_learned_unless_frozen(trial: _Trial) -> None:
+    names, counts, score = trial.chain.parameters, trial.chain.parameter_counts(), trial.model().score(trial.data)
+    _require(counts.keys() == set(names), "parameter_counts must have an entry for each of parameters")
+    _require(_close(trial.fitted(2, names, prior=None).score(trial.data), score), "a frozen parameter has changed")
+    for name in filter(counts.get, names):
+        alone = trial.fitted(2, [other for other in names if other != name], prior=None)
+        _require(alone.score(trial.data) > score + _ROUNDING, f"maximise does not improve {name}")
+
+
+def _methods_return_copies(trial: _Trial) -> None:
+    training = trial.model().spec().training(trial.data)
+    problem = build_problem(training.request, training.data, None)
+    chain, rules = problem.neutral.chain, problem.rules
+    before = dumps(chain)
+    chain.maximise(problem.batch.e_step(problem.neutral, rules).counts, rules)
+    chain.seeded(chain.owners.searchsorted(trial.path), trial.data.offsets, rules).checked()
+    _require(dumps(chain) == before, "the chain changed in place; use dataclasses.replace")
+
+
+def _reordering_states(trial: _Trial) -> None:
+    if trial.chain.is_symmetric:
+        model, order = trial.model(), np.roll(np.arange(len(trial.chain.start)), 1)
+        other = copy.copy(model)
+        other.chain_, other.emission_ = model.view().parameters.take_states(order)
+        found, expected = other.predict_proba(trial.data), model.predict_proba(trial.data)[:, order]
+        _require(_close(found, expected), "take_states must reorder every parameter that has an axis of states")
+
+
+def _streaming(trial: _Trial) -> None:
+    model, data = trial.model(), trial.data
+    stream, halves = model.stream(), (cut(data, 0, data.n_rows // 2), cut(data, data.n_rows // 2))
+    found = np.concatenate([stream.update_many(half).probabilities for half in halves])
+    _require(_close(found, model.filter(data)), "a stream and filter disagree")
+
+
+def _saving(trial: _Trial) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for model in (trial.model(), trial.fitted(1)):
+            model.save(path := Path(folder) / "model.json")
+            loaded: Any = load(path)
+            _require(_close(loaded.score(trial.data), model.score(trial.data)), "a loaded model gives another score")
+
+
+_CHECKS = (
+    _probabilities_sum_to_one,
+    _samples_match_the_chain,
+    _em_never_loses,
+    _each_parameter_is_learned_unless_frozen,
+    _methods_return_copies,
+    _reordering_states,
+    _streaming,
+    _saving,
+)
