@@ -16,7 +16,7 @@ from statewise.chain import Chain, ChainArguments, build_chain
 from statewise.chain.build import shown_columns
 from statewise.chain.transitions import transition_range
 from statewise.data import Data, Labels, Sequences, as_sequences
-from statewise.emissions import Categorical, Emission, Gaussian
+from statewise.emissions import Emission, Gaussian, default_emission
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Stopping
@@ -147,7 +147,7 @@ class ModelSpec:
         reading = Reading(columns_=data.columns, n_features_in_=data.n_columns, steps_=[])
         if self.prepare is not None:
             reading["steps_"], data = fit_steps(self.prepare, data)
-        emission = self.emission or (Categorical() if holds_words(data) else Gaussian())
+        emission = self.emission or default_emission(data)
 
         row_labels = None if y is None else RowLabels(data, y)
         states, named = self.declared_states(emission), self.states is not None and not isinstance(self.states, Real)
@@ -198,16 +198,8 @@ def _emission(model: HMM) -> Emission | None:
         return None
     if not isinstance(model.emission, Emission):
         raise InputError(f"emission must be an object such as statewise.Gaussian(), not {model.emission!r}")
-    emission, other = model.emission.checked(), getattr(model.prior, "other_emission", None)
-    if type(other) is type(emission) and getattr(emission, "symbols", ()) is None:
-        return emission.replace(symbols=other.symbols)
-    return emission
-
-
-def holds_words(data: Sequences) -> bool:
-    """Whether the data is one column of words. A word among numbers is a mistake, which Gaussian states refuse."""
-    words = data.levels.get(0, ()) if data.n_columns == 1 else ()
-    return len(words) > 0 and not any(str(word).strip().lstrip("+-.")[:1].isdigit() for word in words)
+    emission = model.emission.checked()
+    return model.prior.with_alphabet(emission) if isinstance(model.prior, Prior) else emission
 
 
 class Scanned(ABC):

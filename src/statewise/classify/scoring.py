@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions import Categorical
-from statewise.emissions.linear.emission import LinearEmission
+from statewise.emissions import HasSymbols, HasVariances
 from statewise.engine import Inference
 from statewise.engine.compiler import kernel
 from statewise.errors import InputError
@@ -41,20 +40,19 @@ def _in_order_of(model: HMM, data: Sequences, names: tuple[str, ...] | None) -> 
 def log_likelihoods(models: Sequence[HMM], data: Sequences, n_jobs: int | None) -> np.ndarray:
     """(sequences, models). The rows are laid out once, and symbols are coded once for each alphabet."""
     inference = Inference(data.offsets, None, n_jobs, skip=conditioned_rows(models))
-    scores, coded = np.empty((len(data), len(models))), dict[Any, Any]()
+    scores, coded = np.empty((len(data), len(models))), dict[object, Any]()
     names = data.columns or column_names(models)
     for place, model in enumerate(models):
         chain, emission = model.view().parameters
         shown, inputs = chain.split(_in_order_of(model, data, names))
-        key: Any = place
-        if isinstance(emission, Categorical):
-            if emission.unseen == "error":  # a symbol that this label lacks rules it out
-                emission = emission.replace(unseen="share", novelty=np.zeros(len(emission.probabilities)))
-            if shown is data:
-                key = repr(emission.symbols.tolist()), emission.unseen, emission.previous
+        key: object = place
+        if isinstance(emission, HasSymbols):
+            emission = emission.allowing_unseen()  # a symbol that this label lacks then rules it out
+        if isinstance(emission, HasSymbols) and shown is data:
+            key = emission.encoding_key()
         if key not in coded:
             coded = {key: emission.encode(shown)}
-        scores[:, place] = inference.score(chain.graph(inputs), emission.evidence(coded[key]))
+        scores[:, place] = inference.score(chain.graph(inputs), emission.bind(coded[key]))
     return scores
 
 
@@ -72,7 +70,7 @@ def own_fits(models: Sequence[HMM], data: Sequences, spread: np.ndarray) -> np.n
 
     It says how predictable the sequence is at all, which a label's likelihood must be judged against.
     """
-    if not all(isinstance(model.emission_, LinearEmission) and not _has_inputs(model) for model in models):
+    if not all(isinstance(model.emission_, HasVariances) and not _has_inputs(model) for model in models):
         return np.zeros(len(data))
     width, lags = data.values.shape[1], conditioned_rows(models)
     size, fits = width * (lags + 1), np.empty(len(data))

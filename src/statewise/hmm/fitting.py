@@ -1,5 +1,4 @@
 from statewise.learn.problem import Training  # noqa
-from statewise.model import holds_words  # noqa
 
 
 def training_for(model, X, y, lengths, progress=None):  # type: ignore

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from statewise.data import Sequences
-from statewise.emissions import Categorical, Emission
-from statewise.emissions.linear.emission import LinearEmission
+from statewise.emissions import HasDrift
 from statewise.engine import Statistics, add_statistics
 from statewise.errors import InputError
 from statewise.priors import Prior, Rules
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 Times = ArrayLike | Sequence[object] | None
 
 _LONGEST_BLOCK = 10_000  # rows; keeps the memory constant however many arrive in a period
-_OFFSET_STIFFNESS = 4.0  # while only one level is seen, its change is put down mostly to sensitivity
 
 
 class DriftingStream(Live, tag="DriftingStream"):
@@ -73,7 +71,7 @@ class DriftingStream(Live, tag="DriftingStream"):
         self.refit_seconds = None if refit_seconds is None else positive("refit_seconds", refit_seconds)
         self.inertia, self.score_ = positive("inertia", inertia), float("nan")
         emission = self.tracker_.parameters.emission
-        if not isinstance(emission, LinearEmission | Categorical):
+        if not isinstance(emission, HasDrift):
             raise InputError(f"{type(emission).__name__} states cannot follow drift; partial_fit with a half_life can")
         self.block_: list[SavedRows] = []  # its prepared rows, as they came
         self.block_rows_, self.began_, self.latest_ = 0, -np.inf, -np.inf  # and its first and last time
@@ -172,6 +170,7 @@ class DriftingStream(Live, tag="DriftingStream"):
         """One EM step on the block, with the present emission as the prior."""
         tracker, model = self.tracker_, self.model
         emission, block = tracker.parameters.emission, joined(*(part.sequences() for part in self.block_))
+        assert isinstance(emission, HasDrift)
         chunk = Chunk(self.before_, tracker.parameters, block, n_jobs=model.n_jobs)
         shown = chunk.batch.shown
         self.block_, self.block_rows_, self.before_ = [], 0, copy.deepcopy(tracker.memory)
@@ -185,9 +184,7 @@ class DriftingStream(Live, tag="DriftingStream"):
         )
         rules.survey = add_statistics(self.survey_, emission.survey(chunk.batch.encoded, rules, model.n_jobs))
         statistics = chunk.batch.inference.e_step(*chunk.bind(rules)).statistics
-        if "means" in emission.parameters and "means" not in rules.frozen:
-            moved = _recalibrated(emission, statistics, rules.anchor["centre"], self.inertia)
-            rules = replace(rules, prior=replace(prior, towards=moved))
+        rules = replace(rules, prior=replace(prior, towards=emission.recalibrated(statistics, rules, self.inertia)))
         model.emission_ = emission.updated(statistics, rules).checked()
         tracker.parameters = tracker.parameters._replace(emission=model.emission_)
 
@@ -197,24 +194,6 @@ class DriftingStream(Live, tag="DriftingStream"):
             raise InputError("the stream's block does not have the rows that it counts")
         if self.block_:
             copy.deepcopy(self)._refit()  # parts that do not fit together fail here, and not at the next block
-
-
-def _recalibrated(emission: Any, statistics: Statistics, centre: np.ndarray, inertia: float) -> Emission:
-    """All means moved by the change in each column's gain and offset that the block shows.
-
-    This carries along a state that is away while the sensor drifts, so that it is recognised when it returns.
-    """
-    means = emission.linear().intercepts  # (Gaussians, columns)
-    if "cells" in statistics:
-        rows, sums = statistics["cells"][..., 0], statistics["cells"][..., 1]
-    else:
-        rows, sums = statistics["moments"][:, -1, -1:], statistics["moments"][:, -1, :-1]
-    level = np.sqrt((means**2).mean(axis=0))
-    terms = np.stack([means / np.where(level > 0, level, 1.0), np.ones(means.shape)], axis=2)
-    gram = np.einsum("kd,kdp,kdq->dpq", np.broadcast_to(rows, means.shape), terms, terms)
-    pull = np.einsum("kd,kdp->dp", sums - rows * (means - centre), terms)
-    change = np.linalg.solve(gram + inertia * np.diag([1.0, _OFFSET_STIFFNESS]), pull[..., None])[..., 0]
-    return emission.replace(means=(means + (terms * change).sum(axis=2)).reshape(emission.means.shape))  # type: ignore[no-any-return]
 
 
 def positive(name: str, value: object) -> float:

@@ -1,15 +1,12 @@
 """The filter's state for each machine, and a chunk of new rows joined to that state for the engine."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from statewise.data import Sequences
 from statewise.data.stack import running_offsets
-from statewise.emissions.linear.gaps import filled_in
-from statewise.emissions.linear.likelihood import JointLikelihood
+from statewise.emissions import lag_imputers
 from statewise.engine import EmissionLikelihood, Graph, Labels
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, ImpossibleError, Parameters, cannot_produce
@@ -122,12 +119,12 @@ class Chunk:
         """What the engine takes, with missing lags imputed as they would be in the whole sequence."""
         graph, evidence = self.batch.bind(self.parameters, rules)
         if self.memory.history and np.isnan(self.batch.data.values).any():
-            for index, part in enumerate(_autoregressions(evidence)):
+            for index, part in enumerate(lag_imputers(evidence)):
                 part.data.require_finite()
                 known = np.full((part.data.n_rows, 2, part.targets), np.nan)
                 if index in self.memory.imputed:
                     self._recall(self.memory.imputed[index], known)
-                self._imputed[index] = self._latest(filled_in(part.data.values, part.beliefs(known)))
+                self._imputed[index] = self._latest(part.imputed(known))
         return graph, evidence
 
     def commit(self, exits: np.ndarray) -> None:
@@ -188,13 +185,3 @@ def _grouped(slots: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.ndarra
         return slots, np.ones(rows, np.int64), None
     machines = np.flatnonzero(counts)
     return machines, counts[machines], np.argsort(slots, kind="stable")
-
-
-def _autoregressions(evidence: Any) -> Iterator[JointLikelihood]:
-    """The parts of an evidence that fill in their missing lags."""
-    if isinstance(evidence, JointLikelihood):
-        if evidence.fills_lags:
-            yield evidence
-    elif isinstance(evidence, EmissionLikelihood | list):
-        for part in evidence if isinstance(evidence, list) else vars(evidence).values():
-            yield from _autoregressions(part)

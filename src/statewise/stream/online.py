@@ -9,6 +9,7 @@ import numpy as np
 
 from statewise.data import Data, Sequences, as_sequences
 from statewise.data import Labels as GivenLabels
+from statewise.emissions import UnknownSymbolError
 from statewise.engine import Expectation, Labels, Statistics
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
@@ -150,7 +151,11 @@ def _step(
     view = model.view()
     data, last_raw = _prepared(raw, view.steps, tail)
     labels = None if y is None else RowLabels(data, y).evidence(view.states)
-    batch = _batch(data, view.parameters, labels, view.n_jobs)
+    try:
+        batch = Batch(data, view.parameters, labels, view.n_jobs)
+    except UnknownSymbolError as error:
+        advice = "the first rows fix the alphabet, so list all of it beforehand with Categorical(symbols=...)"
+        raise InputError(f"{error}: {advice}") from None
 
     prior, rows = as_prior(view.prior), state.rows + data.n_rows
     rules = Rules(view.states, prior, view.frozen, view.bounds, view.stays, rows, batch.shown.columns, state.anchor)
@@ -216,16 +221,6 @@ def _prepared(raw: Sequences, steps: list[Step], tail: Tail | None) -> tuple[Seq
         data = raw.with_values(preparing.advance(raw.values), steps[-1].columns_out_)
         last = np.concatenate([tail.raw, last])
     return data, last[max(len(last) - sum(step.memory for step in steps), 0) :].copy()
-
-
-def _batch(data: Sequences, parameters: Parameters, labels: Labels | None, n_jobs: int | None) -> Batch:
-    try:
-        return Batch(data, parameters, labels, n_jobs)
-    except InputError as error:
-        if "symbol" in str(error) and "not among" in str(error):
-            advice = "the first rows fix the alphabet, so list all of it beforehand with Categorical(symbols=...)"
-            raise InputError(f"{error}: {advice}") from None
-        raise
 
 
 def _add_statistics(

@@ -9,9 +9,8 @@ import numpy as np
 from numba import typeof
 
 from statewise.data import Sequences
-from statewise.emissions import Autoregressive, Gaussian
-from statewise.emissions.linear.holes import NO_BELIEFS, room_to_condition
-from statewise.emissions.linear.likelihood import JointLikelihood
+from statewise.emissions import HasLinearGaussian
+from statewise.emissions.linear import NO_IMPUTATION, JointLikelihood, linear_likelihood, room_to_condition
 from statewise.engine.compiler import inline, kernel
 from statewise.engine.kernels import dense, gaussian, integrals, sparse
 from statewise.engine.kernels.lanes import WIDTH
@@ -107,7 +106,7 @@ class _MissingCellsStep:
     def _integrate(self) -> Callable[[], None]:
         states, table = self._joint.with_effects, self._joint.table._replace(cells=flat(self._cells))
         room = room_to_condition(states, len(self._cells), Workspace())
-        bound = table, NO_BELIEFS, states, np.zeros(1, np.int64), *room, self._densities, self._densities[:0]
+        bound = table, NO_IMPUTATION, states, np.zeros(1, np.int64), *room, self._densities, self._densities[:0]
         return partial(_typed(integrals.densities, *bound), *bound)
 
     def __call__(self, row: np.ndarray, out: np.ndarray) -> float:
@@ -131,19 +130,15 @@ def compiled_step(tracker: Tracker) -> tuple[RowStep, RowStep, int] | None:
     score, or NaN if it has changed nothing and the row needs the general route.
     """
     (chain, emission), memory = tracker.parameters, tracker.memory
-    if tracker.preparing_.steps or chain.takes_inputs or type(emission) not in (Gaussian, Autoregressive):
+    if tracker.preparing_.steps or chain.takes_inputs or not isinstance(emission, HasLinearGaussian):
         return None
-    assert isinstance(emission, Gaussian | Autoregressive)
-    model = emission.linear()
+    model = emission.linear_gaussian()
     states, columns, predictors = model.slopes.shape
     if states * columns * (columns + predictors) > _MOST_WEIGHTS:
         return None
     trial = Sequences.stacked(np.zeros((1, columns)))
-    plain: Any = emission.evidence(trial)
-    joint, recursion = (
-        JointLikelihood(model, trial, plain.table.centre[:columns]),
-        recursion_for(chain.graph(), best=False),
-    )
+    joint = JointLikelihood(model, trial, linear_likelihood(model, trial, None).table.centre[:columns])
+    recursion = recursion_for(chain.graph(), best=False)
     memory.make_room(1, columns)
 
     evidence = joint.joint, joint.table.centre
