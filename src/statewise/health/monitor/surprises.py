@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from statewise.data import Sequences
-from statewise.emissions import Autoregressive, Categorical
+from statewise.emissions import Autoregressive, HasSymbols
 from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
 from statewise.health.monitor import kernels
@@ -80,8 +80,8 @@ class Forecaster(Stored, tag="Forecaster"):
 def fit_model(template: HMM, data: Sequences) -> HMM:
     """A fitted copy of the user's model. A new symbol must raise an alarm rather than an error."""
     model: HMM = clone(template)
-    if isinstance(model.emission, Categorical) and model.emission.unseen == "error" and not model.emission.given():
-        model.set_params(emission=model.emission.replace(unseen="share"))
+    if isinstance(model.emission, HasSymbols) and not model.emission.given():
+        model.set_params(emission=model.emission.allowing_unseen())
     return model.fit(data)
 
 
