@@ -17,9 +17,8 @@ from speed import CORE, SPECIAL
 
 import statewise as sw
 from statewise.engine.threads import single_threaded_blas
-from statewise.posterior.alignment import Aligner
+from statewise.posterior.alignment import Aligner, count_visits
 from statewise.posterior.gibbs import Gibbs, target_for
-from statewise.posterior.kernels import count_visits
 
 LARGEST_Z = 4.5  # standard errors, over some 500 comparisons
 
@@ -27,7 +26,8 @@ LARGEST_Z = 4.5  # standard errors, over some 500 comparisons
 def time_shape(shape):
     """Seconds for an EM step, a sweep, and a sweep that is aligned and counted as a kept draw is."""
     model, x = simulate(shape)
-    batch, parameters, states = model._batch(x, None, np.array(shape.lengths))
+    view = model.view()
+    batch, parameters, states = view.batch(x, None, np.array(shape.lengths)), view.parameters, view.states
     target = target_for(model, parameters.emission, states, batch.data)
     gibbs, aligner = Gibbs(target, np.random.default_rng(0)), Aligner(target, batch.path(parameters)[1])
     visits = np.zeros((batch.rows, len(states)), np.int32)

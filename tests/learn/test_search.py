@@ -160,5 +160,5 @@ def test_a_part_with_only_covariances_is_searched_for_as_it_would_be_alone():
     x = np.repeat([0.0, 9, 3, 0, 3, 9], 60) + np.random.default_rng(0).normal(size=360)
     alone = sw.Gaussian(covariances=np.ones((3, 1, 1)))
     fits = [sw.HMM(3, emission).fit(x) for emission in (alone, sw.Mixed({0: alone}))]
-    assert fits[1].facts_["starts"] == fits[0].facts_["starts"] > 1
+    assert fits[1].fit_record_.starts == fits[0].fit_record_.starts > 1
     assert fits[1].score(x) == pytest.approx(fits[0].score(x), abs=0.01)

@@ -22,13 +22,13 @@ def normal(rng, rows):
 def test_states_and_lags_are_recovered_and_a_right_model_gets_no_stickiness():
     model = sw.HMM(emission=sw.Autoregressive()).fit(switching(normal)[0])
     assert (len(model.states_), model.emission_.lags) == (2, 2)
-    assert "steadied" not in model.facts_ and model.emission.lags is None
+    assert not model.fit_record_.sticky and model.emission.lags is None
 
 
 def test_bursty_noise_earns_stickiness_but_the_transitions_stay_honest():
     x, path = switching(lambda rng, rows: rng.standard_t(4, rows), rows=3000)
     model = sw.HMM(2, sw.Autoregressive()).fit(x)
-    assert model.facts_["steadied"] and sw.metrics.accuracy(path, model.predict(x), match=True) > 0.85
+    assert model.fit_record_.sticky and sw.metrics.accuracy(path, model.predict(x), match=True) > 0.85
     assert np.diag(model.transitions_) == pytest.approx(0.97, abs=0.015)
 
 

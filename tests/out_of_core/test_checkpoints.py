@@ -39,7 +39,7 @@ def test_resuming(frame, both, tmp_path, assert_same_fit, scanned, arguments):
     assert_same_fit(resumed, whole, tolerance=0)
     again = sw.HMM(**arguments).fit(data, checkpoint=path, progress=stop_at(5))
     assert_same_fit(again, whole, tolerance=0)
-    assert again.facts_.get("state rows") == whole.facts_.get("state rows")
+    assert again.fit_record_.state_rows == whole.fit_record_.state_rows
 
 
 def test_a_fit_without_a_seed_resumes_with_the_one_it_drew(truth, tmp_path, assert_same_fit):

@@ -125,7 +125,7 @@ def test_a_search_on_a_sample_finds_the_states(truth, both):
     scan, data = both(pl.DataFrame(x, ["x", "y"]), by=None, piece_rows=100_000)
     model = sw.HMM(3, n_init=3).fit(scan)
     assert model.score(data) > truth.score(x) - 1e-4 * len(x)
-    assert (model.facts_["rows"], model.facts_["sequences"]) == (len(x), 1)
+    assert (model.fit_record_.rows, model.fit_record_.sequences) == (len(x), 1)
 
 
 @pytest.mark.parametrize("emission", [None, sw.Categorical(previous=True), sw.Mixed()], ids=str)

@@ -11,7 +11,7 @@ from scipy import stats
 import statewise as sw
 from statewise.data import Sequences
 from statewise.learn.batch import Batch, Parameters
-from statewise.posterior import diagnostics, sticky
+from statewise.posterior import chain_priors, diagnostics
 from statewise.posterior.gibbs import Gibbs, target_for
 from statewise.posterior.result import values_of
 
@@ -93,10 +93,10 @@ def dirichlet(shapes, rng):
 def prior_draw(target, hdp, rng):
     prior = target.chain_prior
     if hdp:
-        gammas = (sticky.DIVERSITY_PRIOR, sticky.CONCENTRATION_PRIOR)
+        gammas = (chain_priors.DIVERSITY_PRIOR, chain_priors.CONCENTRATION_PRIOR)
         (diversity, concentration), states = (rng.gamma(shape) / rate for shape, rate in gammas), len(prior.start)
         start = dirichlet(np.full(states, diversity / states), rng)
-        prior = sticky.StickyPrior(start, diversity, concentration, rng.beta(*sticky.STICKINESS_PRIOR))
+        prior = chain_priors.StickyPrior(start, diversity, concentration, rng.beta(*chain_priors.STICKINESS_PRIOR))
     else:
         start = dirichlet(prior.start, rng)
     transitions = np.array([dirichlet(row, rng) for row in prior.moves])
@@ -127,7 +127,7 @@ def simulate(target, parameters, gaps, rng):
 
 def describe(parameters, prior):
     values = [np.ravel(value) for value in values_of(parameters).values()]
-    if isinstance(prior, sticky.StickyPrior):
+    if isinstance(prior, chain_priors.StickyPrior):
         values.append([prior.diversity, prior.concentration, prior.stickiness])
     return np.concatenate(values)
 

@@ -4,7 +4,7 @@ from posterior.geweke import CASES, z_scores
 
 from statewise.emissions.linear.conjugate import LinearPrior
 from statewise.emissions.linear.missing_draws import LinearMissingCells
-from statewise.posterior import dirichlet, sticky
+from statewise.posterior import chain_priors
 
 SWEEPS = 1000
 LIMIT = 4.5  # standard errors; a case makes up to a hundred comparisons
@@ -37,10 +37,10 @@ def a_table_each(right):
 @pytest.mark.parametrize(
     ("case", "owner", "name", "spoil"),
     [
-        ("left-right", dirichlet.ChainPrior, "draw", transposed_moves),
+        ("left-right", chain_priors.ChainPrior, "draw", transposed_moves),
         ("full", LinearPrior, "draw_noise", one_row_more),
         ("lags", LinearMissingCells, "filled", gaps_without_noise),
-        ("sticky HDP", sticky, "count_tables", a_table_each),
+        ("sticky HDP", chain_priors, "count_tables", a_table_each),
     ],
 )
 def test_a_wrong_draw_is_caught(monkeypatch, case, owner, name, spoil):

@@ -6,7 +6,6 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, Ridge
 
 import statewise as sw
-from statewise.hmm.fitting import training_for
 from statewise.learn.problem import build_problem
 
 
@@ -171,7 +170,7 @@ def test_groups_are_matched_to_the_states_described(kind, told_by):
         "bounds": {"bounds": sw.Bounds(means={state: (mean - 2, mean + 2) for state, mean in enumerate(means)})},
         "neither": {"bounds": sw.Bounds(deviations=(0.1, 9))},
     }
-    training = training_for(sw.HMM(5, sw.Gaussian(kind), **knowledge[told_by]), x, None, None)
+    training = sw.HMM(5, sw.Gaussian(kind), **knowledge[told_by]).spec().training(x, None, None)
     problem = build_problem(training.request, training.data, None)
     found = problem.neutral.emission.match_states(problem.batch.encoded, training.data.offsets, groups, problem.rules)
     assert found is None if told_by == "neither" else found.tolist() == np.argsort(means).tolist()

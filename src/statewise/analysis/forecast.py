@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, vstack
 from scipy.special import softmax
 
+from statewise.chain import Chain
 from statewise.emissions import HasPredictive, MixturePredictive
 from statewise.emissions.base import Inputs
 from statewise.engine import Inference
@@ -49,7 +50,7 @@ class Forecast:
         return Interval(*self._quantiles(np.array([1 - level, 1 + level]) / 2))
 
 
-def forecast(batch: Batch, parameters: Parameters, steps: int, inputs: Any = None) -> Forecast | list[Forecast]:
+def forecast(batch: Batch, parameters: Parameters, steps: int, inputs: Inputs = None) -> Forecast | list[Forecast]:
     """The forecast after a sequence, or a list with one for each of several.
 
     `inputs` has a row for each step, and serves every sequence unless it is a list of such tables.
@@ -95,9 +96,9 @@ def _next_states(batch: Batch, parameters: Parameters) -> np.ndarray:
 class _ChainForecast:
     """So many steps of a chain, from `first` (sequences, engine states). `inputs` has a row for each step."""
 
-    def __init__(self, chain: Any, first: np.ndarray, steps: int, inputs: Any) -> None:
+    def __init__(self, chain: Chain, first: np.ndarray, steps: int, inputs: Inputs) -> None:
         self.first, self.steps = first, steps
-        graph = chain.graph(chain.design_for(inputs, steps) if hasattr(chain, "design_for") else None)
+        graph = chain.graph(chain.design_for(inputs, steps))
         self.shown, self._nodes = graph.shown, len(graph.start) + graph.junctions
         places, self._source, self._target = graph.moves
         if graph.varying is None:
@@ -106,7 +107,7 @@ class _ChainForecast:
             self._hops = [self._matrices(np.exp(row)) for row in log_densities(graph.varying, np.array([0, steps]))]
         self.probabilities = self._probabilities()
 
-    def _matrices(self, weights: np.ndarray) -> list[Any]:
+    def _matrices(self, weights: np.ndarray) -> list[csr_array]:
         """The one or two (from, to) matrices whose product is a step; junctions lie between two."""
         states, moves = len(self.shown), csr_array((weights, (self._source, self._target)), (self._nodes,) * 2)
         if states == self._nodes:

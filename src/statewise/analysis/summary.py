@@ -1,40 +1,49 @@
 """A readable account of a model, and of what to doubt in it."""
 
 import html
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from statewise.analysis.residuals import has_residuals
+from statewise.analysis.checks import DataChecks, check_against, trending_columns
 from statewise.analysis.segments import name_series
-from statewise.analysis.summary_checks import check_against, trending_columns
-from statewise.analysis.summary_troubles import Trouble, troubles
-from statewise.chain import Chain
-from statewise.chain.stationary import stationary_distribution
+from statewise.analysis.troubles import Trouble, column_troubles, search_troubles, state_troubles
+from statewise.emissions import HasResiduals
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
+from statewise.learn.record import FitRecord
+from statewise.model import ModelView
 
 _MOST_LINES = 40  # of a table in print; the fields keep everything
-_OF_DATA = ("state rows", "checked state rows", "flicker", "alike", "residuals", "averages", "trending")
 _NOT_UNIQUE = "There is no single stationary distribution: some groups of states never lead to each other."
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Print it, or read its fields.
+    """What `HMM.summary` returns. Print it, or read its fields.
 
-    Attributes:
-        title, notes: what the model is, and how it was found, in sentences.
-        states: each state's occupancy (its share of the rows; null without a fit or data), mean_stay in rows, and
-            stationary probability.
-        profiles: a row for each state and column, with what the emission says of it and the data's average there.
-        stationary: the long-run share of each state; None if it is not unique, and a note says why.
-        agreement: for each runner-up among the search's starts, the share of rows on which it agrees with this fit.
-        residuals: each column's pseudo-residuals: mean, deviation, excess_kurtosis and autocorrelation at lag 1, which
-            are 0, 1, 0 and 0 if the model is right. None where they are not defined.
-        troubles: each with a `kind`, a `problem` and a `remedy`.
+    Attributes
+    ----------
+    title : str
+        What the model is.
+    notes : list of str
+        How it was found.
+    states : polars.DataFrame
+        Each state's occupancy (its share of the rows; null without a fit or data), mean_stay (the mean dwell time in
+        rows) and stationary probability.
+    profiles : polars.DataFrame
+        A row for each state and column, with the emission's `profile` and the data's average there.
+    stationary : ndarray of shape (states,), or None
+        The long-run share of each state; None if it is not unique, and a note says why.
+    agreement : list of float
+        For each runner-up among the search's starts, the share of rows on which it agrees with this fit.
+    residuals : polars.DataFrame or None
+        Each column's pseudo-residuals: mean, deviation, excess_kurtosis and autocorrelation at lag 1, which are 0, 1,
+        0 and 0 if the model is right. None where they are not defined.
+    troubles : list of Trouble
+        Each with a `kind`, a `problem` and a `remedy`.
     """
 
     title: str
@@ -80,64 +89,60 @@ def _cells(table: pl.DataFrame) -> list[list[str]]:
     return lines + [["…"] * table.width] * (len(table) > _MOST_LINES)
 
 
-def summarise(model: Any, batch: Batch | None = None) -> Summary:
-    """The account of `model`, checked against `batch`, or else from what its fit noted of the training data."""
-    parameters, states = model._parameters()
-    facts = dict(vars(model).get("facts_") or {}, **{"stop reason": vars(model).get("stop_reason_")})
-    if batch is not None:
+def summarise(
+    view: ModelView,
+    batch: Batch | None,
+    record: FitRecord | None,
+    checks: DataChecks | None,
+    steps: int,
+    stop_reason: str | None,
+) -> Summary:
+    """The account of a model, checked against `batch`, or else from the `checks` of its training data."""
+    parameters, record, checks = view.parameters, record or FitRecord(), checks or DataChecks()
+    if batch is None:
+        checks = replace(checks, state_rows=record.state_rows or checks.state_rows)
+    else:
         batch.require_possible(parameters, batch.inference.score(*batch.bind(parameters)))
-        facts = {name: value for name, value in facts.items() if name not in _OF_DATA} | check_against(
-            batch, parameters
-        )
-        facts["columns"] = batch.shown.columns or facts.get("columns")
-        facts["trending"] = trending_columns(batch.shown) if has_residuals(parameters.emission) else []
-    if "checked state rows" in facts:
-        facts.setdefault("state rows", facts["checked state rows"])
+        checks = replace(check_against(batch, parameters), columns=list(batch.shown.columns or checks.columns or ()))
+        checks.trending = trending_columns(batch.shown) if isinstance(view.emission, HasResiduals) else []
     try:
-        return _assembled(model, parameters, states, facts)
+        return _assembled(view, record, checks, steps, stop_reason)
     except (TypeError, KeyError, IndexError, pl.exceptions.ShapeError) as error:
-        raise InputError("the model's facts_ do not match its parameters: fit it again") from error
+        raise InputError("the model's notes on its fit do not match its parameters: fit it again") from error
 
 
-def _assembled(model: Any, parameters: Parameters, states: list[Any], facts: dict[str, Any]) -> Summary:
-    chain, emission = parameters
-    names = name_series(states)
-    width = len(facts["residuals"]["mean"]) if "residuals" in facts else 0
-    columns = list(facts.get("columns") or range(width))
-    stationary, rows = _stationary(parameters), facts.get("state rows")
+def _assembled(view: ModelView, record: FitRecord, checks: DataChecks, steps: int, stop_reason: str | None) -> Summary:
+    states, history, names = view.states, view.emission.history, name_series(view.states)
+    columns = list(checks.columns or range(len(checks.residuals["mean"]) if checks.residuals else 0))
+    stationary, rows = view.chain.occupancy(), checks.state_rows
     table = {
         "state": names,
         "occupancy": None if rows is None else np.array(rows) / sum(rows),
-        "mean_stay": chain.mean_stays(),
+        "mean_stay": view.chain.mean_stays(),
         "stationary": stationary,
     }
-    lags = f" with {emission.history} lag{'s' * (emission.history > 1)}" if emission.history else ""
-    kind = type(emission).__name__
-    kind = "Gaussian" if kind == "Autoregressive" and not emission.history else kind
-    title = f"{len(states)} {kind} state{'s' * (len(states) > 1)}{lags}"
+    kind = type(view.emission).__name__
+    kind = "Gaussian" if kind == "Autoregressive" and not history else kind
+    lags = f" with {history} lag{'s' * (history > 1)}" if history else ""
     return Summary(
-        f"{title}, {model.n_parameters_:,} free parameters",
-        _notes(model, facts) + [_NOT_UNIQUE] * (stationary is None),
+        f"{len(states)} {kind} state{'s' * (len(states) > 1)}{lags}, {view.parameters.count(view.frozen):,} free parameters",
+        _notes(record, steps, stop_reason) + [_NOT_UNIQUE] * (stationary is None),
         pl.DataFrame(table).cast({"occupancy": pl.Float64, "stationary": pl.Float64}),
-        _profiles(parameters, names, columns, facts.get("averages")),
+        _profiles(view.parameters, names, columns, checks.averages),
         stationary,
-        list(facts.get("agreement", [])),
-        pl.DataFrame({"column": list(map(str, columns)), **facts["residuals"]}) if width else None,
-        troubles(facts, parameters, states, columns),
+        list(record.agreement),
+        pl.DataFrame({"column": list(map(str, columns)), **checks.residuals}) if checks.residuals else None,
+        [
+            *state_troubles(record, checks, states),
+            *column_troubles(checks, history, columns),
+            *search_troubles(record, stop_reason),
+        ],
     )
 
 
-def _stationary(parameters: Parameters) -> np.ndarray | None:
-    chain = parameters.chain
-    if type(chain).mean_stays is Chain.mean_stays:
-        return stationary_distribution(chain.transitions)
-    stays, exits = chain.mean_stays(), chain.transitions * (1 - np.eye(len(chain.transitions)))
-    leaving = exits.sum(axis=1, keepdims=True)
-    exits = np.divide(exits, leaving, out=np.zeros(exits.shape), where=leaving > 0) / stays[:, None]
-    return stationary_distribution(exits + np.diag(1 - exits.sum(axis=1)))  # a plain chain with the same mean stays
-
-
-def _profiles(parameters: Parameters, names: pl.Series, columns: list[Any], averages: Any) -> pl.DataFrame:
+def _profiles(
+    parameters: Parameters, names: pl.Series, columns: list[Any], averages: list[list[float]] | None
+) -> pl.DataFrame:
     owners, parts = parameters.chain.owners, []
     profile = parameters.emission.profile()
     if averages is not None and parameters.emission.history:
@@ -150,16 +155,15 @@ def _profiles(parameters: Parameters, names: pl.Series, columns: list[Any], aver
     return pl.concat(parts, how="diagonal") if parts else pl.DataFrame()
 
 
-def _notes(model: Any, facts: dict[str, Any]) -> list[str]:
+def _notes(record: FitRecord, steps: int, stop_reason: str | None) -> list[str]:
     notes = []
-    if facts.get("rows") and facts["stop reason"]:
-        steps = f"{model.n_iter_} EM step{'s' * (model.n_iter_ != 1)}"
-        notes.append(f"Fitted to {facts['rows']:,} rows in {steps}: {facts['stop reason']}.")
-    if facts.get("chosen"):
-        notes.append(f"Chosen by BIC: {', '.join(f'{name} {value}' for name, value in facts['chosen'].items())}.")
-    if facts.get("steadied"):
+    if record.rows and stop_reason:
+        notes.append(f"Fitted to {record.rows:,} rows in {steps} EM step{'s' * (steps != 1)}: {stop_reason}.")
+    if record.chosen:
+        notes.append(f"Chosen by BIC: {', '.join(f'{name} {value}' for name, value in record.chosen.items())}.")
+    if record.sticky:
         notes.append("The states last and their noise is not Gaussian, so the search favoured long stays.")
-    if facts.get("agreement"):
-        shares = ", ".join(f"{share:.0%}" for share in facts["agreement"])
-        notes.append(f"Of {facts['starts']} starts, the runners-up agree with this fit on {shares} of the rows.")
+    if record.agreement:
+        shares = ", ".join(f"{share:.0%}" for share in record.agreement)
+        notes.append(f"Of {record.starts} starts, the runners-up agree with this fit on {shares} of the rows.")
     return notes

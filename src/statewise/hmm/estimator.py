@@ -12,16 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from statewise.analysis.checks import check_fit
 from statewise.analysis.forecast import Forecast, forecast
 from statewise.analysis.growing import grown
 from statewise.analysis.paths import best_paths
-from statewise.analysis.residuals import has_residuals
-from statewise.analysis.summary_checks import check_against, trending_columns
 from statewise.chain import Chain, ChainArguments, Durations
 from statewise.chain.transitions import best_within, transition_range
 from statewise.data import Data, Labels
 from statewise.emissions import Emission
-from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.learn.batch import Batch, Parameters
@@ -721,7 +719,11 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         """
         from statewise.analysis.summary import summarise
 
-        return summarise(self, None if X is None else self.view().batch(X, None, lengths))
+        view, fitted = self.view(), vars(self).get
+        batch = None if X is None else view.batch(X, None, lengths)
+        return summarise(
+            view, batch, fitted("fit_record_"), fitted("data_checks_"), fitted("n_iter_", 0), fitted("stop_reason_")
+        )
 
     # Fitted attributes
 
@@ -850,12 +852,12 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         """
         run = outcome.run
         chain, emission = run.parameters.chain.checked(), run.parameters.emission.checked()
-        facts = outcome.facts | _checks(problem, outcome)
+        checks = check_fit(problem, run.parameters, outcome.sample)
         self.reset(reading)
         self.chain_, self.emission_, self.states_ = chain, emission, problem.request.states
         self.history_, self.n_iter_ = run.history, len(run.history)
         self.converged_, self.stop_reason_ = run.reason != CAPPED, run.reason
-        self.facts_ = facts
+        self.fit_record_, self.data_checks_ = outcome.record, checks
         if run.expected is not None:
             self.online_ = OnlineState.after_fit(problem.rules, run.expected)
 
@@ -1014,18 +1016,6 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         return self.spec().declared_states(emission)
 
     # OLD END
-
-
-def _checks(problem: Problem, outcome: Outcome) -> dict[str, Any]:
-    """What a summary needs of the training data, from the rows that the search ran on, if there was one."""
-    parameters, shown = outcome.run.parameters, problem.batch.shown
-    facts: dict[str, Any] = {"columns": shown.columns and list(shown.columns)}
-    if outcome.sample is None or problem.batch.inputs is not None:
-        return facts
-    if has_residuals(parameters.emission) and parameters.chain.graph().may_forget:
-        facts["trending"] = trending_columns(shown)
-    with single_threaded_blas():
-        return facts | check_against(Batch(outcome.sample.data, parameters, None, problem.request.n_jobs), parameters)
 
 
 def _is_scan(X: object, lengths: Lengths) -> TypeGuard[Scanned]:

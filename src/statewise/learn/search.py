@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +43,6 @@ class Outcome:
     run: Run
     record: FitRecord = field(default_factory=FitRecord)
     sample: Batch | None = None  # the rows that the search ran on, if there was one
-
-    @cached_property
-    def facts(self) -> dict[str, Any]:
-        """The record as a dictionary."""
-        names = {"state_rows": "state rows", "sticky": "steadied"}
-        return {names.get(name, name): value for name, value in vars(self.record).items() if value}
 
 
 class _Candidate(NamedTuple):

@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from statewise.engine.compiler import kernel
 from statewise.posterior.gibbs import Target
 from statewise.priors.dirichlet import count_pairs
 
@@ -58,3 +59,10 @@ def disagreements(paths: list[np.ndarray], states: int) -> np.ndarray:
         joined[first, second] = joined[second, first] = np.vdot(overlap, overlap)
     own = np.diagonal(joined)
     return np.asarray((own[:, None] + own - 2 * joined).sum(axis=1) / 2)
+
+
+@kernel
+def count_visits(path: np.ndarray, names: np.ndarray, visits: np.ndarray) -> None:
+    """Add one to each row's count of its renamed state."""
+    for row in range(len(path)):
+        visits[row, names[path[row]]] += 1

@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions import HasConjugate
+from statewise.emissions import Emission, HasConjugate
 from statewise.emissions.conjugate import Conjugate, MissingCells
 from statewise.engine import Labels, Statistics
+from statewise.engine.compiler import kernel
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Stopping
 from statewise.learn.problem import FitConfig, build_problem
-from statewise.posterior.dirichlet import ChainPrior, count_moves
-from statewise.posterior.kernels import fill_uniforms
+from statewise.posterior.chain_priors import ChainPrior, StickyPrior, count_moves
 from statewise.priors import Rules
 from statewise.priors.prior import as_prior
+
+# SplitMix64 (Steele, Lea and Flood, 2014): each number depends on its index alone, so the loop runs in SIMD lanes.
+_STRIDE, _FIRST_MIX, _SECOND_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_ONE_BITS = np.uint64(0x3FF0000000000000)  # with 52 random bits, a double in [1, 2)
 
 
 class Target(NamedTuple):
@@ -26,26 +30,23 @@ class Target(NamedTuple):
     batch: Batch
     parameters: Parameters  # where chains start from, and the values of what is frozen
     rules: Rules
-    chain_prior: Any  # has `draw(chain, counts, rng)`
+    chain_prior: ChainPrior
     conjugate: Conjugate
     gaps: MissingCells | None
 
 
-def require_conjugate(model: Any, job: str) -> None:
+def require_conjugate(model: HMM, job: str) -> None:
     """Refuse an `HMM` that has a part with no conjugate prior."""
     if not isinstance(model, HMM):
         raise InputError(f"{job} takes a statewise.HMM, not {type(model).__name__}")
-    emission = vars(model).get("emission_", model.emission)
+    emission = getattr(model, "emission_", model.emission)
     if emission is not None and not isinstance(emission, HasConjugate):
         raise InputError(
             f"{job} cannot learn {type(emission).__name__} states, which have no conjugate prior; "
             "Categorical, Poisson, Gaussian and Autoregressive do"
         )
     settings = {
-        "durations": model.durations is not None,
-        "order": model.order != 1,
-        "substates": not np.array_equal(model.substates, 1),
-        "inputs": model.inputs is not None,
+        str(model.spec().chain.kind): model.spec().chain.kind is not None,
         "bounds": model.bounds is not None,
         "a stationary start": isinstance(model.start, str),
         **dict.fromkeys(getattr(emission, "non_conjugate_settings", ()), True),
@@ -56,14 +57,16 @@ def require_conjugate(model: Any, job: str) -> None:
             raise InputError(f"{job} cannot use a model with {name}, which has no conjugate prior")
 
 
-def target_for(model: Any, emission: Any, states: list[Any], data: Sequences, labels: Labels | None = None) -> Target:
+def target_for(
+    model: HMM, emission: Emission, states: list[Any], data: Sequences, labels: Labels | None = None
+) -> Target:
     """The posterior of a model's parameters. What its prior leaves out is weak, since a flat prior has no draws."""
-    prior, chain = replace(as_prior(model.prior), weak=True), model._chain_arguments()
+    prior, chain = replace(as_prior(model.prior), weak=True), model.spec().chain
     request = FitConfig(
-        states, True, chain, emission, prior, model._frozen(), Stopping(0), stays=model.stays, n_jobs=model.n_jobs
+        states, True, chain, emission, prior, model.spec().frozen, Stopping(0), stays=model.stays, n_jobs=model.n_jobs
     )
     problem = build_problem(request, data, labels)
-    parameters = Parameters(vars(model).get("chain_", problem.neutral.chain), problem.neutral.emission)
+    parameters = Parameters(getattr(model, "chain_", problem.neutral.chain), problem.neutral.emission)
     assert isinstance(parameters.emission, HasConjugate)
     conjugate = parameters.emission.conjugate(problem.rules)
     gaps = conjugate.missing_cells(data)
@@ -80,7 +83,8 @@ class Gibbs:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng, self.parameters = target, rng, target.parameters
-        self.batch, self.chain_prior = target.batch.fork(), target.chain_prior
+        self.batch = target.batch.fork()
+        self.chain_prior: ChainPrior | StickyPrior = target.chain_prior
         self.completed, self._uniforms = self.batch.encoded, np.empty(self.batch.rows)
 
     def sweep(self) -> None:
@@ -90,7 +94,7 @@ class Gibbs:
 
     def draw_path(self) -> None:
         """Draw the path, then the missing cells."""
-        fill_uniforms(self.rng.integers(2**64, dtype=np.uint64), self._uniforms.view(np.uint64), self._uniforms)
+        _fill_uniforms(self.rng.integers(2**64, dtype=np.uint64), self._uniforms.view(np.uint64), self._uniforms)
         scores, self.path = self.batch.path(self.parameters, self._uniforms)
         self.score = float(scores.sum())
         if (gaps := self.target.gaps) is not None:
@@ -111,3 +115,15 @@ class Gibbs:
         self.parameters = Parameters(
             self.chain_prior.draw(self.parameters.chain, counts, self.rng), self.target.conjugate.draw(sums, self.rng)
         )
+
+
+@kernel
+def _fill_uniforms(seed: np.uint64, bits: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with numbers in [0, 1). `bits` is the same memory as unsigned integers."""
+    for row in range(len(bits)):
+        seed += _STRIDE
+        mixed = (seed ^ (seed >> np.uint64(30))) * _FIRST_MIX
+        mixed = (mixed ^ (mixed >> np.uint64(27))) * _SECOND_MIX
+        bits[row] = ((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(12)) | _ONE_BITS
+    for row in range(len(out)):
+        out[row] -= 1.0

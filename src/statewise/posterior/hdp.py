@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
-from statewise.emissions import Gaussian, HasConjugate, HasVariances
+from statewise.data import Data, Labels
+from statewise.emissions import Emission, Gaussian, HasConjugate, HasVariances
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator
 from statewise.hmm import HMM
-from statewise.hmm.base import UnfittedError
-from statewise.hmm.fitting import training_for
 from statewise.learn.batch import Parameters
 from statewise.learn.labels import state_names
 from statewise.learn.problem import Progress
+from statewise.model import UnfittedError
 from statewise.posterior.alignment import disagreements
-from statewise.posterior.chains import Schedule
+from statewise.posterior.chain_priors import StickyPrior
 from statewise.posterior.gibbs import Target, require_conjugate, target_for
-from statewise.posterior.jumps import warm_up
-from statewise.posterior.noise import noise_prior
+from statewise.posterior.noise_prior import noise_prior
+from statewise.posterior.schedule import Schedule
+from statewise.posterior.split_merge import warm_up
+from statewise.prepare import Step
 from statewise.priors import Prior
 from statewise.storage import Stored
-from statewise.validation import whole_number
+from statewise.validation import Lengths, Seed, whole_number
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,31 +48,50 @@ class _Draw(NamedTuple):
 class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
     """Infers how many states there are, with a sticky hierarchical Dirichlet process over at most `max_states`.
 
-    Args:
-        emission: `Gaussian()`, the default, or `Autoregressive()`, without parameters.
-        min_share: a state is in use in a draw if it holds more than this share of the rows.
-        draws, warmup, chains: the sweeps that each chain keeps, those that it makes first, and how many chains.
-        prepare, random_state, n_jobs: as for `HMM`.
+    Parameters
+    ----------
+    emission : Emission, optional
+        `Gaussian()`, the default, or `Autoregressive()`, without parameters.
+    max_states : int
+        The truncation of the process.
+    min_share : float
+        A state is in use in a draw if it holds more than this share of the rows.
+    draws, warmup, chains : int
+        The sweeps that each chain keeps, those that it makes first, and how many chains.
+    prepare, random_state, n_jobs
+        As for `HMM`.
 
-    Attributes:
-        n_states_: the most probable number of states in use.
-        counts_: a table of each number of `states` and its `probability`.
-        occupancy_: (chains, draws, max_states) shares of the rows, largest first.
-        hyperparameters_: (chains, draws) of "stickiness", "concentration" and "diversity".
-        model_: an ordinary fitted `HMM` with `n_states_` states.
+    Attributes
+    ----------
+    n_states_ : int
+        The most probable number of states in use.
+    counts_ : polars.DataFrame
+        Each number of `states` and its `probability`.
+    occupancy_ : ndarray of shape (chains, draws, max_states)
+        The states' shares of the rows, largest first.
+    hyperparameters_ : dict of str to ndarray of shape (chains, draws)
+        The draws of "stickiness", "concentration" and "diversity".
+    model_ : HMM
+        An ordinary fitted model with `n_states_` states.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(np.repeat([0, 10], 100))
+    >>> sw.StickyHDP(max_states=4, draws=20, warmup=100, chains=1).fit(x).n_states_
+    2
     """
 
     def __init__(
         self,
-        emission: Any = None,
+        emission: Emission | None = None,
         max_states: int = 15,
         *,
         min_share: float = 0.01,
         draws: int = 300,
         warmup: int = 600,
         chains: int = 4,
-        prepare: Any = None,
-        random_state: Any = 0,
+        prepare: Step | str | Sequence[Step | str] | None = None,
+        random_state: Seed = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.emission = emission
@@ -81,11 +104,13 @@ class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, *, lengths: Any = None, progress: Progress | None = None) -> Self:
+    def fit(
+        self, X: Data, y: Labels | None = None, *, lengths: Lengths = None, progress: Progress | None = None
+    ) -> Self:
         """Draw from the posterior. `progress` is as for `HMM.fit`."""
         schedule = Schedule(self.draws, self.warmup, self.chains, self.random_state, progress)
         states, plain = state_names(whole_number("max_states", self.max_states, 2)), self._plain(y)
-        training = training_for(plain, X, None, lengths)
+        training = plain.spec().training(X, None, lengths)
         emission = training.request.emission
         if emission.open_choices:
             chosen = copy.copy(plain).fit(X, lengths=lengths, progress=progress).emission_
@@ -105,12 +130,13 @@ class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
                 gibbs.sweep()
                 shares = np.bincount(gibbs.path, minlength=len(states)) / len(gibbs.path)
                 used = np.flatnonzero((shares > self.min_share) | (shares == shares.max()))
+                assert isinstance(gibbs.chain_prior, StickyPrior)
                 if draw % draw_step == 0 or all(len(each.used) != len(used) for each in kept):
                     kept.append(_Draw(gibbs.path[rows], gibbs.parameters, gibbs.chain_prior.moves, used))
                 occupancy[index, draw] = np.sort(shares)[::-1]
                 for name, store in hyperparameters.items():
                     store[index, draw] = getattr(gibbs.chain_prior, name)
-                schedule.tick()
+                schedule.report_sweep()
             return kept
 
         draws = [draw for kept in schedule.run(run_chain, self.n_jobs) for draw in kept]
@@ -119,24 +145,25 @@ class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
         distances = disagreements([draw.path for draw in draws], len(states))
         distances[[len(draw.used) != likeliest for draw in draws]] = np.inf
         model = self._ordinary(draws[int(distances.argmin())], target, plain.prior)
-        model.__dict__.update(training.source, prepare=self.prepare)
+        for name, value in {**training.source, "prepare": self.prepare}.items():
+            setattr(model, name, value)
         self.n_states_, self.counts_, self.model_ = likeliest, counts, model
         self.occupancy_, self.hyperparameters_ = occupancy, hyperparameters
         self.n_features_in_ = model.n_features_in_
         return self
 
-    def predict(self, X: Any, *, lengths: Any = None) -> Any:
+    def predict(self, X: Data, *, lengths: Lengths = None) -> np.ndarray | list[np.ndarray]:
         """The most likely path under `model_`."""
         if not hasattr(self, "model_"):
             raise UnfittedError("this StickyHDP is not fitted: call fit")
         return self.model_.predict(X, lengths=lengths)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _plain(self, y: Any) -> HMM:
+    def _plain(self, y: Labels | None) -> HMM:
         emission = Gaussian() if self.emission is None else self.emission
         if not (isinstance(emission, HasConjugate) and isinstance(emission, HasVariances)) or emission.given():
             raise InputError(f"StickyHDP takes Gaussian() or Autoregressive() with no parameters, not {emission!r}")

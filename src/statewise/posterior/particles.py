@@ -7,24 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from statewise.chain import Chain
-from statewise.chain.structure import first_order
-from statewise.data import Sequences
+from statewise.chain import Chain, first_order
+from statewise.data import Data, Sequences
 from statewise.emissions import Emission, Gaussian
+from statewise.emissions.base import Encoded
+from statewise.emissions.conjugate import Learner
 from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.hmm import HMM
-from statewise.hmm.base import UnfittedError
 from statewise.learn.batch import ImpossibleError, Parameters
 from statewise.limits import check_memory
+from statewise.model import UnfittedError
 from statewise.posterior.alignment import exchangeable_groups
 from statewise.posterior.gibbs import require_conjugate, target_for
-from statewise.posterior.noise import noise_prior, shows_one_regime
+from statewise.posterior.noise_prior import noise_prior, shows_one_regime
 from statewise.posterior.result import values_of, with_values
 from statewise.priors import Prior
 from statewise.storage import Stored
 from statewise.stream.rows import read_row
-from statewise.validation import generator, whole_number
+from statewise.validation import Seed, generator, whole_number
 
 _ESTIMATING_DRAWS = 400
 _STATE_AXES = {
@@ -34,7 +35,7 @@ _STATE_AXES = {
     "agreement": (1,),
     "moves": (1, 2),
 }  # in the filter's own arrays
-_IMAGINED_STAYS = 10.0  # with none, a first long regime uses up the spare states; with 30, quick switches are missed
+_STICKY_COUNTS = 10.0  # with none, a first long regime uses up the spare states; with 30, quick switches are missed
 _LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
 
 
@@ -44,25 +45,43 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
     Each particle is a guess at the path so far, kept as its last state and its statistics. States that the model does
     not tell apart are named in the order in which they first appear.
 
-    Args:
-        model: an `HMM` that says how many states there are. Whatever it does not freeze is learned from its prior,
-            which by default expects states that last, with noise like that of the first rows.
-        particles: how many. They are resampled when their effective number falls under the share `resample_below`.
-        warmup: the first rows, which set the prior's scale. Until they have come, `update` gives the prior's view of
-            the states; then it learns from them too. Symbols and frozen emissions need none.
+    Parameters
+    ----------
+    model : HMM
+        Says how many states there are. Whatever it does not freeze is learned from its prior, which by default expects
+        states that last, with noise like that of the first rows.
+    particles : int
+        How many.
+    resample_below : float
+        The particles are resampled when their effective number falls under this share of them.
+    warmup : int
+        The first rows, which set the prior's scale. Until they have come, `update` gives the prior's state
+        probabilities; then it learns from them too. Symbols and frozen emissions need none.
+    random_state : int, Generator or None
+        Seeds the filter.
 
-    Attributes:
-        rows_: the rows seen.
-        effective_size_: the effective number of particles after the last row, before resampling.
+    Attributes
+    ----------
+    rows_ : int
+        The rows seen.
+    effective_size_ : float
+        The effective number of particles after the last row, before resampling.
+
+    Examples
+    --------
+    >>> live = sw.ParticleFilter(sw.HMM(2, sw.Categorical(["a", "b"])), particles=100)
+    >>> live.update("a").shape
+    (2,)
     """
 
     _chain: Chain
     _emission: Emission
     _states: list[Any]
     _is_fixed: bool
-    model: Any
+    _learner: Learner
+    model: HMM
     particles: int
-    resample_below: Any
+    resample_below: float
     warmup: int
     rows_: int
     seed_: int
@@ -70,12 +89,12 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
 
     def __init__(
         self,
-        model: Any,
+        model: HMM,
         particles: int = 1000,
         *,
         resample_below: float = 0.5,
         warmup: int = 30,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         require_conjugate(model, "ParticleFilter")
         if not isinstance(resample_below, Real) or not 0 <= resample_below <= 1:
@@ -85,22 +104,21 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
         self.model, self.resample_below, self.random_state = copy.deepcopy(model), resample_below, random_state
         self.particles, self.warmup = whole_number("particles", particles, 1), whole_number("warmup", warmup, 2)
         if model.__sklearn_is_fitted__():
-            (self._chain, self._emission), self._states = model._parameters()
+            (self._chain, self._emission), self._states = model.view().parameters, model.view().states
         else:
-            self._emission = Gaussian() if model.emission is None else model._checked_emission()
-            self._states = model._declared_states(self._emission)
-            if self._states is None or self._emission.open_choices or getattr(self._emission, "symbols", 0) is None:
+            self._emission = model.spec().emission or Gaussian()
+            self._states = model.spec().declared_states(self._emission) or []
+            if not self._states or self._emission.open_choices or getattr(self._emission, "symbols", 0) is None:
                 raise InputError("with no training data, the model must give its states, and any lags or symbols")
             self._chain = first_order(len(self._states), model.start, model.transitions, model.topology)
-        self._is_fixed = self._emission.is_complete and model._frozen() >= set(self._emission.parameters)
-        self._learner: Any = None
+        self._is_fixed = self._emission.is_complete and model.spec().frozen >= set(self._emission.parameters)
         self.rows_, self.effective_size_ = 0, float(self.particles)
         self.seed_ = int(generator(random_state).integers(2**63))  # each row's numbers follow from it, so files resume
-        self.columns_: tuple[str, ...] | None = vars(model).get("columns_")
+        self.columns_: tuple[str, ...] | None = getattr(model, "columns_", None)
         self.first_rows_: np.ndarray | None = None
         self.swarm_: Statistics = {}
 
-    def update(self, row: Any) -> np.ndarray:
+    def update(self, row: Data | float | str | None) -> np.ndarray:
         """Take in a row (in any form that a stream takes) and give its state probabilities.
 
         A row that is refused leaves the filter as it was.
@@ -121,7 +139,7 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
             own, learner = {name: each[particle] for name, each in swarm.items()}, self._learner
             emission = learner.emission if learner.is_fixed else learner.conjugate.draw(own, rng)
             draws.append(values_of(Parameters(chain, emission)))
-        free = draws[0].keys() - self.model._frozen()
+        free = draws[0].keys() - self.model.spec().frozen
         means = {name: np.mean([draw[name] for draw in draws], axis=0) for name in free}
         model = HMM(**self.model.get_params(deep=False))
         chain, emission = with_values(Parameters(self._chain, self._learner.emission), means)
@@ -129,7 +147,7 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
         model.states_, model.columns_, model.steps_ = list(self._states), self.columns_, []
         return model
 
-    def _read(self, row: Any) -> Sequences:
+    def _read(self, row: object) -> Sequences:
         if self._emission.takes_symbols:
             return read_row(row, self.columns_)
         if row is None and self.first_rows_ is None:
@@ -177,10 +195,10 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
         else:
             data = Sequences.stacked(first_rows, columns=self.columns_)
         if not isinstance(model.prior, Prior):
-            learns_noise = "covariances" in set(emission.parameters) - model._frozen()
+            learns_noise = "covariances" in set(emission.parameters) - model.spec().frozen
             is_noise = learns_noise and shows_one_regime(emission, data, len(self._states), model.n_jobs)
             prior = noise_prior(emission, data, model.n_jobs) if is_noise else Prior()
-            model.prior = replace(prior, sticky=_IMAGINED_STAYS) if model.stays is None else prior
+            model.prior = replace(prior, sticky=_STICKY_COUNTS) if model.stays is None else prior
         target = target_for(model, emission, self._states, data)
         self._chain_prior, self._groups = target.chain_prior, exchangeable_groups(target)
         self._learner = target.conjugate.learner()
@@ -215,7 +233,7 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
                 weights[:, state] -= moved
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    def _step(self, row: Any, number: int) -> np.ndarray:
+    def _step(self, row: Encoded, number: int) -> np.ndarray:
         """Weigh each particle with each next state, and only then resample, so that a rare switch is not lost."""
         rng, swarm, each = np.random.default_rng([self.seed_, number]), self.swarm_, np.arange(self.particles)
         with np.errstate(divide="ignore"):

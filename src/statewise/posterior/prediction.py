@@ -1,4 +1,4 @@
-"""Forecasts that carry the doubt about the parameters: each draw simulates the future from its own last state."""
+"""Forecasts that carry the uncertainty about the parameters: each draw simulates the future from its own last state."""
 
 from dataclasses import dataclass
 from numbers import Real

@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from statewise.errors import InputError, import_extra
+from statewise.hmm import HMM
 from statewise.learn.batch import Batch, Parameters
 from statewise.limits import check_memory
 from statewise.posterior import diagnostics
 from statewise.posterior.prediction import Endings, PosteriorForecast, simulate_futures, tails_of
-from statewise.validation import generator, require_choice, whole_number
+from statewise.validation import Seed, generator, require_choice, whole_number
 
 if TYPE_CHECKING:
     import polars as pl
+    from xarray import DataTree
 
 _CHAIN_PARAMETERS = ("start", "transitions")
 _SMOOTHED_DRAWS = 200  # each costs a pass over the data; so many place a 5% quantile to about 1.5%
@@ -30,7 +32,7 @@ def values_of(parameters: Parameters) -> dict[str, np.ndarray]:
     return {name: getattr(parameters.chain, name) for name in _CHAIN_PARAMETERS} | parameters.emission.given()
 
 
-def with_values(parameters: Parameters, values: dict[str, Any]) -> Parameters:
+def with_values(parameters: Parameters, values: dict[str, np.ndarray]) -> Parameters:
     """A copy with some parameters changed."""
     of_chain = {name: value for name, value in values.items() if name in _CHAIN_PARAMETERS}
     of_emission = {name: value for name, value in values.items() if name not in _CHAIN_PARAMETERS}
@@ -40,25 +42,41 @@ def with_values(parameters: Parameters, values: dict[str, Any]) -> Parameters:
 class Posterior:
     """Draws from a model's posterior. A state has the same name in every draw.
 
-    Attributes:
-        model: an `HMM` with the posterior means as its parameters.
-        draws: each free parameter by name, as (chains, draws, the parameter's own shape).
-        scores: (chains, draws) log-likelihoods that the sweeps began with; drawn lags count as data.
-        state_probabilities: each row's share of the draws in each state, in the shape in which the data came.
+    `sample_posterior` makes it; do not call the constructor.
+
+    Attributes
+    ----------
+    model : HMM
+        With the posterior means as its parameters.
+    draws : dict of str to ndarray
+        Each free parameter by name, as (chains, draws, the parameter's own shape).
+    scores : ndarray of shape (chains, draws)
+        The log-likelihood that each sweep began with; drawn lags count as data.
+    state_probabilities : ndarray of shape (rows, states), or a list of them
+        Each row's share of the draws in each state, in the shape in which the data came.
+    batch, endings
+        The data and each draw's last states, which are kept privately for intervals and forecasts.
+
+    Examples
+    --------
+    >>> counts = np.random.default_rng(0).poisson(np.repeat([2, 20], 100))
+    >>> low, high = sw.sample_posterior(sw.HMM(2, sw.Poisson()), counts, draws=20, chains=2).interval("rates")
+    >>> low.shape
+    (2, 1)
     """
 
     def __init__(
         self,
-        model: Any,
+        model: HMM,
         draws: dict[str, np.ndarray],
         scores: np.ndarray,
-        state_probabilities: Any,
+        state_probabilities: np.ndarray | list[np.ndarray],
         batch: Batch,
         endings: Endings,
     ) -> None:
         self.model, self.draws, self.scores, self.state_probabilities = model, draws, scores, state_probabilities
         self._batch, self._endings = batch, endings
-        self._mean, self._states = model._parameters()
+        self._mean, self._states = model.view().parameters, model.view().states
 
     def __repr__(self) -> str:
         verdict = "mixed" if self.converged else "not yet mixed: take more draws"
@@ -70,7 +88,7 @@ class Posterior:
         low, high = np.quantile(self.draws[name], tails_of(level), axis=(0, 1))
         return low, high
 
-    def state_interval(self, level: float = 0.9) -> tuple[Any, Any]:
+    def state_interval(self, level: float = 0.9) -> tuple[np.ndarray | list[np.ndarray], np.ndarray | list[np.ndarray]]:
         """How low and how high each row's smoothed probabilities go as the parameters vary, over up to 200 draws."""
         draws = self._parameters(min(_SMOOTHED_DRAWS, self.scores.size))
         rank = max(math.ceil(round(tails_of(level)[0] * len(draws), 9)), 1)
@@ -85,7 +103,7 @@ class Posterior:
         low, negated_high = lowest[-1].astype(float)
         return self._batch.data.restore(low), self._batch.data.restore(-negated_high)
 
-    def forecast(self, steps: int, sequence: int = -1, random_state: Any = 0) -> PosteriorForecast:
+    def forecast(self, steps: int, sequence: int = -1, random_state: Seed = 0) -> PosteriorForecast:
         """The `steps` rows after the last of one sequence, as the emission sees them."""
         count = len(self._batch.data)
         if whole_number("sequence", sequence, -count) >= count:
@@ -116,7 +134,7 @@ class Posterior:
             for _, checks in self._checks.values()
         )
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self) -> DataTree:
         """The draws as ArviZ holds them."""
         arviz = import_extra("arviz", "arviz")
         own = (name for name in self.draws if name not in self._mean.emission.shared)

@@ -1,49 +1,75 @@
-"""`sample_posterior`."""
+"""Gibbs sampling of a model with a known number of states."""
 
 import copy
-from typing import Any
 
 import numpy as np
 
+from statewise.data import Data, Labels
+from statewise.hmm import HMM
 from statewise.learn.problem import Progress
 from statewise.limits import check_memory
-from statewise.posterior.alignment import Aligner
-from statewise.posterior.chains import Schedule
+from statewise.posterior.alignment import Aligner, count_visits
 from statewise.posterior.gibbs import Gibbs, Target, require_conjugate, target_for
-from statewise.posterior.kernels import count_visits
 from statewise.posterior.prediction import Endings
 from statewise.posterior.result import Posterior, values_of, with_values
+from statewise.posterior.schedule import Schedule
+from statewise.validation import Lengths, Seed
 
-_STARTING_SHARE = 0.25  # of the evidence: chains start twice as far apart as the posterior is wide, as R-hat needs
+_STARTING_SHARE = 0.25  # of the statistics: chains start twice as far apart as the posterior is wide, as R-hat needs
 
 
 def sample_posterior(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: HMM,
+    X: Data,
+    y: Labels | None = None,
     *,
-    lengths: Any = None,
+    lengths: Lengths = None,
     draws: int = 1000,
     warmup: int | None = None,
     chains: int = 4,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     progress: Progress | None = None,
 ) -> Posterior:
-    """Gibbs draws of an `HMM`'s parameters and states, under its own prior, topology and frozen values.
+    """Draw an `HMM`'s parameters and states by Gibbs sampling, under its own prior, topology and frozen values.
 
-    Args:
-        model: with categorical, Poisson, Gaussian or autoregressive states. It is left as it is. Chains start around
-            its parameters, or around a fit to `X` if it has none, and use its `n_jobs` threads.
-        y: the state, or a set of allowed states, where it is known.
-        draws, warmup: the sweeps that each chain keeps, and those that it makes first (by default half as many).
-        progress: called with a stage's name, its steps done, and the most that it may take.
+    Parameters
+    ----------
+    model : HMM
+        With categorical, Poisson, Gaussian or autoregressive states, or others that have a `conjugate` method. It is
+        left as it is. Chains start around its parameters, or around a fit to `X` if it has none, and use its `n_jobs`.
+    X : array, frame, Sequences, or a list of sequences
+        The data.
+    y : array of shape (rows,), optional
+        The state, or a set of allowed states, where it is known.
+    lengths : array of shape (sequences,), optional
+        The rows in each sequence, if `X` stacks several.
+    draws, warmup : int
+        The sweeps that each chain keeps, and those that it makes first (by default half as many).
+    chains : int
+        How many independent chains.
+    random_state : int, Generator or None
+        Seeds the chains.
+    progress : callable, optional
+        Called with a stage's name, its steps done, and the most that it may take.
+
+    Returns
+    -------
+    Posterior
+
+    Examples
+    --------
+    >>> counts = np.random.default_rng(0).poisson(np.repeat([2, 20], 100))
+    >>> posterior = sw.sample_posterior(sw.HMM(2, sw.Poisson()), counts, draws=20, chains=2)
+    >>> posterior.draws["rates"].shape
+    (2, 20, 2, 1)
     """
     require_conjugate(model, "sample_posterior")
     schedule = Schedule(draws, warmup, chains, random_state, progress)
     model = copy.deepcopy(model)
     if not model.__sklearn_is_fitted__():
         model.fit(X, y, lengths=lengths, progress=progress)
-    batch, parameters, states = model._batch(X, y, lengths)
+    view = model.view()
+    batch, parameters, states = view.batch(X, y, lengths), view.parameters, view.states
     target = target_for(model, parameters.emission, states, batch.data, batch.labels)
 
     values, shape = values_of(parameters), (schedule.chains, schedule.draws)
@@ -64,13 +90,12 @@ def sample_posterior(
             drawn, scores[index, draw] = values_of(gibbs.parameters.take_states(order)), gibbs.score
             for name, store in kept.items():
                 store[index, draw] = drawn[name]
-            schedule.tick()
+            schedule.report_sweep()
         return visits
 
     probabilities = sum(schedule.run(run_chain, model.n_jobs)) / (chains * draws)
     mean = with_values(parameters, {name: store.mean(axis=(0, 1)) for name, store in kept.items()})
-    source = {name: getattr(model, name) for name in ("columns_", "steps_", "n_features_in_") if hasattr(model, name)}
-    model.__dict__ = {name: value for name, value in vars(model).items() if not name.endswith("_")} | source
+    model.reset(model.reading())
     model.chain_, model.emission_, model.states_ = mean.chain, mean.emission, states
     return Posterior(model, kept, scores, batch.data.restore(probabilities), batch, endings)
 
@@ -83,5 +108,5 @@ def _warmed_up(target: Target, schedule: Schedule, rng: np.random.Generator) -> 
         gibbs.draw_parameters(*({name: _STARTING_SHARE * value for name, value in part.items()} for part in parts))
     for _ in range(schedule.warmup):
         gibbs.sweep()
-        schedule.tick()
+        schedule.report_sweep()
     return gibbs

@@ -13,7 +13,6 @@ from statewise.data import Sequences, as_sequences
 from statewise.emissions import Emission
 from statewise.engine import Statistics, add_statistics, log_densities, tally
 from statewise.hmm import HMM
-from statewise.hmm.fitting import training_for
 from statewise.learn.problem import build_problem
 from statewise.storage import load
 
@@ -77,7 +76,7 @@ class _Trial:
         return Sequences.stacked(values, levels=self.data.levels)
 
     def problem(self) -> Any:
-        training = training_for(self.model(prior=None), self.data, None, None)
+        training = self.model(prior=None).spec().training(self.data, None, None)
         return build_problem(training.request, training.data, None)
 
 

@@ -68,7 +68,7 @@ def test_names_stay_text():
 def test_residuals_match_their_definition():
     model, x = given(), np.array([0.3, 2.0, np.nan, -1.0, 30.0])
     predicted = np.vstack([model.start_, model.filter(x)[:-1] @ model.transitions_])
-    errors, pseudo = one_step_residuals(*model._batch(x, None, None)[:2])
+    errors, pseudo = one_step_residuals(model.view().batch(x), model.view().parameters)
     above = (predicted * stats.norm.sf(x[:, None], [0, 3], [1, 2])).sum(axis=1)
     np.testing.assert_allclose(errors[:, 0], x - predicted @ [0, 3])
     np.testing.assert_allclose(pseudo[:, 0], stats.norm.isf(above))
@@ -87,5 +87,5 @@ def test_a_right_model_has_standard_normal_pseudo_residuals(chain):
 def test_pseudo_residuals_keep_their_digits_far_into_both_tails():
     model = sw.HMM(emission=sw.Gaussian(means=[[1.0]], covariances=[[[4.0]]]), start=[1], transitions=[[1]])
     z = np.append(np.linspace(-36, 36, 2001), np.nan)
-    pseudo = one_step_residuals(*model._batch(1 + 2 * z, None, None)[:2]).pseudo
+    pseudo = one_step_residuals(model.view().batch(1 + 2 * z), model.view().parameters).pseudo
     np.testing.assert_allclose(pseudo[:, 0], z, atol=1e-12)

@@ -1,13 +1,17 @@
-"""What data shows of a model, as plain values that a model file can keep."""
+"""Checks of a model against data, for its summary."""
 
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from statewise.analysis.residuals import has_residuals, one_step_residuals
+from statewise.analysis.residuals import one_step_residuals
 from statewise.data import Sequences
+from statewise.emissions import HasResiduals
 from statewise.engine.rowwise import log_densities
+from statewise.engine.threads import single_threaded_blas
 from statewise.learn.batch import Batch, Parameters, by_named_state
+from statewise.learn.problem import Problem
+from statewise.storage import Stored
 
 BRIEF_STAY = 5  # rows
 _ALIKE = 0.05  # nats a row; states this close take about a hundred rows to tell apart
@@ -16,30 +20,50 @@ _TRENDING = 0.85  # of a column's variance that a straight line explains; one st
 _FEWEST_ROWS = 30
 
 
-def check_against(batch: Batch, parameters: Parameters) -> dict[str, Any]:
+@dataclass
+class DataChecks(Stored, tag="DataChecks"):
+    """What some data shows of a model. Whatever was not checked is empty."""
+
+    columns: list[str] | None = None  # those that the emission sees
+    state_rows: list[float] | None = None  # expected rows in each state
+    flicker: float = 0.0  # the share of rows in brief stays
+    alike: list[list[int]] = field(default_factory=list)  # pairs of states that emit nearly the same
+    residuals: dict[str, list[float]] | None = None  # each column's moments of the pseudo-residuals
+    averages: list[list[float]] | None = None  # (states, columns) of the data
+    trending: list[int] = field(default_factory=list)  # columns that follow a straight line
+
+
+def check_fit(problem: Problem, parameters: Parameters, sample: Batch | None) -> DataChecks:
+    """Check a new fit on the `sample` of rows that its search ran on, if there was one."""
+    shown, checks = problem.batch.shown, DataChecks()
+    if sample is not None and problem.batch.inputs is None:
+        with single_threaded_blas():
+            checks = check_against(Batch(sample.data, parameters, None, problem.batch.n_jobs), parameters)
+        if isinstance(parameters.emission, HasResiduals) and parameters.chain.graph().may_forget:
+            checks.trending = trending_columns(shown)
+    return replace(checks, columns=None if shown.columns is None else list(shown.columns))
+
+
+def check_against(batch: Batch, parameters: Parameters) -> DataChecks:
     """The states' use and likeness, and the residuals, in an unlabelled batch. Empty if the model cannot produce it."""
-    graph, evidence = batch.bind(parameters)
-    scores, smoothed = batch.inference.smooth(graph, evidence)
+    graph, likelihood = batch.bind(parameters)
+    scores, smoothed = batch.inference.smooth(graph, likelihood)
     if not np.isfinite(scores).all():
-        return {}
+        return DataChecks()
     chain, offsets = parameters.chain, batch.data.offsets
     shares = by_named_state(smoothed, chain)
-    facts: dict[str, Any] = {"checked rows": batch.rows, "flicker": _flicker(batch.path(parameters)[1], offsets)}
-    facts["checked state rows"] = shares.sum(axis=0).tolist()
+    checks = DataChecks(state_rows=shares.sum(axis=0).tolist(), flicker=_flicker(batch.path(parameters)[1], offsets))
     if len(chain.owners) == shares.shape[1]:
-        table = np.maximum(log_densities(evidence, offsets, batch.n_jobs), -1e100)
+        table = np.maximum(log_densities(likelihood, offsets, batch.n_jobs), -1e100)
         crossed, sizes = smoothed.T @ table, smoothed.sum(axis=0)
-        losses = (np.diag(crossed)[:, None] - crossed) / np.maximum(sizes, 1)[:, None]
-        used = sizes >= 1
-        facts["alike"] = np.argwhere(
-            np.triu((np.abs(losses + losses.T) < 2 * _ALIKE) & np.outer(used, used), 1)
-        ).tolist()
-    if has_residuals(parameters.emission):
-        facts["residuals"] = _moments(one_step_residuals(batch, parameters).pseudo, offsets)
+        divergences = (np.diag(crossed)[:, None] - crossed) / np.maximum(sizes, 1)[:, None]
+        close = (np.abs(divergences + divergences.T) < 2 * _ALIKE) & np.outer(sizes >= 1, sizes >= 1)
+        checks.alike = np.argwhere(np.triu(close, 1)).tolist()
+    if isinstance(parameters.emission, HasResiduals):
+        checks.residuals = _moments(one_step_residuals(batch, parameters).pseudo, offsets)
         values = batch.shown.values
-        weights = shares.T @ ~np.isnan(values)
-        facts["averages"] = _ratio(shares.T @ np.nan_to_num(values), weights).tolist()
-    return facts
+        checks.averages = _ratio(shares.T @ np.nan_to_num(values), shares.T @ ~np.isnan(values)).tolist()
+    return checks
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The warm-up of a sticky HDP chain.
 
 Gibbs sweeps alone take very long to empty a duplicate state or to hit on a new one. So the warm-up tries such jumps,
-and keeps those that raise an estimate of the evidence. The draws that are kept come from plain sweeps.
+and keeps those that raise an estimate of the marginal likelihood. The draws that are kept come from plain sweeps.
 """
 
 import copy
@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from statewise.posterior.chains import Schedule
+from statewise.posterior.chain_priors import StickyPrior
 from statewise.posterior.gibbs import Gibbs, Target
-from statewise.posterior.sticky import StickyPrior
+from statewise.posterior.schedule import Schedule
 
 _TRIAL_SWEEPS = 8
 _JUMPING_SHARE = 0.85  # of the warm-up; plain sweeps end it
@@ -29,25 +29,25 @@ def warm_up(target: Target, schedule: Schedule, rng: np.random.Generator) -> Gib
     left = schedule.warmup
     while left > max((1 - _JUMPING_SHARE) * schedule.warmup, 3 * _TRIAL_SWEEPS):
         if left == schedule.warmup:
-            evidence, left = _settle(gibbs, schedule, 2 * _TRIAL_SWEEPS), left - 2 * _TRIAL_SWEEPS
+            marginal, left = _settle(gibbs, schedule, 2 * _TRIAL_SWEEPS), left - 2 * _TRIAL_SWEEPS
         trial = copy.copy(gibbs)
         trial.batch, trial.chain_prior = copy.copy(gibbs.batch), copy.copy(gibbs.chain_prior)
         _jump(trial)
         found, left = _settle(trial, schedule, _TRIAL_SWEEPS), left - _TRIAL_SWEEPS
-        if found > evidence:
-            gibbs, evidence = trial, found
+        if found > marginal:
+            gibbs, marginal = trial, found
     for _ in range(left):
         gibbs.sweep()
-        schedule.tick()
+        schedule.report_sweep()
     return gibbs
 
 
 def _settle(gibbs: Gibbs, schedule: Schedule, sweeps: int) -> float:
-    """Sweep, and estimate the log evidence as BIC does, with each state charged for its own rows."""
+    """Sweep, and estimate the log marginal likelihood as BIC does, with each state charged for its own rows."""
     scores = []
     for _ in range(sweeps):
         gibbs.sweep()
-        schedule.tick()
+        schedule.report_sweep()
         scores.append(gibbs.score)
     emission, rows = gibbs.parameters.emission, np.bincount(gibbs.path)
     own = sum(count for name, count in emission.parameter_counts().items() if name not in emission.shared)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statewise.analysis.summary_checks import BRIEF_STAY
-from statewise.learn.batch import Parameters
+from statewise.analysis.checks import BRIEF_STAY, DataChecks
 from statewise.learn.em import CAPPED
+from statewise.learn.record import FitRecord
 from statewise.learn.states import EMPTY_ROWS
 
 _DOMINANT = 0.98  # of the rows
@@ -35,14 +35,10 @@ def _listed(noun: str, names: list[Any], places: Any) -> str:
     return f"{noun}{'s' * (len(shown) > 1)} {', '.join(shown[:_MOST_NAMED])}{more}"
 
 
-def troubles(facts: dict[str, Any], parameters: Parameters, states: list[Any], columns: list[Any]) -> list[Trouble]:
-    """Every trouble that the facts show."""
-    return [*_of_states(facts, states), *_of_columns(facts, parameters, columns), *_of_search(facts)]
-
-
-def _of_states(facts: dict[str, Any], states: list[Any]) -> Iterator[Trouble]:
-    if "state rows" in facts:
-        rows = np.array(facts["state rows"])
+def state_troubles(record: FitRecord, checks: DataChecks, states: list[Any]) -> Iterator[Trouble]:
+    """States that are empty, dominant, collapsed, alike or flickering."""
+    if checks.state_rows is not None:
+        rows = np.array(checks.state_rows)
         if len(empty := np.flatnonzero(rows < EMPTY_ROWS)):
             problem = f"No row belongs to {_listed('state', states, empty)}."
             yield Trouble("empty", problem, "Try fewer states, or other starting values.")
@@ -51,39 +47,41 @@ def _of_states(facts: dict[str, Any], states: list[Any]) -> Iterator[Trouble]:
             yield Trouble(
                 "dominant", problem, "Unless the others are rare events, remove outliers or try fewer states."
             )
-    if len(shrunk := np.flatnonzero(facts.get("collapsed", []))):
+    if len(shrunk := np.flatnonzero(record.collapsed)):
         problem = f"The variance of {_listed('state', states, shrunk)} has collapsed onto tied values."
         yield Trouble("collapsed", problem, "Use the default prior, or set min_variance to the data's resolution.")
-    for first, second in facts.get("alike", [])[:_MOST_NAMED]:
+    for first, second in checks.alike[:_MOST_NAMED]:
         problem = f"States {states[first]!r} and {states[second]!r} emit nearly the same."
         yield Trouble("alike", problem, "Try fewer states.")
-    if facts.get("flicker", 0) > _FLICKERING:
-        problem = f"States flicker: {facts['flicker']:.0%} of the rows are in stays of {BRIEF_STAY} rows or fewer."
+    if checks.flicker > _FLICKERING:
+        problem = f"States flicker: {checks.flicker:.0%} of the rows are in stays of {BRIEF_STAY} rows or fewer."
         yield Trouble("flicker", problem, "If real stays last longer, say how long with stays, or smooth the data.")
 
 
-def _of_columns(facts: dict[str, Any], parameters: Parameters, columns: list[Any]) -> Iterator[Trouble]:
-    if facts.get("trending"):
-        problem = f"There is a trend in {_listed('column', columns, facts['trending'])}, so states may only slice time."
+def column_troubles(checks: DataChecks, lags: int, columns: list[Any]) -> Iterator[Trouble]:
+    """Trends, and residuals that are correlated or have heavy tails."""
+    if checks.trending:
+        problem = f"There is a trend in {_listed('column', columns, checks.trending)}, so states may only slice time."
         yield Trouble("trend", problem, "Unless that is what you seek, take differences with a prepare step.")
-    if "residuals" not in facts:
+    if checks.residuals is None:
         return
-    residuals = {name: np.array(values) for name, values in facts["residuals"].items()}
+    residuals = {name: np.array(values) for name, values in checks.residuals.items()}
     error = np.maximum(residuals["rows"], 1) ** -0.5
     if len(found := np.flatnonzero(np.abs(residuals["autocorrelation"]) > np.maximum(_CORRELATED, 4 * error))):
-        remedy = "Try more lags." if parameters.emission.history else "Try autoregressive states, with lags."
+        remedy = "Try more lags." if lags else "Try autoregressive states, with lags."
         yield Trouble("autocorrelation", f"Residuals follow each other in {_listed('column', columns, found)}.", remedy)
     if len(found := np.flatnonzero(residuals["excess_kurtosis"] > np.maximum(_HEAVY, 4 * np.sqrt(24) * error))):
         problem = f"Residuals have heavy tails in {_listed('column', columns, found)}."
         yield Trouble("heavy tails", problem, "Try Student-t states, or a moving median for spikes.")
 
 
-def _of_search(facts: dict[str, Any]) -> Iterator[Trouble]:
-    if facts.get("stop reason") == CAPPED:
+def search_troubles(record: FitRecord, stop_reason: str | None) -> Iterator[Trouble]:
+    """EM that did not converge, choices that reached their cap, and starts that disagree."""
+    if stop_reason == CAPPED:
         yield Trouble("unfinished", "EM reached max_iter before it converged.", "Raise max_iter.")
-    for name in facts.get("capped", []):
-        problem = f"The choice of {name} reached its cap of {facts['chosen'][name]}."
+    for name in record.capped:
+        problem = f"The choice of {name} reached its cap of {record.chosen[name]}."
         yield Trouble("capped", problem, f"Give the {name} yourself, or compare a wider range with select.")
-    if facts.get("agreement") and (agreement := max(facts["agreement"])) < _AGREEING:
+    if record.agreement and (agreement := max(record.agreement)) < _AGREEING:
         problem = f"The other good starts agree with this fit on at most {agreement:.0%} of the rows."
         yield Trouble("disagreement", problem, "Raise n_init, try fewer states, or label a few rows.")
