@@ -11,7 +11,7 @@ from scipy import stats
 
 import statewise as sw
 from statewise.emissions.linear import gaps, holes
-from statewise.engine import cuts, log_densities, sweeps
+from statewise.engine import chunks, forward, log_densities
 from statewise.stream import Tracker
 
 seeds, kinds = st.integers(0, 2**30), st.sampled_from(["full", "diag", "tied", "spherical"])
@@ -125,10 +125,10 @@ def test_many_states_with_rare_moves_and_symbols(seed, family, states, rare, kep
     parts = np.split(densities(model.emission, x, lengths), edges)
     scores, _, smoothed, _ = zip(*(reference.forward_backward(*chain, part) for part in parts), strict=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sweeps, "KEPT_BYTES", kept)
-        patch.setattr(sweeps, "TILE_BYTES", kept // 16)
-        patch.setattr(cuts, "_CUTTING_COST", 0)
-        patch.setattr(cuts, "_USUAL_RUN_UPS", 0)
+        patch.setattr(forward, "KEPT_BYTES", kept)
+        patch.setattr(forward, "TILE_BYTES", kept // 16)
+        patch.setattr(chunks, "_PLANNING_COST", 0)
+        patch.setattr(chunks, "_USUAL_BURN_IN", 0)
         assert_allclose(model.score_samples(x, lengths=lengths), np.concatenate(scores), 1e-9, 1e-9)
         assert_allclose(model.predict_proba(x, lengths=lengths), np.concatenate(smoothed), atol=1e-8)
         paths = np.split(model.predict(x, lengths=lengths), edges)

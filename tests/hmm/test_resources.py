@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import statewise as sw
 from statewise import limits
 from statewise.emissions.linear import gaps, holes
-from statewise.engine import sweeps, workspace
+from statewise.engine import forward, workspace
 from statewise.engine.kernels import filling, integrals
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.rowwise import leading_rows
@@ -98,8 +98,8 @@ def test_sequences_shorter_than_the_lags_cost_only_their_rows():
 def test_work_grows_with_the_rows(monkeypatch, shape):
     emission, leak = sw.Categorical(probabilities=[[0.5, 0.5, 0]] * 2), 1e-9 if shape == "never forgets" else 0.1
     model = sw.HMM(emission=emission, start=[0.9, 0.1], transitions=[[1 - leak, leak], [leak, 1 - leak]])
-    slots, read = [], sweeps.Sweep._read
-    monkeypatch.setattr(sweeps.Sweep, "_read", lambda *a: (slots.append(a[1].tile.height * WIDTH), read(*a)))
+    slots, read = [], forward.Sweep._read
+    monkeypatch.setattr(forward.Sweep, "_read", lambda *a: (slots.append(a[1].tile.height * WIDTH), read(*a)))
     for rows in (200_000, 2_000_000):
         x = np.zeros(rows, np.int64)
         x[100] = 2 * (shape == "impossible")

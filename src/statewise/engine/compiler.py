@@ -59,7 +59,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def brief(function: Callable[..., Any]) -> Any:
-    """Compile a kernel that keeps the GIL, as it is done sooner than a thread could get that back."""
+    """Compile a kernel that keeps the GIL, because it ends sooner than a thread could reacquire it."""
     return kernel(function, nogil=False)
 
 

@@ -1,4 +1,4 @@
-"""What the engine needs to know about a chain: a start vector and weighted moves."""
+"""What the engine needs to know about a chain: a start vector and weighted transitions."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,24 +9,24 @@ from statewise.engine.likelihood import Moves
 from statewise.limits import check_limit
 
 # Scaled arithmetic drops what is e^-500 below a row's peak. Later rows can favour a dropped state by at most
-# 1 / (the smallest move)², so above this size the loss stays under 1e-37.
-SAFE_MOVE = 1e-90
+# 1 / (the smallest transition)², so above this size the loss stays under 1e-37.
+SAFE_TRANSITION = 1e-90
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Engine states and the moves between them.
+    """Engine states and the transitions between them.
 
-    With `source` None, `weights` is a full (states, states) matrix. Otherwise move m goes from node source[m] to node
-    target[m] with probability weights[m]. Nodes past the states are junctions: a move into one and a move out of it make
-    one step, which spares listing every pair.
+    With `source` None, `weights` is a full (states, states) matrix. Otherwise edge m goes from node source[m] to node
+    target[m] with probability weights[m]. Nodes past the states are junctions, which emit nothing: an edge into one and an
+    edge out of it make one step, which spares listing every pair.
     """
 
     start: np.ndarray
     weights: np.ndarray
     source: np.ndarray | None = None
     target: np.ndarray | None = None
-    emits: np.ndarray | None = None  # the emission that each state shows; None if they correspond one to one
+    emits: np.ndarray | None = None  # the emission's state for each engine state; None if they correspond one to one
     junctions: int = 0
     varying: Moves | None = None  # in order of target; replaces `weights`
     memory: int = 0  # rows for which the chain is sure to remember where it started
@@ -49,11 +49,11 @@ class Graph:
     @cached_property
     def is_mixing(self) -> bool:
         """Whether every state can follow every other, so that scaled arithmetic is safe."""
-        return self.is_matrix and bool(self.weights.min() >= SAFE_MOVE)
+        return self.is_matrix and bool(self.weights.min() >= SAFE_TRANSITION)
 
     @cached_property
     def moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The possible moves in order of target: their places in the flattened `weights`, sources and targets."""
+        """The edges in order of target: their places in the flattened `weights`, sources and targets."""
         if self.source is None or self.target is None:
             target, source = np.nonzero(self.weights.T)
             return source * len(self.start) + target, np.ascontiguousarray(source), target
@@ -64,12 +64,12 @@ class Graph:
 
     @property
     def shown(self) -> np.ndarray:
-        """The emission of each state."""
+        """The emission's state for each engine state."""
         return np.arange(len(self.start)) if self.emits is None else self.emits.astype(np.int64)
 
     @cached_property
     def may_forget(self) -> bool:
-        """False if some state cannot be reached again from another, as in a left-right chain."""
+        """Whether a filter can forget its start: the states that can recur all reach each other, unlike left-right ones."""
         if self.is_mixing:
             return True
         from scipy.sparse import coo_array, csgraph

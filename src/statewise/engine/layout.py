@@ -1,4 +1,7 @@
-"""How pieces of sequences fall into lanes, tiles and jobs. It depends on the data and the model, never on the threads."""
+"""How chunks of sequences are dealt to SIMD lanes, cache-sized tiles and threads' jobs.
+
+The layout depends on the data and the model, never on the number of threads, so neither do the results.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -23,26 +26,26 @@ class Costs(NamedTuple):
 
 
 class Tile:
-    """Groups of pieces that run one after another in one buffer. A group is a piece per lane, or one piece as scalars.
+    """Groups of chunks that run one after another in one buffer. A group is a chunk per lane, or one chunk as scalars.
 
-    Evidence always works across lanes: in a tile of scalars they hold consecutive rows.
+    Log-densities are always computed across lanes: in a tile of scalars, the lanes hold consecutive rows.
     """
 
     def __init__(self, table: np.ndarray, lengths: np.ndarray) -> None:
-        """`table` is pieces as (fields, groups, lanes), and `lengths` has each group's number of steps."""
+        """`table` is chunks as (fields, groups, lanes), and `lengths` has each group's number of steps."""
         self.table, (_, self.groups, lanes) = table, table.shape
         self.first, self.names, self.opens, self.closes = table[FIRST], table[NAME], table[OPENS], table[CLOSES]
         places = np.empty((3, self.groups, lanes))  # kernels count in doubles, the one type that lanes have
         self.steps = np.empty(self.groups + 1, np.int64)
-        self._is_quiet, self.has_boundaries = planning.describe(table, lengths, places, self.steps)
+        self._has_unscored, self.has_boundaries = planning.describe(table, lengths, places, self.steps)
         self.own, self.total, self.size, self.in_lanes = places[1], places[2], int(self.steps[-1]), lanes > 1
         self.lanes = (WIDTH,) if self.in_lanes else ()  # the last axis of the recursion's arrays
-        self.height = self.size if self.in_lanes else -(-self.size // WIDTH)  # steps of the evidence's blocks
+        self.height = self.size if self.in_lanes else -(-self.size // WIDTH)  # steps of the likelihood's blocks
         places = places if self.in_lanes else places[:, :, 0]
         self._first, self.spans = places[0], (self.steps, places[1], places[2])
 
     def spans_in_every_lane(self) -> tuple[np.ndarray, ...]:
-        """The `spans` of a tile of scalars, with the types of those in lanes."""
+        """The `spans` of a tile of scalars, repeated in every lane for the kernels that take vectors."""
         return self.steps, self.own.repeat(WIDTH, axis=1), self.total.repeat(WIDTH, axis=1)
 
     def blocks(self, size: int) -> list["Tile"]:
@@ -65,21 +68,21 @@ class Tile:
         transpose.list_rows(self._first, lengths, self.steps, (lowest, filler), slots)
         return out
 
-    def silence(self, block: np.ndarray, value: float = 0.0) -> None:
-        """Put `value` in the rows that carry no evidence in one of the evidence's blocks."""
-        if self._is_quiet:
+    def fill_unscored(self, block: np.ndarray, value: float = 0.0) -> None:
+        """Put `value` in the unscored rows of a block that has the likelihood's layout."""
+        if self._has_unscored:
             planning.silence(self.table, self.steps, value, block)
 
     def for_recursion(self, block: np.ndarray, space: Workspace, name: str) -> np.ndarray:
-        """One of the evidence's blocks in the recursion's layout."""
+        """One of the likelihood's blocks in the recursion's layout."""
         if self.in_lanes:
             return block
         out = space.array(name, self.height, WIDTH, block.shape[1])
         out[:] = block.transpose(0, 2, 1)
         return out.reshape(-1, block.shape[1])[: self.size]
 
-    def for_evidence(self, block: np.ndarray, space: Workspace) -> np.ndarray:
-        """One of the recursion's blocks in the evidence's layout, with zeros in idle slots."""
+    def for_likelihood(self, block: np.ndarray, space: Workspace) -> np.ndarray:
+        """One of the recursion's blocks in the likelihood's layout, with zeros in idle slots."""
         if self.in_lanes:
             return block
         out, whole = space.array("across", self.height, block.shape[1], WIDTH), self.size // WIDTH
@@ -90,9 +93,9 @@ class Tile:
         return out
 
     def write(self, block: np.ndarray, out: np.ndarray, space: Workspace) -> None:
-        """Copy the own rows of one of the recursion's blocks to their rows of `out`."""
+        """Copy a block in the recursion's layout to `out`, leaving out the rows that a chunk only looks ahead to."""
         owned = self._list(space.array("owned", self.height, WIDTH, dtype=np.int64), self.spans[1], 0, -1)
-        transpose.scatter(self.for_evidence(block, space), owned, out.reshape(-1))
+        transpose.scatter(self.for_likelihood(block, space), owned, out.reshape(-1))
 
     def read(self, values: np.ndarray, space: Workspace) -> np.ndarray:
         """A number per row, in the recursion's layout."""
@@ -114,11 +117,11 @@ class Job:
             yield self._tiles[index]
 
 
-def lay_out(pieces: np.ndarray, costs: Costs, in_lanes: bool = True) -> list[Job]:
-    """Jobs that each are worth a thread, for a table of pieces."""
-    count, lengths = pieces.shape[1], pieces[TOTAL]
+def lay_out(chunks: np.ndarray, costs: Costs, in_lanes: bool = True) -> list[Job]:
+    """Deal a table of chunks (see `kernels.planning`) into jobs that are each worth a thread."""
+    count, lengths = chunks.shape[1], chunks[TOTAL]
     if count == 1:
-        return [Job([(pieces[:, :, None], lengths)])]
+        return [Job([(chunks[:, :, None], lengths)])]
     order, job_steps = (-lengths).argsort(kind="stable"), JOB_COST // (WIDTH * costs.in_lane) + 1
     fewest = max(WIDTH * costs.in_lane // costs.as_scalar, WIDTH // 8 + 1)  # scalars also need far less memory
     begin, spare = (
@@ -127,16 +130,16 @@ def lay_out(pieces: np.ndarray, costs: Costs, in_lanes: bool = True) -> list[Job
     jobs = []
     if begin or spare:
         scalars = np.concatenate([order[:begin], order[count - spare :]])
-        jobs += _jobs(pieces, scalars, 1, costs.tile_steps * WIDTH // 2, JOB_COST // costs.as_scalar + 1)
+        jobs += _jobs(chunks, scalars, 1, costs.tile_steps * WIDTH // 2, JOB_COST // costs.as_scalar + 1)
     if begin < count - spare:
-        jobs += _jobs(pieces, order[begin : count - spare], WIDTH, costs.tile_steps, job_steps)
+        jobs += _jobs(chunks, order[begin : count - spare], WIDTH, costs.tile_steps, job_steps)
     return jobs
 
 
-def _jobs(pieces: np.ndarray, order: np.ndarray, lanes: int, tile_steps: int, job_steps: int) -> list[Job]:
+def _jobs(chunks: np.ndarray, order: np.ndarray, lanes: int, tile_steps: int, job_steps: int) -> list[Job]:
     groups = -(-len(order) // lanes)
     table, tiles = np.empty((FIELDS, groups, lanes), np.int64), np.empty((2, groups + 1), np.int64)
-    owners, edges = tiles[:, : planning.arrange(pieces, order, tile_steps, job_steps, table, tiles) + 1].tolist()
+    owners, edges = tiles[:, : planning.arrange(chunks, order, tile_steps, job_steps, table, tiles) + 1].tolist()
     jobs: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
     for job, (begin, end) in zip(owners, pairwise(edges), strict=False):
         jobs.setdefault(job, []).append((table[:, begin:end], table[TOTAL, begin:end, 0]))

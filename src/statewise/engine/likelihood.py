@@ -23,8 +23,9 @@ def add_statistics(total: Statistics, more: Statistics) -> Statistics:
 
 
 class EmissionLikelihood:
-    """An emission bound to data. Threads share it, so whatever belongs to one block goes in the workspace.
+    """An emission bound to data, which gives p(row | state).
 
+    Threads share it, so whatever belongs to one block goes in the workspace.
     `rows` is (steps, lanes) and says which stacked row each slot holds; blocks are (steps, states, lanes).
     """
 
@@ -38,7 +39,7 @@ class EmissionLikelihood:
         raise NotImplementedError
 
     def without_logs(self) -> "EmissionLikelihood | None":
-        """A twin whose `log_densities` gives the densities themselves, if that is quicker and they cannot underflow."""
+        """A variant whose `log_densities` gives the densities themselves, if that is quicker and they cannot underflow."""
         return None
 
     def load(self, rows: np.ndarray, space: Workspace) -> None:
@@ -55,7 +56,7 @@ class EmissionLikelihood:
 
 
 class Moves(EmissionLikelihood):
-    """The weights of a chain's moves out of each row, as if each move were a state."""
+    """Transition weights that vary by row, computed like log-densities with an edge in the place of each state."""
 
     def densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace) -> None:
         """Fill `out` with the weights themselves, at least e^NEGLIGIBLE. They stay there until any `accumulate`."""
@@ -87,7 +88,7 @@ def look_up(
 
 @dataclass(frozen=True)
 class Labels:
-    """Evidence that rules states out: row r may be in the states where allowed[codes[r]] is true."""
+    """Labels rule states out: row r may be in the states where allowed[codes[r]] is true."""
 
     codes: np.ndarray  # (rows,) int32
     allowed: np.ndarray  # (kinds of label, states) bool

@@ -12,9 +12,9 @@ from statewise.engine.layout import Tile
 from statewise.engine.likelihood import Statistics, add_statistics, single_columns, weigh
 from statewise.engine.workspace import Workspace, aligned, flat
 
-_SPARSE_MAX_BELOW = 0.2  # the share of possible moves under which a list beats a matrix for Viterbi
+_SPARSE_MAX_BELOW = 0.2  # the share of allowed transitions under which a list beats a matrix for Viterbi
 _SCALAR_SLOWDOWN = WIDTH // 3  # the cost of a row as a scalar, over its cost in a lane
-_MANY_STATES = 12  # from here on, a lone piece runs quicker with its states across the lanes
+_MANY_STATES = 12  # from here on, a chunk that runs alone is quicker with its states across the lanes
 _NONE = {(rank, lanes): np.empty((0,) * rank + lanes) for rank in (1, 2) for lanes in [(), (1,), (WIDTH,)]}
 
 
@@ -35,9 +35,9 @@ class Block:
     in_logs: bool = True  # false if `values` starts as plain densities
     rows: np.ndarray = field(init=False)
     values: np.ndarray = field(init=False)  # log-densities, until `forward` overwrites them
-    across: np.ndarray = field(init=False)  # the same, where `Wide` has padded them
-    kept: np.ndarray = field(init=False)
-    varying: np.ndarray = field(init=False)
+    across: np.ndarray = field(init=False)  # the same, padded to whole vectors by `Wide`
+    kept: np.ndarray = field(init=False)  # what the forward pass stores for the backward pass
+    varying: np.ndarray = field(init=False)  # each row's transition weights, if they depend on inputs
 
 
 class Dense:
@@ -63,11 +63,15 @@ class Dense:
             block.kept = block.space.array("predicted", tile.size if keep else 1, self.states, *tile.lanes)
             dense.forward(block.values, tile.spans, self.into, *carried, row_scores, block.kept, block.in_logs, False)
 
-    def smooth(self, block: Block, later: np.ndarray, seams: np.ndarray, counts: Statistics | None) -> np.ndarray:
-        """Run backward, add to the moves in `counts` if given, and return each emission's weight in each row."""
+    def backward(self, block: Block, later: np.ndarray, passed: np.ndarray, counts: Statistics | None) -> np.ndarray:
+        """The backward pass. Adds expected transitions to `counts` if given, and returns the smoothed probabilities.
+
+        `later` starts as those of the step after the block and ends as those of its first step. `passed`, unless empty,
+        gets those of the step after each chunk's own rows.
+        """
         tile, space = block.tile, block.space
         weights, pulled = space.array("weights", *block.values.shape), space.array("pulled", self.states, *tile.lanes)
-        dense.smooth(block.values, block.kept, tile.spans, self.transitions, later, seams, weights, pulled, False)
+        dense.smooth(block.values, block.kept, tile.spans, self.transitions, later, passed, weights, pulled, False)
         if counts is not None:
             if tile.in_lanes:
                 weigh(block.values, block.kept, single_columns(self.states), space, counts, "moves")
@@ -75,19 +79,19 @@ class Dense:
                 add_statistics(counts, {"moves": block.values.T @ block.kept})
         return weights
 
-    def trace(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
-        """Run backward along one path."""
+    def backtrack(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
+        """Follow one path back: Viterbi's, or one drawn with `uniforms`."""
         tile = block.tile
         column = block.space.array("column", self.states, *tile.lanes)
         dense.trace(block.values, tile.spans, flat(self.into), uniforms, later, path.reshape(-1, *tile.lanes), column)
 
-    def move_counts(self, counts: Statistics) -> Statistics:
-        """What `smooth` added up, as expected counts in the shape of the graph's weights."""
+    def transition_counts(self, counts: Statistics) -> Statistics:
+        """What `backward` added up, as expected counts in the shape of the graph's weights."""
         return {**counts, "moves": counts["moves"] * self.transitions}
 
 
 class Wide(Dense):
-    """A full matrix of many states. A piece that runs alone has its states across the lanes, not one at a time."""
+    """A full matrix of many states. A chunk that runs alone has its states across the lanes, not one at a time."""
 
     def __init__(self, graph: Graph, best: bool) -> None:
         super().__init__(graph, best)
@@ -112,7 +116,7 @@ class Wide(Dense):
         return padded.reshape(len(rows), self.vectors, WIDTH)
 
     def _plain(self, across: np.ndarray) -> np.ndarray:
-        """The reverse, as a view."""
+        """The inverse of `_across`, as a view."""
         return across.reshape(len(across), self.vectors * WIDTH)[:, : self.states]
 
     def forward(self, block: Block, keep: bool, row_scores: np.ndarray) -> None:
@@ -133,29 +137,29 @@ class Wide(Dense):
         if len(exits):
             block.exits[:] = self._plain(exits)
 
-    def smooth(self, block: Block, later: np.ndarray, seams: np.ndarray, counts: Statistics | None) -> np.ndarray:
+    def backward(self, block: Block, later: np.ndarray, passed: np.ndarray, counts: Statistics | None) -> np.ndarray:
         tile, space = block.tile, block.space
         if tile.in_lanes:
-            return super().smooth(block, later, seams, counts)
-        carried = self._across(later, 0.0, space, "later"), self._across(seams, 0.0, space, "seams")
+            return super().backward(block, later, passed, counts)
+        carried = self._across(later, 0.0, space, "later"), self._across(passed, 0.0, space, "passed")
         scratch = space.array("weights", *block.across.shape), space.array("pulled", self.vectors, WIDTH)
         dense.smooth(
             block.across, block.kept, tile.spans_in_every_lane(), self._matrix(backward=True), *carried, *scratch, True
         )
         later[:] = self._plain(carried[0])
-        if len(seams):
-            seams[:] = self._plain(carried[1])
+        if len(passed):
+            passed[:] = self._plain(carried[1])
         if counts is not None:
             add_statistics(counts, {"moves": block.values.T @ self._plain(block.kept)})
         return self._plain(scratch[0])
 
-    def trace(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
+    def backtrack(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
         block.values = np.ascontiguousarray(block.values)
-        super().trace(block, uniforms, later, path)
+        super().backtrack(block, uniforms, later, path)
 
 
 class Sparse:
-    """A list of moves: probabilities of unlimited range, or with `best` Viterbi scores."""
+    """A list of allowed transitions: probabilities of unlimited range, or with `best` Viterbi scores."""
 
     takes_densities = False
 
@@ -197,29 +201,29 @@ class Sparse:
             moves.densities(tile.rows(space, 0), weights, space)
         return tile.for_recursion(weights, space, "varying")
 
-    def smooth(self, block: Block, later: np.ndarray, seams: np.ndarray, counts: Statistics | None) -> np.ndarray:
-        """Run backward, add to the moves in `counts` if given, and return each emission's weight in each row."""
+    def backward(self, block: Block, later: np.ndarray, passed: np.ndarray, counts: Statistics | None) -> np.ndarray:
+        """As `Dense.backward`, with the probabilities summed for each of the emission's states."""
         tile, space, varying = block.tile, block.space, self.graph.varying
         weights = space.array("weights", *block.values.shape)
         flows = space.full("flows", 0.0, 1 if varying is None else tile.size, len(self.moves[1]), *tile.lanes)
         scratch = space.array("smoothed", self.nodes, *tile.lanes), space.array("terms", self.most_inflows, *tile.lanes)
-        sparse.smooth(block.kept, tile.spans, self.moves, block.varying, later, seams, weights, flows, scratch)
+        sparse.smooth(block.kept, tile.spans, self.moves, block.varying, later, passed, weights, flows, scratch)
         if counts is not None:
             add_statistics(counts, {"moves": flows.sum(axis=0).reshape(flows.shape[1], -1).sum(axis=1)})
             if varying is not None:
                 space = space.part("moves")
-                varying.accumulate(tile.rows(space, 0), tile.for_evidence(flows, space), space, counts)
+                varying.accumulate(tile.rows(space, 0), tile.for_likelihood(flows, space), space, counts)
         return weights
 
-    def trace(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
-        """Run backward along one path."""
+    def backtrack(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
+        """Follow one path back: Viterbi's, or one drawn with `uniforms`."""
         tile = block.tile
         kept, varying, uniforms = (x if tile.in_lanes else x[..., None] for x in (block.kept, block.varying, uniforms))
         scratch = block.space.array("candidates", 2, max(self.states, self.most_inflows))
         sparse.trace(kept, (tile.steps, tile.own, tile.total), self.moves, varying, uniforms, later, path, scratch)
 
-    def move_counts(self, counts: Statistics) -> Statistics:
-        """What `smooth` added up, as expected counts in the shape of the graph's weights."""
+    def transition_counts(self, counts: Statistics) -> Statistics:
+        """What `backward` added up, as expected counts in the shape of the graph's weights."""
         moves = np.zeros(self.graph.weights.shape)
         moves.reshape(-1)[self.graph.moves[0]] = counts["moves"]
         own = {} if self.graph.varying is None else self.graph.varying.finish(counts)

@@ -1,16 +1,16 @@
-"""Evidence without a chain: statistics for known states, and plain tables of log-densities."""
+"""An emission's likelihood without a chain: statistics for known states, and plain tables of log-densities."""
 
 import functools
 from collections.abc import Callable
 
 import numpy as np
 
+from statewise.engine.forward import TILE_BYTES
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.holes import clear_slots
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.planning import MOST_JOBS
 from statewise.engine.likelihood import EmissionLikelihood, Statistics, add_statistics, look_up
-from statewise.engine.sweeps import TILE_BYTES
 from statewise.engine.threads import map_in_threads, stop_if_abandoned
 from statewise.engine.workspace import Workspace, borrowed_workspace, flat
 from statewise.limits import check_memory
@@ -33,71 +33,76 @@ def _consecutive_rows(begin: int, end: int, lowest: int) -> tuple[np.ndarray, np
     return slots, rows
 
 
-def _stretches(evidence: EmissionLikelihood, rows: int) -> list[range]:
+def _stretches(likelihood: EmissionLikelihood, rows: int) -> list[range]:
     """For each job, the first rows of its blocks; a range's step is the block's size."""
-    size = WIDTH * max(TILE_BYTES // (16 * WIDTH * (1 + evidence.states + evidence.width)), 16)
+    size = WIDTH * max(TILE_BYTES // (16 * WIDTH * (1 + likelihood.states + likelihood.width)), 16)
     share = size * -(-rows // (size * MOST_JOBS))
     return [range(begin, min(begin + share, rows), size) for begin in range(0, rows, share)]
 
 
 def tally(
-    evidence: EmissionLikelihood, offsets: np.ndarray, codes: np.ndarray, weights: np.ndarray, n_jobs: int | None = None
+    likelihood: EmissionLikelihood,
+    offsets: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    n_jobs: int | None = None,
 ) -> Statistics:
-    """The evidence's statistics when row r has the state weights `weights[codes[r]]`. A code of -1 leaves a row out."""
+    """The emission's statistics when row r has the state weights `weights[codes[r]]`. A code of -1 leaves a row out."""
     padded = np.zeros(len(codes) + WIDTH, np.int32)  # the table gets a first row of zeros
     np.add(codes, 1, out=padded[: len(codes)], casting="unsafe")
-    table = flat(np.concatenate([np.zeros((1, evidence.states)), weights]))
+    table = flat(np.concatenate([np.zeros((1, likelihood.states)), weights]))
     return _add_up(
-        evidence, offsets, lambda slots, block, space: look_up(table, padded, slots, block, space, False), n_jobs
+        likelihood, offsets, lambda slots, block, space: look_up(table, padded, slots, block, space, False), n_jobs
     )
 
 
-def pool(evidence: EmissionLikelihood, offsets: np.ndarray, n_jobs: int | None = None) -> Statistics:
-    """The statistics of an evidence with one state, which has every row."""
-    return _add_up(evidence, offsets, lambda slots, block, space: block.fill(1.0), n_jobs)
+def pool(likelihood: EmissionLikelihood, offsets: np.ndarray, n_jobs: int | None = None) -> Statistics:
+    """The statistics of an emission with one state, which takes every row."""
+    return _add_up(likelihood, offsets, lambda slots, block, space: block.fill(1.0), n_jobs)
 
 
 def _add_up(
-    evidence: EmissionLikelihood,
+    likelihood: EmissionLikelihood,
     offsets: np.ndarray,
     weigh: Callable[[np.ndarray, np.ndarray, Workspace], None],
     n_jobs: int | None,
 ) -> Statistics:
-    rows, unscored = int(offsets[-1]), leading_rows(offsets, evidence.skip)
+    rows, unscored = int(offsets[-1]), leading_rows(offsets, likelihood.skip)
 
     def run(begins: range) -> Statistics:
         statistics: Statistics = {}
         with borrowed_workspace() as space:
             for begin in begins:
                 stop_if_abandoned()
-                slots, read = _consecutive_rows(begin, end := min(begin + begins.step, rows), evidence.skip)
-                block = space.array("weights", len(read), evidence.states, WIDTH)
+                slots, read = _consecutive_rows(begin, end := min(begin + begins.step, rows), likelihood.skip)
+                block = space.array("weights", len(read), likelihood.states, WIDTH)
                 weigh(slots, block, space)
                 block[-1, :, (end - 1) % WIDTH + 1 :] = 0.0
-                if evidence.skip:
+                if likelihood.skip:
                     clear_slots(block, unscored[slice(*unscored.searchsorted([begin, end]))] - begin)
-                evidence.load(read, space.part("evidence"))
-                evidence.accumulate(read, block, space.part("evidence"), statistics)
+                likelihood.load(read, space.part("likelihood"))
+                likelihood.accumulate(read, block, space.part("likelihood"), statistics)
         return statistics
 
-    return evidence.finish(functools.reduce(add_statistics, map_in_threads(run, _stretches(evidence, rows), n_jobs)))
+    parts = map_in_threads(run, _stretches(likelihood, rows), n_jobs)
+    return likelihood.finish(functools.reduce(add_statistics, parts))
 
 
-def log_densities(evidence: EmissionLikelihood, offsets: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+def log_densities(likelihood: EmissionLikelihood, offsets: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
     """Every row's log-density in every state, with zeros in the rows that are conditioned on."""
     rows = int(offsets[-1])
-    check_memory(8 * rows * evidence.states, f"a result of {rows:,} rows by {evidence.states:,}")
-    out = np.empty((rows + WIDTH, evidence.states))
+    check_memory(8 * rows * likelihood.states, f"a result of {rows:,} rows by {likelihood.states:,}")
+    out = np.empty((rows + WIDTH, likelihood.states))
 
     def run(begins: range) -> None:
         with borrowed_workspace() as space:
             for begin in begins:
                 stop_if_abandoned()
-                slots, read = _consecutive_rows(begin, min(begin + begins.step, rows), evidence.skip)
-                block = space.array("densities", len(read), evidence.states, WIDTH)
-                evidence.log_densities(read, block, space.part("evidence"), False)
+                slots, read = _consecutive_rows(begin, min(begin + begins.step, rows), likelihood.skip)
+                block = space.array("densities", len(read), likelihood.states, WIDTH)
+                likelihood.log_densities(read, block, space.part("likelihood"), False)
                 transpose.scatter(block, slots, out.reshape(-1))
 
-    map_in_threads(run, _stretches(evidence, rows), n_jobs)
-    out[leading_rows(offsets, evidence.skip)] = 0.0
+    map_in_threads(run, _stretches(likelihood, rows), n_jobs)
+    out[leading_rows(offsets, likelihood.skip)] = 0.0
     return out[:rows]

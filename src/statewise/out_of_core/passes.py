@@ -14,9 +14,9 @@ import numpy as np
 from statewise.chain import Chain, input_moments
 from statewise.data import Sequences
 from statewise.engine import Expectation, Inference, Statistics
-from statewise.engine.cuts import are_close
+from statewise.engine.chunks import are_close
+from statewise.engine.forward_backward import Smoothing
 from statewise.engine.likelihood import add_statistics
-from statewise.engine.sweeps import Smoothing
 from statewise.engine.threads import single_threaded_blas
 from statewise.learn.batch import Batch, ImpossibleError, Parameters, by_named_state, cannot_produce
 from statewise.out_of_core.layout import Layout

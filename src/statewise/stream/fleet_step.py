@@ -3,12 +3,12 @@
 import numpy as np
 
 from statewise.engine import EmissionLikelihood, Graph
+from statewise.engine.forward import TILE_BYTES
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.planning import FIELDS, FIRST, NAME, OWN, QUIET, TOTAL
 from statewise.engine.layout import Tile
 from statewise.engine.recursions import Block, recursion_for
-from statewise.engine.sweeps import TILE_BYTES
 from statewise.engine.workspace import borrowed_workspace, flat
 
 
@@ -37,7 +37,7 @@ def fleet_step(
             )
             block.values = space.array("densities", groups, evidence.states, WIDTH)
             evidence.log_densities(tile.rows(space, evidence.skip), block.values, space.part("evidence"), False)
-            tile.silence(block.values)
+            tile.fill_unscored(block.values)
             recursion.forward(block, False, row_scores)
 
             transpose.scatter(block.values, places, probabilities.reshape(-1))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 import statewise as sw
-from statewise.engine import Inference, log_densities, sweeps
+from statewise.engine import Inference, forward, log_densities
 from statewise.learn.batch import Batch
 
 FAMILIES = ["gaussian", "mixture", "autoregressive", "categorical"]
@@ -89,9 +89,9 @@ def test_long_sequences_that_forget_quickly_slowly_or_never(topology, spread):
 
 @pytest.mark.parametrize("topology", TOPOLOGIES)
 @pytest.mark.parametrize("lengths", [[700], [90, 100, 80, 70, 100, 60, 100, 100]])
-def test_walking_back_from_checkpoints(monkeypatch, topology, lengths):
-    monkeypatch.setattr(sweeps, "KEPT_BYTES", 1)
-    monkeypatch.setattr(sweeps, "TILE_BYTES", 1)
+def test_the_backward_pass_from_checkpoints(monkeypatch, topology, lengths):
+    monkeypatch.setattr(forward, "KEPT_BYTES", 1)
+    monkeypatch.setattr(forward, "TILE_BYTES", 1)
     rng = np.random.default_rng(2)
     model = reference.random_model(rng, "autoregressive", "full", topology, states=4, spread=0.5)
     check_against_plain_recursion(model, simulate(model, rng, 700), lengths)
@@ -173,14 +173,14 @@ def test_drawn_paths_follow_the_posterior(topology):
 
 
 @pytest.mark.parametrize("topology", ["sticky", "masked"])
-def test_cuts_do_not_change_a_drawn_path(monkeypatch, topology):
+def test_chunks_do_not_change_a_drawn_path(monkeypatch, topology):
     rng = np.random.default_rng(8)
     model = reference.random_model(rng, topology=topology, states=5, spread=0.4)
     x, uniforms = simulate(model, rng, 100_000), rng.random(100_000)
     batch, parameters, _ = model._batch(x, None, None)
-    cut = batch.inference.trace(*batch.bind(parameters), uniforms=uniforms)[1]
-    monkeypatch.setattr("statewise.engine.cuts._SHORTEST_PIECE", len(x))
-    assert_array_equal(Inference(batch.data.offsets).trace(*batch.bind(parameters), uniforms=uniforms)[1], cut)
+    cut = batch.inference.sample_path(*batch.bind(parameters), uniforms=uniforms)[1]
+    monkeypatch.setattr("statewise.engine.chunks._SHORTEST_CHUNK", len(x))
+    assert_array_equal(Inference(batch.data.offsets).sample_path(*batch.bind(parameters), uniforms=uniforms)[1], cut)
 
 
 def gapped_log(states, stay, rows):
@@ -212,7 +212,7 @@ def test_long_gaps_where_nothing_is_forgotten(states, rows, stay):
         assert_allclose(batch.inference.e_step(*batch.bind(parameters)).counts["moves"], moves, rtol=1e-7, atol=1e-8)
 
 
-def test_run_ups_on_trust_give_way_when_the_states_grow_alike():
+def test_reused_burn_ins_give_way_when_the_states_grow_alike():
     model, _ = gapped_log(4, 0.99, 100)
     x, parameters = simulate(model, np.random.default_rng(0), 100_000), model._parameters()[0]
     emission = parameters.emission
@@ -226,23 +226,23 @@ def test_run_ups_on_trust_give_way_when_the_states_grow_alike():
 
 @pytest.mark.parametrize("stay", [0.8, 0.998])
 def test_a_long_gap_does_not_send_the_whole_sequence_round_again(monkeypatch, stay):
-    (model, x), read, run = gapped_log(4, stay, 300_000), [], sweeps.Sweep._read
-    monkeypatch.setattr(sweeps.Sweep, "_read", lambda *a: (read.append(a[1].tile.total.sum()), run(*a)))
+    (model, x), read, run = gapped_log(4, stay, 300_000), [], forward.Sweep._read
+    monkeypatch.setattr(forward.Sweep, "_read", lambda *a: (read.append(a[1].tile.total.sum()), run(*a)))
     model.decode(x)
     assert len(x) < sum(read) < 1.8 * len(x)
 
 
-def test_cuts_are_thinned_where_states_are_hard_to_tell_apart(monkeypatch):
+def test_boundaries_are_thinned_where_states_are_hard_to_tell_apart(monkeypatch):
     rng = np.random.default_rng(10)
     model = reference.random_model(rng, kind="diag", states=4, width=1, spread=0.1)
     model.set_params(transitions=0.95 * np.eye(4) + 0.0125)
-    x, read, run = simulate(model, rng, 200_000), [], sweeps.Sweep._read
+    x, read, run = simulate(model, rng, 200_000), [], forward.Sweep._read
     with monkeypatch.context() as whole:
-        whole.setattr("statewise.engine.cuts._SHORTEST_PIECE", len(x))
+        whole.setattr("statewise.engine.chunks._SHORTEST_CHUNK", len(x))
         expected = model.predict_proba(x)
-    monkeypatch.setattr(sweeps, "TILE_BYTES", 100_000)  # short pieces, as a wide model has
+    monkeypatch.setattr(forward, "TILE_BYTES", 100_000)  # short pieces, as a wide model has
     monkeypatch.setattr(
-        sweeps.Sweep, "_read", lambda *a: (read.append(a[1].tile.size * a[1].tile.own.shape[1]), run(*a))
+        forward.Sweep, "_read", lambda *a: (read.append(a[1].tile.size * a[1].tile.own.shape[1]), run(*a))
     )
     assert_allclose(model.predict_proba(x), expected, atol=1e-10)
     assert sum(read) < 3.2 * len(x)
