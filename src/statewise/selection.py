@@ -1,30 +1,51 @@
-"""`select`: a table of candidates, and the best of them."""
+"""`select`: model selection over a grid of candidates, with a table of their criteria."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from statewise.emissions import Autoregressive, Gaussian
+import polars as pl
+from numpy.typing import ArrayLike
+
+from statewise.chain import Chain, Durations
+from statewise.data import Data
+from statewise.emissions import Autoregressive, Emission, Gaussian
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.learn.candidates import CRITERIA, Candidate, CandidateFits, lags_to_try
 from statewise.learn.problem import Progress
 from statewise.limits import check_limit
-from statewise.validation import generator, require_choice, whole_number
+from statewise.model import Stays
+from statewise.prepare import Step
+from statewise.priors import Bounds, Prior
+from statewise.validation import Lengths, Seed, generator, require_choice, whole_number
 
-if TYPE_CHECKING:
-    import polars as pl
+_ROWS_PER_LAG = 16  # fewer leave too little in each fold to compare models on held-out rows
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The `best` model, fitted to all the data, and a `table` of the candidates, best first.
+    """The result of `select`.
 
-    `rows` is how many rows the candidates were compared on, and `notes` says in words what to make of the table.
+    Attributes
+    ----------
+    best : HMM
+        The best candidate, fitted to all the data.
+    table : polars.DataFrame
+        A row for each candidate, best first: its settings, ``parameters``, ``log_likelihood``, ``bic``, ``aic``,
+        ``icl``, ``held_out`` where it was computed, and ``sound``, which is false if a state is empty or collapsed.
+    rows : int
+        How many rows the candidates were compared on.
+    notes : list of str
+        What to keep in mind when reading the table.
+
+    Examples
+    --------
+    >>> x = np.repeat([0, 6], 50) + np.random.default_rng(0).standard_normal(100)
+    >>> sw.select(x, states=[1, 2], lags=0).notes
+    ['The best candidate has the most states that were tried, 2: more may fit better.']
     """
 
     best: HMM
@@ -37,34 +58,85 @@ class Selection:
 
 
 def select(
-    X: Any,
-    states: Any = range(1, 9),
-    lags: Any = None,
+    X: Data,
+    states: int | Iterable[int] = range(1, 9),
+    lags: int | Iterable[int] | None = None,
     criterion: str = "bic",
     *,
-    covariance: Any = None,
-    emission: Any = None,
-    lengths: Any = None,
+    covariance: str | Iterable[str] | None = None,
+    emission: Emission | None = None,
+    lengths: Lengths = None,
     progress: Progress | None = None,
-    **options: Any,
+    start: str | None = None,
+    topology: str = "ergodic",
+    durations: str | Durations | None = None,
+    order: int = 1,
+    substates: int = 1,
+    inputs: str | int | Sequence[str] | Sequence[int] | Mapping[Any, ArrayLike] | None = None,
+    chain: Chain | None = None,
+    stays: Stays = None,
+    prior: Prior | str | None = "weak",
+    bounds: Bounds | None = None,
+    frozen: str | Collection[str] | None = (),
+    prepare: Step | str | Sequence[Step | str] | None = None,
+    init: str | Sequence[str] = "auto",
+    n_init: int | str = "auto",
+    max_iter: int = 500,
+    tol: float | str = "auto",
+    patience: int = 2,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
 ) -> Selection:
-    """Fit every combination of `states`, `lags` and `covariance` (one value or several of each), and pick the best.
+    """Fit every combination of `states`, `lags` and `covariance`, and pick the best by a criterion.
 
-    Args:
-        lags: by default from 0, a plain Gaussian HMM, up to what one autoregression of all the data suggests.
-        criterion: "bic", "aic", "icl", or "held-out" for the log-likelihood of rows that the fit has not seen.
-        emission: another kind of emission to choose the states for; by default Gaussian or autoregressive.
-        options: further arguments of `HMM`.
+    Parameters
+    ----------
+    X : array of shape (rows, columns), data frame, or list of them
+        The sequences, in any form that `HMM.fit` takes in memory.
+    states : int or iterable of int
+        The numbers of states to try.
+    lags : int or iterable of int, optional
+        The autoregressive orders to try, where 0 is a plain Gaussian HMM. By default they run from 0 to the order that
+        one autoregression of all the data suggests.
+    criterion : {"bic", "aic", "icl", "held-out"}
+        What ranks the candidates. "held-out" is the log-likelihood in four-fold cross-validation.
+    covariance : str or iterable of str, optional
+        The forms of covariance to try, such as "diag" and "full".
+    emission : Emission, optional
+        Another kind of emission to choose the states for.
+    lengths : array of shape (sequences,), optional
+        The rows in each sequence, if `X` holds several stacked.
+    progress : callable, optional
+        Called with a stage's name, its steps done, and the most that it may take.
+
+    Returns
+    -------
+    Selection
+        The best model, fitted to all the data, and the table of candidates.
+
+    Other Parameters
+    ----------------
+    start, topology, durations, order, substates, inputs, chain
+        The chain of every candidate, as for `HMM`. None of them may fix the number of states.
+    stays, prior, bounds, frozen, prepare
+        As for `HMM`.
+    init, n_init, max_iter, tol, patience, random_state, n_jobs
+        The search and the stopping rule, as for `HMM`.
+
+    Examples
+    --------
+    >>> x = np.repeat([0, 6, 0, 6], 50) + np.random.default_rng(0).standard_normal(200)
+    >>> found = sw.select(x, states=[1, 2, 3], lags=0)
+    >>> found.table["states"].to_list(), found.best.states_
+    ([2, 3, 1], [0, 1])
     """
-    import polars as pl
-
+    shared = {name: value for name, value in locals().items() if name in HMM().get_params()}
     require_choice("criterion", criterion, CRITERIA)
-    model = HMM(None, emission, **options)
-    training, rng = model.spec().training(X, None, lengths, progress), generator(model.random_state)
+    model = HMM(**shared).set_params(states=None)
+    training, rng = model.spec().training(X, None, lengths, progress), generator(random_state)
     if training.request.states:
         raise InputError("select chooses the number of states, so it takes no parameters that fix it")
-    is_autoregressive = emission is None and not training.request.emission.takes_symbols
-    if is_autoregressive:
+    if is_autoregressive := emission is None and not training.request.emission.takes_symbols:
         training = replace(training, request=replace(training.request, emission=Autoregressive()))
     with single_threaded_blas():
         fits = CandidateFits(training, rng)
@@ -75,32 +147,26 @@ def select(
             if progress is not None:
                 progress("comparing models", done + 1, len(candidates))
         ranked = sorted(candidates, key=lambda each: fits.cost(each, criterion))
-        notes, winner = _compare_with_plain(fits, ranked), ranked[0]
-        chosen = fits.emission_of(winner)
+        notes, best, chosen = _compare_with_plain(fits, ranked), ranked[0], fits.emission_of(ranked[0])
         if is_autoregressive and not chosen.history:
             chosen = Gaussian(chosen.get_params()["covariance"])
-        model.set_params(states=winner.states, emission=chosen).set_fitted(
-            training.source,
-            *fits.refit_best(winner, chosen),
-        )
-    if candidates[0].states < winner.states == candidates[-1].states:
-        notes.append(f"The best candidate has the most states that were tried, {winner.states}: more may fit better.")
-    fitted = [(each, fits.fitted[each]) for each in ranked]
-    rows = [
-        {"states": each.states, **dict(each.settings), **fit.figures, "sound": fit.is_sound} for each, fit in fitted
-    ]
-    table = pl.DataFrame(rows, infer_schema_length=None)
-    return Selection(model, table, fits.data.n_rows, notes)
+        model.set_params(states=best.states, emission=chosen)
+        model.set_fitted(training.source, *fits.refit_best(best, chosen))
+    if candidates[0].states < best.states == candidates[-1].states:
+        notes.append(f"The best candidate has the most states that were tried, {best.states}: more may fit better.")
+    rows = [{"states": each.states, **dict(each.settings), **fits.fitted[each].figures} for each in ranked]
+    sound = pl.Series("sound", [fits.fitted[each].is_sound for each in ranked])
+    return Selection(model, pl.DataFrame(rows, infer_schema_length=None).with_columns(sound), fits.data.n_rows, notes)
 
 
-def _listed(name: str, values: Any) -> list[Any]:
+def _listed(name: str, values: object) -> list[Any]:
     found = list(dict.fromkeys(values)) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     if not found:
         raise InputError(f"{name} is empty: give at least one value to try")
     return found
 
 
-def _candidates(fits: CandidateFits, states: Any, asked: dict[str, Any]) -> list[Candidate]:
+def _candidates(fits: CandidateFits, states: int | Iterable[int], asked: dict[str, object]) -> list[Candidate]:
     emission = fits.training.request.emission
     counts = sorted(whole_number("each of states", count, 1) for count in _listed("states", states))
     check_limit("states", counts[-1])
@@ -118,7 +184,7 @@ def _candidates(fits: CandidateFits, states: Any, asked: dict[str, Any]) -> list
 def _compare_with_plain(fits: CandidateFits, ranked: list[Candidate]) -> list[str]:
     """How the best model with lags and the best without do on held-out rows."""
     best = {bool(fits.emission_of(each).history): each for each in reversed(ranked)}
-    if len(best) < 2 or fits.data.n_rows < 16 * (fits.skip + 1):
+    if len(best) < 2 or fits.data.n_rows < _ROWS_PER_LAG * (fits.skip + 1):
         return []
     try:
         plain, lagged = fits.cross_validate(best[False]), fits.cross_validate(best[True])

@@ -43,7 +43,7 @@ def test_small_models_agree_with_every_path(choice, states, width, rows, missing
 
 def check_against_plain_recursion(model, x, lengths, y=None):
     data = sw.Sequences(x, lengths=lengths)
-    batch, parameters, _ = model._batch(data, y, None)
+    batch, parameters = model.view().batch(data, y), model.view().parameters
     graph, evidence = batch.bind(parameters)
     densities = log_densities(evidence, data.offsets)
     if y is not None:
@@ -153,7 +153,7 @@ def test_a_sequence_can_be_carried_on_from_its_exit(topology):
     rng = np.random.default_rng(6)
     model = reference.random_model(rng, "autoregressive", topology=topology, states=5)
     x = simulate(model, rng, 100_000)
-    parameters = model._parameters()[0]
+    parameters = model.view().parameters
     first = Batch(sw.Sequences(x[:60_000]), parameters, entries=reference.log(model.start)[None])
     score = first.inference.score(*first.bind(parameters))
     second = Batch(sw.Sequences(x[59_998:]), parameters, entries=first.inference.exits, context=np.array([2]))
@@ -177,7 +177,7 @@ def test_chunks_do_not_change_a_drawn_path(monkeypatch, topology):
     rng = np.random.default_rng(8)
     model = reference.random_model(rng, topology=topology, states=5, spread=0.4)
     x, uniforms = simulate(model, rng, 100_000), rng.random(100_000)
-    batch, parameters, _ = model._batch(x, None, None)
+    batch, parameters = model.view().batch(x, None), model.view().parameters
     cut = batch.inference.sample_path(*batch.bind(parameters), uniforms=uniforms)[1]
     monkeypatch.setattr("statewise.engine.chunks._SHORTEST_CHUNK", len(x))
     assert_array_equal(Inference(batch.data.offsets).sample_path(*batch.bind(parameters), uniforms=uniforms)[1], cut)
@@ -198,8 +198,8 @@ def gapped_log(states, stay, rows):
 @pytest.mark.parametrize("stay", [0.8, 0.998])
 def test_long_gaps_where_nothing_is_forgotten(states, rows, stay):
     model, x = gapped_log(states, stay, rows)
-    parameters = model._parameters()[0]
-    densities = log_densities(parameters.emission.evidence(sw.Sequences(x)), np.array([0, rows]))
+    parameters = model.view().parameters
+    densities = log_densities(parameters.emission.bind(sw.Sequences(x)), np.array([0, rows]))
     chain = model.start, model.transitions, densities
     scores, filtered, smoothed, moves = reference.forward_backward(*chain)
     assert model.score(x) == pytest.approx(scores.sum(), rel=1e-12)
@@ -214,7 +214,7 @@ def test_long_gaps_where_nothing_is_forgotten(states, rows, stay):
 
 def test_reused_burn_ins_give_way_when_the_states_grow_alike():
     model, _ = gapped_log(4, 0.99, 100)
-    x, parameters = simulate(model, np.random.default_rng(0), 100_000), model._parameters()[0]
+    x, parameters = simulate(model, np.random.default_rng(0), 100_000), model.view().parameters
     emission = parameters.emission
     alike = parameters._replace(emission=emission.replace(means=emission.means / 50, covariances=np.ones((4, 2))))
     used, fresh = (Batch(sw.Sequences(x), parameters) for _ in range(2))
@@ -240,7 +240,7 @@ def test_boundaries_are_thinned_where_states_are_hard_to_tell_apart(monkeypatch)
     with monkeypatch.context() as whole:
         whole.setattr("statewise.engine.chunks._SHORTEST_CHUNK", len(x))
         expected = model.predict_proba(x)
-    monkeypatch.setattr(forward, "TILE_BYTES", 100_000)  # short pieces, as a wide model has
+    monkeypatch.setattr(forward, "TILE_BYTES", 100_000)  # short chunks, as a wide model has
     monkeypatch.setattr(
         forward.Sweep, "_read", lambda *a: (read.append(a[1].tile.size * a[1].tile.own.shape[1]), run(*a))
     )

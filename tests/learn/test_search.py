@@ -162,3 +162,9 @@ def test_a_part_with_only_covariances_is_searched_for_as_it_would_be_alone():
     fits = [sw.HMM(3, emission).fit(x) for emission in (alone, sw.Mixed({0: alone}))]
     assert fits[1].fit_record_.starts == fits[0].fit_record_.starts > 1
     assert fits[1].score(x) == pytest.approx(fits[0].score(x), abs=0.01)
+
+
+def test_a_chain_object_with_a_fixed_start_is_fitted_to_large_data():
+    x, truth = simulated(2, 40_000)
+    model = sw.HMM(2, chain=sw.Chain(start=np.eye(2)[truth[0]]), n_init=2).fit(x)
+    assert sw.metrics.accuracy(truth, model.predict(x), match=True) > 0.99

@@ -17,19 +17,44 @@ SAFE_TRANSITION = 1e-90
 class Graph:
     """Engine states and the transitions between them.
 
-    With `source` None, `weights` is a full (states, states) matrix. Otherwise edge m goes from node source[m] to node
-    target[m] with probability weights[m]. Nodes past the states are junctions, which emit nothing: an edge into one and an
-    edge out of it make one step, which spares listing every pair.
+    A `Chain` returns one from its method `graph`. It may have more engine states than the model has named states.
+
+    Parameters
+    ----------
+    start : ndarray of shape (engine states,)
+        The probability of each engine state at the first row.
+    weights : ndarray of shape (engine states, engine states) or (edges,)
+        The transition matrix or, with `source` and `target`, the probability of each edge.
+    source, target : ndarray of int, of shape (edges,), optional
+        The node that each edge leaves, and the node that it enters. The nodes are the engine states, then the junctions.
+    emits : ndarray of int, of shape (engine states,), optional
+        The emission's state for each engine state. By default they correspond one to one.
+    junctions : int
+        The number of nodes that emit nothing. An edge into one and an edge out of it make one step, which spares listing
+        every pair of states.
+    varying : Moves, optional
+        Weights that differ from row to row, for the edges in order of target. They replace `weights`.
+    memory : int
+        Rows for which the chain is sure to remember where it started. It affects only speed.
+
+    Examples
+    --------
+    State 0 lasts exactly two rows, as engine states 0 and 1:
+
+    >>> source, target = np.array([0, 1, 2, 2]), np.array([1, 2, 2, 0])
+    >>> graph = sw.Graph(np.array([1.0, 0, 0]), np.array([1, 1, 0.9, 0.1]), source, target, emits=np.array([0, 0, 1]))
+    >>> graph.is_matrix
+    False
     """
 
     start: np.ndarray
     weights: np.ndarray
     source: np.ndarray | None = None
     target: np.ndarray | None = None
-    emits: np.ndarray | None = None  # the emission's state for each engine state; None if they correspond one to one
+    emits: np.ndarray | None = None
     junctions: int = 0
-    varying: Moves | None = None  # in order of target; replaces `weights`
-    memory: int = 0  # rows for which the chain is sure to remember where it started
+    varying: Moves | None = None
+    memory: int = 0
 
     def __post_init__(self) -> None:
         check_limit("engine states", len(self.start))

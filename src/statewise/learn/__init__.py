@@ -1,1 +1,1 @@
-"""Learning parameters from data: starting points, EM and the search for a good optimum."""
+"""Learning parameters from data: Baum-Welch, the search for a good optimum, and model selection. `fit` is the way in."""

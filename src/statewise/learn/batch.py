@@ -1,4 +1,4 @@
-"""Parameters, and data made ready to meet them."""
+"""Model parameters, and a batch of sequences prepared for the E-step."""
 
 import copy
 from typing import Any, NamedTuple
@@ -8,10 +8,12 @@ import numpy as np
 from statewise.chain import Chain
 from statewise.data import Sequences
 from statewise.emissions import Emission
-from statewise.engine import EmissionLikelihood, Expectation, Graph, Inference, Labels
+from statewise.engine import EmissionLikelihood, Expectation, Graph, Inference, Labels, Statistics
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
 from statewise.priors import Rules
+
+_CHAIN, _EMISSION = "chain.", "emission."  # prefixes in `flattened`
 
 
 class ImpossibleError(InputError):
@@ -19,13 +21,13 @@ class ImpossibleError(InputError):
 
 
 def cannot_produce(place: str, is_labelled: bool = False) -> str:
-    """The message of an `ImpossibleError`, for the row where the last path ends."""
+    """The message of an `ImpossibleError`. `place` is the first row that no path can reach."""
     what = "the data and its label" if is_labelled else "the data"
     return f"the model cannot produce {what} at {place}: no state that can be reached there fits"
 
 
 class Parameters(NamedTuple):
-    """All that a model has learned or was given."""
+    """A model's chain and emission, whether fitted or given."""
 
     chain: Chain
     emission: Emission
@@ -41,7 +43,7 @@ class Parameters(NamedTuple):
         )
 
     def count(self, frozen: frozenset[str] = frozenset()) -> int:
-        """The number of free values."""
+        """The number of free parameters."""
         counts = {**self.chain.parameter_counts(), **self.emission.parameter_counts()}
         return sum(count for name, count in counts.items() if name not in frozen)
 
@@ -52,9 +54,10 @@ class Parameters(NamedTuple):
 
 
 class Batch:
-    """Sequences in memory, encoded once for any parameters that have the settings of `like`.
+    """Sequences in memory, encoded once for use with any parameters that have the same settings as `like`.
 
-    `labels` are about the named states. `options` go to `Inference`. Use a batch from one thread at a time.
+    `labels` refer to the named states, and the keywords are those of `Inference`. `shown` has the columns that the emission
+    sees, and `inputs` what the chain takes from the others. Use a batch from one thread at a time.
     """
 
     def __init__(
@@ -73,8 +76,8 @@ class Batch:
         return forked
 
     def bind(self, parameters: Parameters, rules: Rules | None = None) -> tuple[Graph, EmissionLikelihood]:
-        """What each method of `inference` takes."""
-        return parameters.chain.graph(self.inputs), parameters.emission.evidence(self.encoded, rules)
+        """The graph and the likelihood, which are what each method of `inference` takes."""
+        return parameters.chain.graph(self.inputs), parameters.emission.bind(self.encoded, rules)
 
     def score(self, parameters: Parameters) -> float:
         """The log-likelihood of all the sequences, joint with their labels."""
@@ -99,15 +102,22 @@ class Batch:
         return by_named_state(probabilities, parameters.chain)
 
     def path(self, parameters: Parameters, uniforms: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Scores, and each row's named state on the best path, or on one drawn with a uniform number per row."""
-        graph, evidence = self.bind(parameters)
+        """Scores, and each row's named state on the Viterbi path, or on a path drawn with a uniform number per row."""
+        graph, likelihood = self.bind(parameters)
         names = parameters.chain.owners[graph.shown]
         if uniforms is None:
-            scores, path = self.inference.viterbi(graph, evidence, names)
+            scores, path = self.inference.viterbi(graph, likelihood, names)
         else:
-            scores, path = self.inference.sample_path(graph, evidence, uniforms, names)
+            scores, path = self.inference.sample_path(graph, likelihood, uniforms, names)
         self.require_possible(parameters, scores)
         return scores, path
+
+    def emission_path(self, parameters: Parameters) -> np.ndarray:
+        """Each row's state of the emission on the Viterbi path. Unlike `path`, it tells sub-states apart."""
+        graph, likelihood = self.bind(parameters)
+        scores, path = self.inference.viterbi(graph, likelihood, graph.shown)
+        self.require_possible(parameters, scores)
+        return path
 
     def count_informative_rows(self, skip: int) -> int:
         """The rows that have a value and come after the first `skip` of their sequence."""
@@ -116,7 +126,7 @@ class Batch:
         return int(informative.sum())
 
     def require_possible(self, parameters: Parameters, scores: np.ndarray) -> None:
-        """Refuse a sequence that has no path, naming the row where the last one ends."""
+        """Refuse a sequence of probability zero, naming the first row that no path can reach."""
         if scores.min() == -np.inf:
             row_scores = self.inference.filter(*self.bind(parameters), probabilities=False)[1]
             begin = self.data.offsets[scores.argmin()]
@@ -130,3 +140,18 @@ def by_named_state(probabilities: np.ndarray, chain: Chain) -> np.ndarray:
     if owners[-1] + 1 == len(owners):
         return probabilities
     return np.asarray(np.minimum(probabilities @ np.eye(owners[-1] + 1)[owners], 1.0))
+
+
+def flattened(expected: Expectation) -> Statistics:
+    """An E-step's counts and statistics in one dictionary, as a model keeps them for online EM."""
+    parts = (_CHAIN, expected.counts), (_EMISSION, expected.statistics)
+    return {prefix + name: value for prefix, part in parts for name, value in part.items()}
+
+
+def as_expectation(sums: Statistics) -> Expectation:
+    """The inverse of `flattened`."""
+    counts, statistics = (
+        {name.removeprefix(prefix): value for name, value in sums.items() if name.startswith(prefix)}
+        for prefix in (_CHAIN, _EMISSION)
+    )
+    return Expectation(np.zeros(0), counts, statistics)

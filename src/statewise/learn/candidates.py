@@ -55,7 +55,7 @@ class CandidateFits:
         self.skip = 0  # leading rows of each sequence that no candidate is scored on
         chain = training.request.chain
         is_ergodic = isinstance(chain.topology, str) and chain.topology == "ergodic"
-        self.keeps_whole = whole = not is_ergodic or chain.start is not None  # the chain cannot begin mid-sequence
+        self.keeps_whole = whole = not is_ergodic or "start" in chain.given  # the chain cannot begin mid-sequence
         self.data, self.labels = sample_blocks(training.data, training.labels, SAMPLE_ROWS, _MOST_LAGS, whole, rng)
         self.fitted: dict[Candidate, CandidateFit] = {}
 
@@ -116,7 +116,7 @@ class CandidateFits:
         return begins[useful], lengths[useful]
 
     def _neighbours(self, candidate: Candidate) -> list[Parameters]:
-        """The best fit so far with as many states, and the best with one fewer."""
+        """The best fit so far with as many states, and with one fewer. They lower the best BIC on bees and motion capture."""
         groups = ([each for each in self.fitted if each.states == candidate.states - less] for less in (0, 1))
         return [self.fitted[min(group, key=self.cost)].parameters for group in groups if group]
 

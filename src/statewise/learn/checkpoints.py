@@ -1,4 +1,4 @@
-"""A file from which an interrupted fit carries on."""
+"""Checkpoints: a file from which an interrupted fit resumes."""
 
 import hashlib
 import os
@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def fingerprint(parts: Iterable[bytes | np.ndarray]) -> str:
 
 @dataclass(eq=False)
 class Checkpoint(Stored, tag="Checkpoint"):
-    """What a fit was of, the seed of its search, and how far each of its runs over all the data has come."""
+    """Fingerprints of a fit's data and settings, the seed of its search, and the state of each EM run on all the data."""
 
     data: str
     settings: str
@@ -51,15 +50,15 @@ class Checkpoint(Stored, tag="Checkpoint"):
 
 
 class CheckpointWriter:
-    """Keeps one fit's checkpoint. A fit that resumes repeats its search from the same seed, and then takes up its runs."""
+    """Writes one fit's checkpoint. A fit that resumes repeats its search from the same seed, then continues its runs."""
 
-    def __init__(self, path: Any, fresh: Checkpoint) -> None:
+    def __init__(self, path: str | os.PathLike[str], fresh: Checkpoint) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"checkpoint must name a file, not be {path!r:.100}")
         self.path, self._begun = os.path.expanduser(path), 0
         if not os.path.exists(self.path):
             self.checkpoint = fresh
-            fresh.save(self.path)  # a place that cannot be written to is better found now
+            fresh.save(self.path)  # so that an unwritable path fails before the search
             return
         self.checkpoint = load(self.path)
         if not isinstance(self.checkpoint, Checkpoint):
@@ -71,8 +70,8 @@ class CheckpointWriter:
                 )
 
     @contextmanager
-    def keeping(self, run: Run) -> Iterator[Callable[[Run], None]]:
-        """Brings `run` as far as it came before, and gives a function to call after each of its steps."""
+    def tracking(self, run: Run) -> Iterator[Callable[[Run], None]]:
+        """Restore `run` from the checkpoint if it is there, and yield a function to call after each EM step."""
         runs, index = self.checkpoint.runs, self._begun
         self._begun += 1
         if index < len(runs):

@@ -1,4 +1,4 @@
-"""Expectation-maximisation, over any source of expected statistics."""
+"""The Baum-Welch algorithm: expectation-maximisation (EM) over any source of expected statistics."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from statewise.learn.batch import Parameters
 from statewise.priors import Rules
 
 CONVERGED, CAPPED, LABELLED = "converged", "max_iter reached", "every row is labelled"
-_LOOSENS_FROM, _LOOSEST = 10_000, 100  # rows, and the most that the tolerance is multiplied by
+_LOOSENS_FROM, _LOOSEST = 10_000, 100  # the rows above which `tol` grows, and the largest factor
 
 
 class Source(Protocol):
@@ -29,7 +29,7 @@ class Stopping:
     max_iter: int
     tol: float = 0.0
     patience: int = 1
-    loosens: bool = False  # whether `tol` grows with large data, where the last slow steps cost most and change least
+    loosens: bool = False  # whether `tol` grows with the rows: on large data the last steps cost much and change little
 
     def is_met(self, history: list[float], rows: int) -> bool:
         """Whether the run has converged."""
@@ -51,7 +51,7 @@ class Run:
 def run_em(
     source: Source, run: Run, rules: Rules, stopping: Stopping, watch: Callable[[Run], None] | None = None
 ) -> Run:
-    """Carry `run` on, in place, until it has to stop. `watch` sees it after each step."""
+    """Continue `run` in place until `stopping` ends it. `watch` is called after each step."""
     while len(run.history) < stopping.max_iter and not stopping.is_met(run.history, source.rows):
         run.expected = source.e_step(run.parameters, rules)
         run.history.append(float(run.expected.scores.sum()) + run.parameters.log_prior(rules))

@@ -1,26 +1,27 @@
-"""Starting points: guesses at each row's state, made to agree with the labels and the chain's structure."""
+"""Starting points for EM: guesses at each row's state that agree with the labels and the chain's structure."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from statewise.emissions.linear.placing import suited_states
+from statewise.chain import ChainArguments
+from statewise.emissions import Gaussian, HasStateMatching
 from statewise.engine import Labels
 from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
 from statewise.learn.batch import Batch
+from statewise.learn.em import Run, Stopping, run_em
 from statewise.learn.features import Features, cluster
-from statewise.learn.problem import Problem
+from statewise.learn.problem import FitConfig, Problem, build_problem
 from statewise.learn.states import tells_states_apart
+from statewise.priors import Prior
 from statewise.validation import is_automatic, require_choice
 
 KINDS = ("rows", "windows", "blocks", "slices", "flat", "plain", "labels", "given")
 _UNPLACED = ("covariances", "weights")  # parameters that do not say where a state lies
-_SCRAMBLED = 0.25  # of the rows of symbols; EM hardly leaves a start in which a state never shows some symbol
 _MOST_ALIGNED = 16  # states; trying every swap takes time that grows with the fourth power
-_PLAIN_STEPS = 8
+_PLAIN_STEPS = 8  # EM steps for the Gaussian HMM of a "plain" start
 _IMPOSSIBLE = -100.0  # nats; stands for the log of zero, so that sums still compare
 
 
@@ -38,8 +39,8 @@ def kinds_for(problem: Problem) -> list[str]:
     return kinds if problem.batch.labels is None else ["labels", *kinds]
 
 
-def _checked_kinds(init: Any, problem: Problem) -> list[str]:
-    kinds = list(init) if isinstance(init, list | tuple) and init else [init]
+def _checked_kinds(init: str | Sequence[str], problem: Problem) -> list[str]:
+    kinds: list = list(init) if isinstance(init, list | tuple) and init else [init]
     for kind in kinds:
         require_choice("init, unless it is 'auto',", kind, KINDS)
     if "labels" in kinds and problem.batch.labels is None:
@@ -55,7 +56,7 @@ def sure_states(labels: Labels) -> np.ndarray:
 
 
 class Initialiser:
-    """Guesses at a path for one problem. Threads may share it."""
+    """Makes the guesses for one problem. Threads may share it."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.labels = problem, problem.batch.labels
@@ -66,14 +67,11 @@ class Initialiser:
     def guess(self, kind: str, batch: Batch, rng: np.random.Generator) -> np.ndarray:
         """A path of the emission's states, with -1 where there is no guess."""
         if kind == "given":
-            graph, evidence = batch.bind(self.problem.neutral)
-            scores, path = batch.inference.viterbi(graph, evidence, graph.shown)
-            batch.require_possible(self.problem.neutral, scores)
-            return path
+            return batch.emission_path(self.problem.neutral)
         if self.labels is not None and (kind == "labels" or sure_states(self.labels).min() >= 0):
             path = self._nearest_labels(self.labels)
         else:
-            path = self.placed(self._unlabelled(kind, rng), rng)
+            path = self.matched(self._unlabelled(kind, rng), rng)
         return self._divided(self.filled(path, rng), kind, rng)
 
     def _unlabelled(self, kind: str, rng: np.random.Generator) -> np.ndarray:
@@ -95,26 +93,14 @@ class Initialiser:
             return np.asarray(rng.permutation(len(rows) and blocks[-1] + 1)[blocks] % count)
         if kind == "windows":
             return cluster(features.windows(width, rng)[rows], count, rng)
-        points = features.points[rows]
-        if not features.symbols and rng.random() < 0.5:  # equal weights would give much the same clusters every time
-            points = points * rng.exponential(size=points.shape[1])
-        parts = cluster(points, count, rng)
-        if features.symbols:
-            parts = np.where(rng.random(len(rows)) < _SCRAMBLED, rng.integers(count, size=len(rows)), parts)
-        return parts
+        return cluster(features.points[rows], count, rng)
 
     def _plain_path(self, rng: np.random.Generator) -> np.ndarray:
         """The path of Gaussian states without lags."""
-        from statewise.chain import ChainArguments
-        from statewise.emissions import Gaussian
-        from statewise.learn.em import Run, Stopping, run_em
-        from statewise.learn.problem import FitConfig, build_problem
-        from statewise.priors import Prior
-
         features, stopping = self.features, Stopping(_PLAIN_STEPS)
         names = list(range(self.states))
-        request = FitConfig(names, False, ChainArguments(), Gaussian("diag"), Prior(), frozenset(), stopping)
-        plain = build_problem(replace(request, n_jobs=1), features.data.with_values(features.points), None)
+        config = FitConfig(names, False, ChainArguments(), Gaussian("diag"), Prior(), frozenset(), stopping, n_jobs=1)
+        plain = build_problem(config, features.data.with_values(features.points), None)
         start = plain.seeded(self.parts(np.arange(features.rows), self.states, "windows", rng), rng)
         return plain.batch.path(run_em(plain.batch, Run(start), plain.rules, stopping).parameters)[1]
 
@@ -127,8 +113,8 @@ class Initialiser:
         path = np.append(sure, -1)[np.where(back <= ahead, before, after)]
         return np.where(np.isfinite(np.minimum(back, ahead)) & labels.allowed[labels.codes, path], path, -1)
 
-    def placed(self, parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Nameless parts as the named states that suit them, by the labels or else by the moves that the chain favours."""
+    def matched(self, parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Clusters renumbered as the states that they match best: by the labels, else by the prior or the chain."""
         if self.labels is None:
             return np.asarray(self._best_order(parts)[parts])
         from scipy.optimize import linear_sum_assignment
@@ -142,26 +128,28 @@ class Initialiser:
     def _best_order(self, parts: np.ndarray) -> np.ndarray:
         (chain, emission), batch, order = self.problem.neutral, self.problem.batch, np.arange(self.states)
         if len(self.owners) == self.states:
-            suited = suited_states(emission, batch.encoded, batch.data.offsets, parts, self.problem.seeding_rules)
+            suited = self._suited_to_prior(parts)
+            if suited is None and isinstance(emission, HasStateMatching):
+                suited = emission.match_states(batch.encoded, batch.data.offsets, parts, self.problem.seeding_rules)
             if suited is not None:
-                return suited
-            if (suited := self._suited_to_prior(parts)) is not None:
                 return suited
         if len(self.owners) > self.states or (chain.is_symmetric and not self.problem.request.chain.given):
             return order
         sizes = np.maximum(np.bincount(parts, minlength=self.states), 1)
         order = np.argsort(np.argsort(np.bincount(parts, self.features.progress, self.states) / sizes, kind="stable"))
         counts = chain.count_path(parts, self.features.data.offsets)
-        log_start, log_moves = (np.log(each + 1e-4) for each in (chain.start, chain.transitions))
+        log_start, log_transitions = (np.log(each + 1e-4) for each in (chain.start, chain.transitions))
 
-        def merit(order: np.ndarray) -> float:
-            return float(counts["start"] @ log_start[order] + np.vdot(counts["moves"], log_moves[np.ix_(order, order)]))
+        def score(order: np.ndarray) -> float:
+            return float(
+                counts["start"] @ log_start[order] + np.vdot(counts["moves"], log_transitions[np.ix_(order, order)])
+            )
 
-        best = merit(order)
+        best = score(order)  # swapping pairs gains 0.01 nats a row on two bee dances under a cyclic chain
         for pair in list(combinations(range(self.states), 2)) * 3 if self.states <= _MOST_ALIGNED else ():
             swapped = order.copy()
             swapped[list(pair)] = order[list(pair[::-1])]
-            if (found := merit(swapped)) > best + 1e-9:
+            if (found := score(swapped)) > best + 1e-9:
                 order, best = swapped, found
         return order
 
@@ -174,13 +162,13 @@ class Initialiser:
             return None
 
         nothing, offsets = np.full(len(parts), -1), batch.data.offsets
-        believed = emission.seeded(batch.encoded, offsets, nothing, rules, np.random.default_rng(0))
-        densities = np.maximum(log_densities(believed.evidence(batch.encoded), offsets, 1), _IMPOSSIBLE)
+        from_prior = emission.seeded(batch.encoded, offsets, nothing, rules, np.random.default_rng(0))
+        densities = np.maximum(log_densities(from_prior.bind(batch.encoded), offsets, 1), _IMPOSSIBLE)
         fits = np.eye(self.states)[parts].T @ densities
         return None if np.allclose(fits, fits[:, :1]) else np.asarray(linear_sum_assignment(fits, maximize=True)[1])
 
     def filled(self, path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The path with each named state that has no row given a part of the largest state that it may take from."""
+        """The path, where each state without rows has taken part of the largest state that the labels let it take from."""
         for state in np.flatnonzero(np.bincount(path + 1, minlength=self.states + 1)[1:] == 0):
             rows = np.arange(len(path))
             if self.labels is not None:

@@ -1,4 +1,4 @@
-"""State names, and labels as evidence about them."""
+"""The names of states, and the labels in `y` that tie rows to them."""
 
 from collections.abc import Iterable
 from numbers import Integral
@@ -15,7 +15,7 @@ from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.validation import whole_number
 
-_SMALL = 32
+_SMALL = 32  # labels that are whole numbers below this serve as their own codes
 _SETS = (set, frozenset, list, tuple)
 
 
@@ -69,7 +69,7 @@ class RowLabels:
         return sorted(set().union(*self.kinds), key=lambda name: (isinstance(name, str), name))
 
     def require_plain_names(self) -> None:
-        """Refuse labels that would make states out of something that is hardly meant as one."""
+        """Refuse labels that are unlikely to be meant as states: mostly -1, or continuous numbers."""
         names, rows = self.names(), np.bincount(self.codes, minlength=len(self.kinds))
         if names[:2] == [-1, 0] and 2 * rows[[kind == {-1} for kind in self.kinds]].sum() > len(self.codes):
             raise InputError(

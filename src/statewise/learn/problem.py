@@ -1,10 +1,11 @@
-"""A model's arguments, checked, and the fitting problem that they pose on some data."""
+"""The settings of a fit, and the problem that they make together with training data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.chain import ChainArguments, build_chain
 from statewise.data import Sequences
@@ -15,8 +16,7 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.checkpoints import CheckpointWriter
 from statewise.learn.em import Source, Stopping
 from statewise.limits import check_memory
-from statewise.priors import Prior, Rules
-from statewise.validation import is_automatic
+from statewise.priors import Bounds, Prior, Rules
 
 if TYPE_CHECKING:
     from statewise.prepare import Step
@@ -28,7 +28,7 @@ Progress = Callable[[str, int, int], None]  # a stage's name, the steps done, an
 
 @dataclass(frozen=True)
 class FitConfig:
-    """What a user asked for."""
+    """The settings of a fit, from the model's arguments."""
 
     states: list[Any]
     named: bool  # whether the user named the states, which then keep their order
@@ -37,18 +37,13 @@ class FitConfig:
     prior: Prior
     frozen: frozenset[str]
     stopping: Stopping
-    bounds: Any = None
-    stays: Any = None
-    init: Any = "auto"
-    n_init: Any = "auto"
+    bounds: Bounds | None = None
+    stays: ArrayLike | Mapping[Any, float] | None = None
+    init: str | Sequence[str] = "auto"
+    n_init: int | str = "auto"
     n_jobs: int | None = None
     skip: int = 0  # leading rows of each sequence to leave unscored, so that models with other lags compare
     progress: Progress | None = field(default=None, repr=False)
-
-    @property
-    def steady(self) -> bool:
-        """Whether to favour long stays if the data earns it, though the lags are given."""
-        return is_automatic(self.stays)
 
     @property
     def is_complete(self) -> bool:
@@ -58,20 +53,20 @@ class FitConfig:
 
 @dataclass(frozen=True)
 class Problem:
-    """A request on data: valid parameters to start from, with the given values in place, and the rules of the fit."""
+    """A fit that is ready to run. `neutral` has the given values, and elsewhere values that treat all states alike."""
 
     request: FitConfig
     batch: Batch
     rules: Rules
     neutral: Parameters
     source: Source | None = None  # all the data, if `batch` is only a sample of it
-    keeper: CheckpointWriter | None = None  # of the final run's checkpoints
+    keeper: CheckpointWriter | None = None  # saves the final run's progress
 
     @property
     def seeding_rules(self) -> Rules:
-        """Rules that keep given values, and always have the weak prior: a guess must not rule anything out.
+        """The rules for fitting a starting point: given values stay, and the weak prior keeps every probability above 0.
 
-        An emission's parameter that is frozen but not given must come from the guess, or all states would be alike.
+        An emission's parameter that is frozen but not given is fitted here, or all states would stay alike.
         """
         rules, emission = self.rules, self.request.emission
         frozen = rules.frozen - set(emission.parameters) | self.request.chain.given | set(emission.given())
@@ -111,34 +106,32 @@ class Training:
 
 
 def build_problem(
-    request: FitConfig,
+    config: FitConfig,
     data: Sequences,
     labels: Labels | None,
     survey: Callable[[Parameters, Rules], tuple[int, Statistics]] | None = None,
 ) -> Problem:
     """Set up a fit. If `data` is only the first part of the training data, `survey` gives the rows and sums of all."""
-    chain = build_chain(request.chain, len(request.states), data)
+    chain = build_chain(config.chain, len(config.states), data)
     states, shown = len(chain.owners), chain.split(data)[0]
-    emission = request.emission.adapted(shown)
+    emission = config.emission.adapted(shown)
     require_agreement(Parameters(chain, emission))
-    _check_frozen(request, Parameters(chain, emission))
+    _check_frozen(config, Parameters(chain, emission))
     if data.lengths.max() <= emission.history:
         raise InputError(f"no sequence is longer than the {emission.history} lags, so there is nothing to fit")
     check_memory(8 * 40 * states**2, f"fitting {states:,} states")
-    batch = Batch(data, Parameters(chain, emission), labels, request.n_jobs, skip=request.skip)
+    batch = Batch(data, Parameters(chain, emission), labels, config.n_jobs, skip=config.skip)
 
     head = Sequences.stacked(shown.cells[:HEAD_ROWS], columns=shown.columns, levels=shown.levels)
-    rules = Rules(
-        request.states, request.prior, request.frozen, request.bounds, request.stays, data.n_rows, shown.columns
-    )
+    rules = Rules(config.states, config.prior, config.frozen, config.bounds, config.stays, data.n_rows, shown.columns)
     rules.anchor = emission.anchor(head)
     if survey is None:
-        rules.survey = emission.survey(batch.encoded, rules, request.n_jobs)
+        rules.survey = emission.survey(batch.encoded, rules, config.n_jobs)
     else:
         rules.rows, rules.survey = survey(Parameters(chain, emission), rules)
     if not emission.is_complete:
         emission = emission.initial(shown, states, rules).replace(**emission.given())
-    return Problem(request, batch, rules, Parameters(chain, emission))
+    return Problem(config, batch, rules, Parameters(chain, emission))
 
 
 def require_agreement(parameters: Parameters) -> None:
@@ -151,8 +144,8 @@ def require_agreement(parameters: Parameters) -> None:
         )
 
 
-def _check_frozen(request: FitConfig, parameters: Parameters) -> None:
+def _check_frozen(config: FitConfig, parameters: Parameters) -> None:
     learned = (*parameters.chain.parameters, *parameters.emission.parameters)
-    for name in sorted(request.frozen):
+    for name in sorted(config.frozen):
         if name not in learned and name not in vars(parameters.emission):
             raise InputError(f"frozen names {name!r}, but the model's parameters are {', '.join(learned)}")

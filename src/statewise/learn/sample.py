@@ -1,4 +1,4 @@
-"""The smaller, plainer problem that a search runs on."""
+"""The problem that the search runs on: a first-order chain in place of a richer one, and a sample of large data."""
 
 from dataclasses import replace
 
@@ -11,13 +11,11 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.problem import Problem
 
 SAMPLE_ROWS = 20_000  # enough to rank optima, and a step on them takes milliseconds
-_ROWS_PER_STATE = 500
-_ROWS_PER_PARAMETER = 5
+_ROWS_PER_STATE, _ROWS_PER_PARAMETER = 500, 5  # a large model gets a larger sample
 _BLOCK_ROWS = 200  # many short blocks meet more of the states than a few long ones
 _SURPRISE = 1.0  # nats a row below the worst block of the sample
 _MOST_SURPRISES = 8
-_BLOCKS_PER_LABEL = 4
-_MOST_KINDS_OF_LABEL = 200
+_BLOCKS_PER_LABEL, _MOST_KINDS_OF_LABEL = 4, 200  # so that rare labels are in the sample too
 
 
 def take_blocks(
@@ -60,21 +58,22 @@ def sample_blocks(
 
 def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
     """The same emission under a first-order chain, on a sample of large data. It may be `problem` itself."""
-    request, batch, (chain, emission) = problem.request, problem.batch, problem.neutral
-    arguments, states = request.chain, len(request.states)
-    if arguments.durations is not None or arguments.order != 1 or arguments.inputs is not None:
-        moves = np.asarray(chain.can_move)
-        topology = moves | np.eye(states, dtype=bool) if moves.shape == (states, states) else arguments.topology
+    config, batch, (chain, emission) = problem.request, problem.batch, problem.neutral
+    arguments, states = config.chain, len(config.states)
+    is_first_order = arguments.kind == "chain" and not chain.takes_inputs and chain.graph().is_matrix
+    if is_replaced := not is_first_order and arguments.kind not in (None, "substates"):
+        allowed = np.asarray(chain.can_move)
+        topology = allowed | np.eye(states, dtype=bool) if allowed.shape == (states, states) else arguments.topology
         is_left_right = isinstance(arguments.topology, str) and arguments.topology == "left-right"
         arguments = ChainArguments(topology="left-right" if is_left_right else topology, substates=arguments.substates)
         chain = build_chain(arguments, states, batch.shown)
     parameters = sum(emission.parameter_counts().values()) // batch.shown.values.shape[1]
     rows = max(SAMPLE_ROWS, _ROWS_PER_STATE * len(chain.owners), _ROWS_PER_PARAMETER * parameters)
-    whole = not chain.graph(None).may_forget
-    data, labels = sample_blocks(batch.shown, batch.labels, rows, max(emission.history, request.skip), whole, rng)
-    if data is batch.shown and arguments is request.chain:
+    whole = not chain.graph().may_forget or (is_first_order and not chain.can_start.all())
+    data, labels = sample_blocks(batch.shown, batch.labels, rows, max(emission.history, config.skip), whole, rng)
+    if data is batch.shown and arguments is config.chain:
         return problem
-    frozen = problem.rules.frozen - ({"start", "transitions"} if chain is not problem.neutral.chain else set())
+    frozen = problem.rules.frozen - ({"start", "transitions"} if is_replaced else set())
     if data is not batch.shown and not whole:  # a block may begin in any state
         arguments, frozen = replace(arguments, start=None), frozen - {"start"}
         chain = build_chain(arguments, states, data)
@@ -82,10 +81,10 @@ def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
     if rules.prior.sticky is not None:  # it must weigh as much against the sample as against all the rows
         sticky = np.asarray(rules.prior.sticky) * data.n_rows / problem.rules.rows
         rules = replace(rules, prior=replace(rules.prior, sticky=sticky))
-    if request.chain.durations is not None or request.chain.order != 1:  # knowledge of moves is about the real chain
+    if is_replaced and config.chain.kind != "inputs":  # priors on transitions describe the real chain
         rules = replace(rules, prior=replace(rules.prior, start=None, transitions=None))
-    batch = Batch(data, neutral, labels, request.n_jobs, skip=request.skip)
-    return Problem(replace(request, chain=arguments), batch, rules, neutral)
+    batch = Batch(data, neutral, labels, config.n_jobs, skip=config.skip)
+    return Problem(replace(config, chain=arguments), batch, rules, neutral)
 
 
 def with_surprises(small: Problem, whole: Batch, found: Parameters) -> Problem | None:

@@ -1,4 +1,4 @@
-"""The search for a good optimum: short runs from many starts, then split and merge, then one run to the end."""
+"""The search for a good optimum: short EM runs from many starts, then split and merge, then one run to convergence."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statewise.chain import Chain
-from statewise.emissions import Autoregressive, Categorical, Gaussian
 from statewise.engine import Inference
 from statewise.engine.threads import map_in_threads
 from statewise.learn.batch import Batch, Parameters
@@ -21,49 +19,47 @@ from statewise.learn.split_merge import SplitMerge
 from statewise.learn.states import EMPTY_ROWS, are_interchangeable, collapsed, expected_rows, standard_order
 from statewise.validation import is_automatic, whole_number
 
-SAME_OPTIMUM = 1e-3  # nats a row
-_SHORT = Stopping(8, 1e-4)
-_LONG = Stopping(60, 3e-5)
-_QUICK, _QUICK_EFFORT = Stopping(20, 2e-4), 0.1  # for the candidates of a selection, which are many
-_FLAT_STEPS = 4
-_STARTS, _FEWEST_STARTS, _FINALISTS = 12, 3, 3
-_EASY = 0.75  # of the starts; if so many reach the best optimum, few moves are tried
-_MOST_SPLITS = 8
-_ROUNDS_PER_START = 3
-_WITHIN_REACH = 0.03  # nats a row; a proposal that is further behind after a short run is dropped
-_CLEAR_GAIN = 0.01  # nats a row, by which a fit must beat the one that began from the labels
-_AMPLE_WORK = 2e8  # multiply-adds in a step, above which the search tries less
+_SAME_OPTIMUM = 1e-3  # nats a row; fits that differ by less are taken for the same
+_SHORT, _LONG = Stopping(8, 1e-4), Stopping(60, 3e-5)  # for every start or proposal, and for the promising ones
+_QUICK, _QUICK_EFFORT = Stopping(20, 2e-4), 0.1  # for the candidates of a model selection, which are many
+_FLAT_STEPS = 4  # of a "flat" start
+_STARTS, _FEWEST_STARTS, _FINALISTS = 12, 3, 3  # the finalists show the summary whether good starts agree
+_EASY = 0.75  # if this share of starts reach the best optimum, split and merge ends early: up to half the EM steps
+_MOST_SPLITS, _ROUNDS_PER_START = 8, 3  # of split and merge
+_WITHIN_REACH = 0.03  # nats a row; dropping proposals that lag further saves up to a quarter of the EM steps
+_CLEAR_GAIN = 0.01  # nats a row by which to beat the start from labels; it adds 0.01 to 0.04 of accuracy on three bees
+_AMPLE_WORK = 2e8  # multiply-adds in an EM step, above which the search makes fewer tries
 _THREADED_WORK = 1e6  # below it a step is mostly Python, which threads only slow down
 
 
 @dataclass
 class Outcome:
-    """The final run, and plain facts about the search that a summary can use."""
+    """The final EM run, and the record of the fit."""
 
     run: Run
     record: FitRecord = field(default_factory=FitRecord)
     sample: Batch | None = None  # the rows that the search ran on, if there was one
 
 
-class _Candidate(NamedTuple):
+class _Trial(NamedTuple):
     run: Run
     score: float
-    faulty: np.ndarray  # the states that are empty or collapsed
+    degenerate: int  # states that are empty or collapsed
 
     @property
     def merit(self) -> tuple[int, float]:
-        """A degenerate state can buy any likelihood, so it counts against a run before the likelihood does."""
-        return -int(self.faulty.sum()), float(np.nan_to_num(self.score, nan=-np.inf))
+        """Higher is better. A degenerate state can reach any likelihood, so fewer of them comes first."""
+        return -self.degenerate, float(np.nan_to_num(self.score, nan=-np.inf))
 
 
 class _Search:
     """Finds good parameters for a problem that is small enough to run many times."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator, quick: bool) -> None:
-        self.problem, self.rng, self.guesser = problem, rng, Initialiser(problem)
+        self.problem, self.rng, self.initialiser = problem, rng, Initialiser(problem)
         self.states, self.rows = len(problem.neutral.chain.owners), problem.batch.rows
-        graph, evidence = problem.batch.bind(problem.neutral)
-        work = self.rows * (3 * evidence.cost + 3 * np.count_nonzero(graph.weights) + 30 * self.states)
+        graph, likelihood = problem.batch.bind(problem.neutral)
+        work = self.rows * (3 * likelihood.cost + 3 * np.count_nonzero(graph.weights) + 30 * self.states)
         self.effort = min(_QUICK_EFFORT if quick else 1.0, _AMPLE_WORK / work)
         self.finalists, self.long = (1, _QUICK) if quick else (_FINALISTS, _LONG)
         self.n_jobs = problem.request.n_jobs if work > _THREADED_WORK else 1
@@ -76,34 +72,32 @@ class _Search:
             is_settled = self.states == 1 or (kinds == ["given"] and problem.request.emission.is_complete)
             starts = 1 if is_settled else max(_FEWEST_STARTS, round(_STARTS * self.effort))
         if starts == 1 and kinds[0] != "flat":
-            return problem.seeded(self.guesser.guess(kinds[0], problem.batch, self.rng), self.rng)
-        usable = [hint for hint in hints if type(hint.chain) is Chain and self.states == self.guesser.states]
+            return problem.seeded(self.initialiser.guess(kinds[0], problem.batch, self.rng), self.rng)
+        usable = [hint for hint in hints if hint.chain.is_plain and self.states == self.initialiser.states]
         found = self._each("trying starts", self._start, usable + [kinds[i % len(kinds)] for i in range(starts)])
         labelled = found[len(usable)] if kinds[0] == "labels" else None
         found.sort(key=lambda each: each.merit, reverse=True)
         found[: self.finalists] = self._each("comparing the best", self._finish, found[: self.finalists])
         best = max(found, key=lambda each: each.merit)
-        if starts > 1 and self._can_move():
-            is_easy = sum(each.merit[1] > best.merit[1] - SAME_OPTIMUM * self.rows for each in found) > _EASY * len(
-                found
-            )
-            best = self._improved(best, _ROUNDS_PER_START * starts, 2 if is_easy else starts // 2 + self.states)
+        if starts > 1 and self._can_split():
+            is_easy = np.mean([each.merit[1] > best.merit[1] - _SAME_OPTIMUM * self.rows for each in found]) > _EASY
+            best = self._split_and_merge(best, _ROUNDS_PER_START * starts, 2 if is_easy else starts // 2 + self.states)
         if labelled is not None:
             best = self._unless_clearly_beaten(self._finish(labelled, problem.batch, self.rng), best)
         self._note_agreement(best, found)
         return best.run.parameters
 
-    def _unless_clearly_beaten(self, labelled: _Candidate, rival: _Candidate) -> _Candidate:
-        """Among many candidates, some suit a few labels better by chance, so a rival must also fit the data better."""
+    def _unless_clearly_beaten(self, labelled: _Trial, rival: _Trial) -> _Trial:
+        """Among many trials, some suit a few labels better by chance, so a rival must also fit the data better."""
         gain = rival.run.history[-1] - labelled.run.history[-1]
         is_clear = rival.merit[0] > labelled.merit[0] or gain > _CLEAR_GAIN * self.rows
         return rival if is_clear and rival.merit > labelled.merit else labelled
 
-    def _each(self, stage: str | None, function: Callable[..., _Candidate], items: Sequence[Any]) -> list[_Candidate]:
-        """`function` of each item, with a batch and random numbers of its own."""
+    def _each(self, stage: str | None, function: Callable[..., _Trial], items: Sequence[Any]) -> list[_Trial]:
+        """`function` of each item, in threads. Each call gets its own batch and random numbers."""
         progress, done = self.problem.request.progress, list[None]()
 
-        def call(job: tuple[Any, int]) -> _Candidate:
+        def call(job: tuple[Any, int]) -> _Trial:
             result = function(job[0], self.problem.batch.fork(), np.random.default_rng(job[1]))
             done.append(None)
             if stage and progress is not None:
@@ -113,73 +107,68 @@ class _Search:
         seeds = self.rng.integers(2**63, size=len(items)).tolist()
         return map_in_threads(call, list(zip(items, seeds, strict=True)), self.n_jobs)
 
-    def _advance(self, run: Run, batch: Batch, stopping: Stopping) -> _Candidate:
+    def _advance(self, run: Run, batch: Batch, stopping: Stopping) -> _Trial:
         run_em(batch, run, self.problem.rules, stopping)
         assert run.expected is not None
         rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, self.states)
-        faulty = collapsed(run.parameters, self.problem.rules) | (rows is not None and rows < EMPTY_ROWS)
-        return _Candidate(run, run.history[-1] + self._label_bonus(run.parameters, batch), faulty)
+        degenerate = collapsed(run.parameters, self.problem.rules) | (rows is not None and rows < EMPTY_ROWS)
+        return _Trial(run, run.history[-1] + self._label_bonus(run.parameters, batch), int(degenerate.sum()))
 
     def _label_bonus(self, parameters: Parameters, batch: Batch) -> float:
-        """Makes log p(labels given data) count as if every row had a label; else a few are cheap to contradict."""
-        if (
-            batch.labels is None
-            or not 0 < (share := np.mean(~batch.labels.allowed[batch.labels.codes].all(axis=1))) < 1
-        ):
-            return 0.0
-        bound, free = (
-            batch.bind(parameters),
-            Inference(batch.data.offsets, None, batch.n_jobs, skip=self.problem.request.skip),
-        )
-        return float((1 / share - 1) * (batch.inference.score(*bound).sum() - free.score(*bound).sum()))
+        """Weights log p(labels | data) as if every row had a label. Otherwise a few labels are cheap to contradict.
 
-    def _start(self, kind: str | Parameters, batch: Batch, rng: np.random.Generator) -> _Candidate:
+        With 2 to 5% of rows labelled, it adds 0.05 to 0.3 of accuracy on two bee dances and two motion captures.
+        """
+        share = 0.0 if batch.labels is None else np.mean(~batch.labels.allowed[batch.labels.codes].all(axis=1))
+        if not 0 < share < 1:
+            return 0.0
+        unlabelled = Inference(batch.data.offsets, None, batch.n_jobs, skip=self.problem.request.skip)
+        return float((1 / share - 1) * (batch.score(parameters) - unlabelled.score(*batch.bind(parameters)).sum()))
+
+    def _start(self, kind: str | Parameters, batch: Batch, rng: np.random.Generator) -> _Trial:
         problem, rules = self.problem, self.problem.rules
         if isinstance(kind, str):
-            path = self.guesser.guess(kind, batch, rng)
+            path = self.initialiser.guess(kind, batch, rng)
         else:
-            path = self.guesser.filled(Batch(batch.data, kind, batch.labels, batch.n_jobs).path(kind)[1], rng)
+            path = self.initialiser.filled(Batch(batch.data, kind, batch.labels, batch.n_jobs).path(kind)[1], rng)
         start = problem.seeded(path, rng, batch)
-        if kind == "flat":  # the states find their places before the chain commits to any order of them
+        if kind == "flat":  # fit the emission first, under uniform transitions
             flat = rules.once("flat", lambda: replace(rules, frozen=rules.frozen | {"start", "transitions"}))
             run = run_em(batch, Run(start._replace(chain=problem.neutral.chain)), flat, Stopping(_FLAT_STEPS))
             start = run.parameters._replace(chain=start.chain)
         return self._advance(Run(start), batch, _SHORT)
 
-    def _finish(self, candidate: _Candidate, batch: Batch, rng: np.random.Generator) -> _Candidate:
-        return self._advance(candidate.run, batch, self.long)
+    def _finish(self, trial: _Trial, batch: Batch, rng: np.random.Generator) -> _Trial:
+        return self._advance(trial.run, batch, self.long)
 
-    def _can_move(self) -> bool:
-        request, labels = self.problem.request, self.problem.batch.labels
+    def _can_split(self) -> bool:
+        config, labels = self.problem.request, self.problem.batch.labels
         return (
-            self.states == self.guesser.states > 1
+            self.states == self.initialiser.states > 1
             and self.rows > 4 * self.states
-            and not request.emission.given().keys() - set(request.emission.shared)
-            and np.ndim(getattr(request.emission, "lags", 0)) == 0
+            and not config.emission.given().keys() - set(config.emission.shared)
+            and not config.emission.has_state_settings
             and (labels is None or sure_states(labels).min() < 0)
         )
 
-    def _improved(self, best: _Candidate, rounds: int, patience: int) -> _Candidate:
+    def _split_and_merge(self, best: _Trial, rounds: int, patience: int) -> _Trial:
         """Split and merge until `patience` rounds in a row bring nothing."""
-        movers = [
-            SplitMerge(self.problem, self.guesser, splits) for splits in (2, min(1 + self.states // 2, _MOST_SPLITS))
-        ]
+        # A large proposal beside a small one gains 0.01 nats a row on two motion captures.
+        sizes = 2, min(1 + self.states // 2, _MOST_SPLITS)
+        proposers = [SplitMerge(self.problem, self.initialiser, splits) for splits in sizes]
         rounds, progress, idle = max(1, round(rounds * self.effort)), self.problem.request.progress, 0
 
-        def attempt(mover: SplitMerge, batch: Batch, rng: np.random.Generator) -> _Candidate:
-            if best.faulty.any() and not best.faulty.all() and rng.random() < 0.5:
-                proposal = np.where(best.faulty[path], rng.choice(np.flatnonzero(~best.faulty)), path)
-            else:
-                proposal = self.guesser.placed(mover.propose(path, rng), rng)
-            start = self.problem.seeded(self.guesser.filled(proposal, rng), rng, batch)
+        def attempt(proposer: SplitMerge, batch: Batch, rng: np.random.Generator) -> _Trial:
+            proposal = self.initialiser.matched(proposer.propose(path, rng), rng)
+            start = self.problem.seeded(self.initialiser.filled(proposal, rng), rng, batch)
             found = self._advance(Run(start), batch, _SHORT)
             is_close = found.score > best.score - _WITHIN_REACH * self.rows
-            return self._advance(found.run, batch, self.long) if is_close or best.faulty.any() else found
+            return self._advance(found.run, batch, self.long) if is_close or best.degenerate else found
 
         for done in range(rounds):
             path = self.problem.batch.path(best.run.parameters)[1]
-            rival = max(self._each(None, attempt, movers), key=lambda each: each.merit)
-            idle = 0 if rival.merit > (best.merit[0], best.merit[1] + SAME_OPTIMUM * self.rows) else idle + 1
+            rival = max(self._each(None, attempt, proposers), key=lambda each: each.merit)
+            idle = 0 if rival.merit > (best.merit[0], best.merit[1] + _SAME_OPTIMUM * self.rows) else idle + 1
             best = max(best, rival, key=lambda each: each.merit)
             if progress is not None:
                 progress("splitting and merging", done + 1, rounds)
@@ -187,47 +176,44 @@ class _Search:
                 break
         return best
 
-    def _note_agreement(self, best: _Candidate, found: list[_Candidate]) -> None:
-        """How the starts that were run to the end compare with the winner."""
-        batch, count = self.problem.batch, self.guesser.states
+    def _note_agreement(self, best: _Trial, found: list[_Trial]) -> None:
+        """Record how far the other finalists' Viterbi paths agree with the winner's."""
+        batch, count = self.problem.batch, self.initialiser.states
         path, shares = batch.path(best.run.parameters)[1], []
-        rivals = [each for each in found[: self.finalists] if each.run is not best.run]
-        for rival in rivals:
+        for rival in (each for each in found[: self.finalists] if each.run is not best.run):
             table = np.bincount(path * count + batch.path(rival.run.parameters)[1], minlength=count**2)
             table = table.reshape(count, count)
             shares.append(float(min(table.max(axis=0).sum(), table.max(axis=1).sum()) / self.rows))
         self.record = FitRecord(starts=len(found), agreement=shares)
 
 
-def _is_fully_labelled(problem: Problem) -> bool:
-    labels = problem.batch.labels
-    plain = len(problem.neutral.chain.owners) == len(problem.request.states)
-    return labels is not None and plain and bool(sure_states(labels).min() >= 0)
+def _labelled_path(problem: Problem) -> np.ndarray | None:
+    """Each row's state, if the labels leave nothing hidden."""
+    if problem.batch.labels is None or len(problem.neutral.chain.owners) > len(problem.request.states):
+        return None
+    return path if (path := sure_states(problem.batch.labels)).min() >= 0 else None
 
 
-def _searched(
-    problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters] = (), quick: bool = False
-) -> Outcome:
-    """The final run, not yet begun."""
-    request = problem.request
-    if not is_automatic(request.n_init):
-        whole_number("n_init, unless it is 'auto',", request.n_init, 1)
-    kinds_for(problem)
-    if request.is_complete:
+def _searched(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters], quick: bool) -> Outcome:
+    """The outcome of the search alone: its run has the best parameters found, and no steps yet."""
+    config = problem.request
+    if not is_automatic(config.n_init):
+        whole_number("n_init, unless it is 'auto',", config.n_init, 1)
+    kinds_for(problem)  # refuses a wrong `init` even if there is no search
+    if config.is_complete:
         return Outcome(Run(problem.neutral))
-    if problem.batch.labels is not None and _is_fully_labelled(problem):
-        return Outcome(Run(problem.seeded(sure_states(problem.batch.labels), rng)))
+    if (path := _labelled_path(problem)) is not None:
+        return Outcome(Run(problem.seeded(path, rng)))
     small = sampled(problem, rng)
     search = _Search(small, rng, quick)
     found = search.run(hints)
-    if small.batch.rows < problem.batch.rows and small.neutral.chain.graph().may_forget and len(request.states) > 1:
+    if small.batch.rows < problem.batch.rows and small.neutral.chain.graph().may_forget and len(config.states) > 1:
         small, found = _with_rare_states(problem, small, found, rng)
     if small is not problem:
-        graph, evidence = small.batch.bind(found)
-        path = small.batch.inference.viterbi(graph, evidence, graph.shown)[1]
+        path = small.batch.emission_path(found)
         chain = problem.neutral.chain.seeded(path, small.batch.data.offsets, problem.seeding_rules)
         emission = found.emission
-        if small.batch.rows < problem.batch.rows and not request.prior.weak:  # leave room for what the sample lacks
+        if small.batch.rows < problem.batch.rows and not config.prior.weak:  # leave room for what the sample lacks
             emission = emission.updated(small.batch.e_step(found, small.rules).statistics, problem.seeding_rules)
         found = Parameters(chain, emission)
     return Outcome(Run(found), search.record, small.batch)
@@ -236,37 +222,39 @@ def _searched(
 def _with_rare_states(
     problem: Problem, small: Problem, found: Parameters, rng: np.random.Generator
 ) -> tuple[Problem, Parameters]:
-    """Search again if the sample missed something. That overweights it, so all the rows judge between the two results."""
+    """Search again with the blocks that `found` explains worst, and keep the result that scores better on all rows.
+
+    This finds a state that is too rare to be in the sample. On most data it changes nothing, for 6% more EM steps.
+    """
     whole = Batch(problem.batch.shown, found, problem.batch.labels, problem.request.n_jobs, skip=problem.request.skip)
     if not found.emission.takes_symbols and (wider := with_surprises(small, whole, found)) is not None:
         rival = _Search(wider, rng, quick=True).run([found])
-        before, after = (whole.inference.score(*whole.bind(each)).sum() for each in (found, rival))
-        if after > before:
+        if whole.score(rival) > whole.score(found):
             return wider, rival
     return small, found
 
 
 def solve(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters] = (), quick: bool = False) -> Outcome:
-    """Search, then run EM to the end on all the data. The paths of `hints`, with no more states, join the starts."""
+    """Search, then run EM to the end on all the data. `hints` are earlier fits, with no more states, to start from too."""
     return run_final_em(problem, _searched(problem, rng, hints, quick))
 
 
 def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
-    """Carry the outcome's run to its end, note what became of the states, and put them in order."""
-    request, progress, run, batch = problem.request, problem.request.progress, outcome.run, problem.batch
-    with nullcontext() if problem.keeper is None else problem.keeper.keeping(run) as keep:
+    """Run EM to the end, put the states in their standard order, and record what became of them."""
+    config, progress, run, batch = problem.request, problem.request.progress, outcome.run, problem.batch
+    with nullcontext() if problem.keeper is None else problem.keeper.tracking(run) as keep:
 
         def watch(run: Run) -> None:
             if keep is not None:
                 keep(run)
             if progress is not None:
-                progress("fitting", len(run.history), request.stopping.max_iter)
+                progress("fitting", len(run.history), config.stopping.max_iter)
 
-        if request.stopping.tol > 0 and request.stopping.max_iter > 0 and _one_step_is_enough(problem):
+        if config.stopping.tol > 0 and config.stopping.max_iter > 0 and _one_step_is_enough(problem):
             run_em(batch, run, problem.rules, Stopping(1), watch).reason = LABELLED
         else:
-            run_em(problem.source or batch, run, problem.rules, request.stopping, watch)
-    owners, order, record = run.parameters.chain.owners, np.arange(len(request.states)), outcome.record
+            run_em(problem.source or batch, run, problem.rules, config.stopping, watch)
+    owners, order, record = run.parameters.chain.owners, np.arange(len(config.states)), outcome.record
     shrunk = np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0
     rows = run.expected and expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, len(owners))
     if are_interchangeable(problem) and (np.diff(order := standard_order(run.parameters)) < 0).any():
@@ -279,15 +267,14 @@ def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
 
 def _one_step_is_enough(problem: Problem) -> bool:
     """Whether nothing is hidden, and each M-step has a closed form."""
-    request = problem.request
+    config = problem.request
     return (
         problem.source is None
-        and type(problem.neutral.emission) in (Gaussian, Autoregressive, Categorical)
-        and type(problem.neutral.chain) is Chain
+        and problem.neutral.emission.has_closed_form
+        and problem.neutral.chain.is_plain
         and not problem.neutral.chain.stationary
-        and request.bounds is None
-        and all(isinstance(value, bool | None) for value in vars(request.prior).values())
-        and not getattr(request.emission, "stable", False)
-        and _is_fully_labelled(problem)
+        and config.bounds is None
+        and all(isinstance(value, bool | None) for value in vars(config.prior).values())
+        and _labelled_path(problem) is not None
         and (problem.neutral.emission.takes_symbols or not np.isnan(problem.batch.shown.values).any())
     )

@@ -13,10 +13,9 @@ from statewise.emissions import UnknownSymbolError
 from statewise.engine import Expectation, Labels, Statistics
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
-from statewise.learn.batch import Batch, Parameters
+from statewise.learn.batch import Batch, Parameters, as_expectation, flattened
 from statewise.learn.labels import RowLabels
 from statewise.learn.problem import build_problem
-from statewise.learn.sums import as_expectation, flattened
 from statewise.prepare import Continuation, Step, apply_steps
 from statewise.priors import Rules
 from statewise.priors.prior import as_prior

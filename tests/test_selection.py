@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import polars as pl
 import pytest
@@ -82,3 +84,11 @@ def test_only_the_winner_takes_steps_on_all_of_large_data(monkeypatch):
     monkeypatch.setattr(Batch, "e_step", counted)
     best = sw.select(x, states=[1, 2, 3], lags=0).best
     assert set(states) == {2} and len(states) <= best.n_iter_ + 1  # one more after the states are put in order
+
+
+def test_select_takes_the_keywords_of_hmm_with_their_defaults():
+    own = inspect.signature(sw.select).parameters
+    expected = {name: value for name, value in sw.HMM().get_params().items() if name not in ("states", "transitions")}
+    assert {name: own[name].default for name in expected} == expected
+    best = sw.select(switching(normal)[0][:200], states=2, lags=0, topology="left-right", n_init=1).best
+    assert best.n_init == 1 and best.transitions_[1, 0] == 0
