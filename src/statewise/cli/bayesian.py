@@ -1,5 +1,7 @@
 """Fits by sampling. Each gives an ordinary model, and tables that describe the posterior."""
 
+from typing import Any
+
 import polars as pl
 
 from statewise.cli.messages import note
@@ -23,7 +25,7 @@ def by_gibbs(
     return posterior.model, [Part("posterior", table, "Posterior, with 90% intervals")]
 
 
-def by_hdp(model: HMM, data: Sequences, progress: Progress | None, **settings: int) -> tuple[HMM, list[Part]]:
+def by_hdp(model: HMM, data: Sequences, progress: Progress | None, **settings: Any) -> tuple[HMM, list[Part]]:
     """A model with the likeliest number of states, and the probability of each number."""
     shared = {name: getattr(model, name) for name in ("prepare", "random_state", "n_jobs")}
     fitted = StickyHDP(model.emission, **shared, **settings).fit(data, progress=progress)

@@ -1,7 +1,7 @@
 """`statewise select`."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -52,7 +52,7 @@ def run(
         arguments = design.arguments(data)
         if design.emission in (None, "gaussian") and "lags" in arguments["emission"].get_params():
             del arguments["emission"]  # the library's own default gives plain states when no lags win
-        grid = {name: values for name, values in tried.items() if values}
+        grid: dict[str, Any] = {name: values for name, values in tried.items() if values}
         selection = statewise.select(data, **grid, criterion=criterion, progress=progress, **arguments)
     if model_path is not None:
         reading.save(selection.best, model_path, data)
