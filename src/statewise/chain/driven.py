@@ -85,9 +85,8 @@ class Driven(Chain, tag="Driven"):
         mean = (shares * means).sum(axis=0)
         centre = self.centre if keeps_centre else mean
         scale = np.sqrt(np.where(most > least, (shares * (variances + (means - mean) ** 2)).sum(axis=0), 1.0))
-        return replace(
-            self, centre=centre, scale=scale, reach=np.nan_to_num(np.maximum(most - centre, centre - least)) / scale
-        )
+        reach = np.nan_to_num(np.maximum(most - centre, centre - least)) / scale
+        return replace(self, centre=centre, scale=scale, reach=reach)
 
     def checked(self) -> Self:
         chain, columns = super().checked(), checked_columns(self.columns)
@@ -123,9 +122,8 @@ class Driven(Chain, tag="Driven"):
         """What `graph` takes, from a table of the input columns alone, which must have so many rows."""
         if inputs is None:
             raise InputError(f"the transitions depend on the columns {self.columns}: give their values as inputs")
-        values = _numeric(
-            as_sequences(inputs, columns=self.columns if isinstance(self.columns[0], str) else None)
-        ).values
+        names = self.columns if isinstance(self.columns[0], str) else None
+        values = _numeric(as_sequences(inputs, columns=names)).values
         if values.shape != (rows, len(self.columns)):
             raise InputError(f"inputs has the shape {values.shape}, but must be {(rows, len(self.columns))}")
         return values

@@ -197,10 +197,8 @@ def _log_masses(point: np.ndarray, count: int) -> np.ndarray:
     mean, *shape = np.exp(point)
     counts = np.arange(1, count + 2)
     if shape:
-        zero, ratios = (
-            -shape[0] * np.log1p(mean / shape[0]),
-            (counts - 1 + shape[0]) * mean / (mean + shape[0]) / counts,
-        )
+        zero = -shape[0] * np.log1p(mean / shape[0])
+        ratios = (counts - 1 + shape[0]) * mean / (mean + shape[0]) / counts
     else:
         zero, ratios = -mean, mean / counts
     masses = zero + np.concatenate([[0.0], np.cumsum(np.log(ratios[:-1]))])

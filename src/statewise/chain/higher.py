@@ -68,9 +68,8 @@ class HigherOrder(Chain, tag="HigherOrder"):
         """(histories, states) the history after each transition."""
         states, edges = len(self.can_start), self._edges
         longer = np.arange(states, edges[-1] * states + states)
-        return np.where(longer < edges[-1], longer, edges[-2] + (longer - edges[-1]) % states**self.order).reshape(
-            -1, states
-        )
+        without_oldest = edges[-2] + (longer - edges[-1]) % states**self.order
+        return np.where(longer < edges[-1], longer, without_oldest).reshape(-1, states)
 
     def _pooled(self, counts: np.ndarray, length: int) -> np.ndarray:
         """Counts by the last `length` states of the histories that have so many."""
@@ -113,10 +112,9 @@ class HigherOrder(Chain, tag="HigherOrder"):
         return self._by_history(self.prior_transition_counts(own)) * (len(self.can_start) / len(self.table))
 
     def _smoothed(self, moves: np.ndarray, rules: Rules) -> Self:
-        counts = (moves + self._smoothing(self.fallback, rules) + self._spread_prior(rules)) * (self.table > 0)
-        table = np.maximum(
-            normalised(counts, self.fallback * (self.table > 0)), np.finfo(float).tiny * (self.table > 0)
-        )
+        allowed = self.table > 0
+        counts = (moves + self._smoothing(self.fallback, rules) + self._spread_prior(rules)) * allowed
+        table = np.maximum(normalised(counts, self.fallback * allowed), np.finfo(float).tiny * allowed)
         return replace(self, table=table / table.sum(axis=1, keepdims=True))
 
     def _refitted(self, counts: Statistics, rules: Rules) -> Self:

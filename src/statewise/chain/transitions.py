@@ -15,14 +15,6 @@ _TRACE = 1e-40  # added to each probability, so that unseen transitions share ev
 _ROUNDING = 1e-12
 
 
-def prior_start_counts(chain: "Chain", rules: Rules) -> np.ndarray:  # type: ignore  # noqa
-    return chain.prior_start_counts(rules)
-
-
-def prior_transition_counts(chain: "Chain", rules: Rules) -> np.ndarray:  # type: ignore  # noqa
-    return chain.prior_transition_counts(rules)
-
-
 def transition_pseudo_counts(can_move: np.ndarray, rules: Rules) -> np.ndarray:
     """The Dirichlet pseudo-counts that the prior and `stays` give to each allowed transition."""
     even = can_move / can_move.sum(axis=-1, keepdims=True)

@@ -247,9 +247,8 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         best = self._log_posterior(data, scores).argmax(axis=1)
         if not self._rate():
             return np.asarray(self.classes_[best])
-        return np.asarray(
-            names_array([*self.classes_.tolist(), UNKNOWN])[np.where(self._are_unknown(data, scores), -1, best)]
-        )
+        answers = names_array([*self.classes_.tolist(), UNKNOWN])
+        return np.asarray(answers[np.where(self._are_unknown(data, scores), -1, best)])
 
     def novelty(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:
         """Measure how unlike every label each sequence is.

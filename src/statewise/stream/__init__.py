@@ -5,13 +5,4 @@ from statewise.stream.drift import DriftingStream
 from statewise.stream.live import Fleet, Stream
 from statewise.stream.tracker import Filtered, Tracker
 
-__all__ = [
-    "Decided",
-    "DelayedStream",
-    "DriftingStream",
-    "Filtered",
-    "Fleet",
-    "Stream",
-    "Switch",
-    "Tracker",
-]
+__all__ = ["Decided", "DelayedStream", "DriftingStream", "Filtered", "Fleet", "Stream", "Switch", "Tracker"]

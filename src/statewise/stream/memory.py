@@ -145,9 +145,8 @@ class Chunk:
         """Copy each machine's remembered rows to where they precede its new ones."""
         history = self.memory.history
         if self._is_even:
-            out.reshape(len(self.machines), history + 1, *out.shape[1:])[:, :-1] = remembered.take(
-                self.machines, axis=0
-            )
+            by_machine = out.reshape(len(self.machines), history + 1, *out.shape[1:])
+            by_machine[:, :-1] = remembered.take(self.machines, axis=0)
             return
         machine, lag = np.nonzero(np.arange(history) >= history - self.context[:, None])
         rows = remembered.reshape(-1, *remembered.shape[2:]).take(self.machines[machine] * history + lag, axis=0)

@@ -3,7 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -111,17 +111,17 @@ def online_em(
         raise InputError(f"step_power must be from 0.5 to 1, not {step_power!r}")
 
     def learned(state: OnlineState | None, continues: bool) -> "HMM":
-        draft, labels = copy.copy(model), y
+        draft = copy.copy(model)
         state = _first_state(draft, X, y, lengths) if state is None else copy.copy(state)
         view = draft.view()
         raw = as_sequences(X, lengths, symbols=view.emission.takes_symbols, columns=view.columns)
         if continues and len(raw) > 1:
             raise InputError(f"continues=True takes one sequence, but X has {len(raw):,}")
-        if isinstance(y, str) and not isinstance(X, Sequences) and y in getattr(X, "columns", ()):
-            labels = X[y]
+        is_column = isinstance(y, str) and not isinstance(X, Sequences) and y in getattr(X, "columns", ())
+        given = cast(Any, X)[y] if is_column else y
         kept = math.exp(-decay * raw.n_rows) * _kept_by_step_size(state.rows, state.rows + raw.n_rows, step_power)
         is_large_start = state.rows == 0 and raw.n_rows >= _WARM_START_ROWS
-        labels = _step(draft, state, raw, labels, state.tail if continues else None, kept)
+        labels = _step(draft, state, raw, given, state.tail if continues else None, kept)
 
         if is_large_start or decay or not all(step.keeps_rows for step in view.steps):
             state.warm_start = None

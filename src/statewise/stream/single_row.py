@@ -65,18 +65,8 @@ def _dense_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndar
     if not _begin_step(evidence, carried, work, row):
         return np.nan
     (_, block, message, numbers), (steps, into, predicted) = work, chain
-    dense.forward(
-        block,
-        (steps, numbers[:1], numbers[:1]),
-        into,
-        message,
-        message,
-        numbers[1:2],
-        numbers[2:3],
-        predicted,
-        True,
-        False,
-    )
+    spans = steps, numbers[:1], numbers[:1]
+    dense.forward(block, spans, into, message, message, numbers[1:2], numbers[2:3], predicted, True, False)
     return _end_step(carried, work, row, out)  # type: ignore[no-any-return]
 
 

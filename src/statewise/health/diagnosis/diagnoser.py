@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from statewise.analysis.segments import name_series
-from statewise.classify.answers import UNKNOWN
+from statewise.classify import UNKNOWN
 from statewise.classify.labelled import per_sequence
 from statewise.data import Sequences, as_sequences
 from statewise.engine.threads import single_threaded_blas

@@ -20,6 +20,7 @@ from statewise.chain import Chain, ChainArguments, Durations
 from statewise.chain.transitions import best_within, transition_range
 from statewise.data import Data, Labels
 from statewise.emissions import Emission
+from statewise.emissions.base import Inputs
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.learn.batch import Batch, Parameters
@@ -655,7 +656,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
 
     # Simulation and description
 
-    def sample(self, n: int, random_state: Seed = None, *, inputs: Data | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def sample(self, n: int, random_state: Seed = None, *, inputs: Inputs = None) -> tuple[np.ndarray, np.ndarray]:
         """Simulate one sequence.
 
         Parameters
@@ -680,7 +681,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         path = view.chain.sample(n, rng, inputs)
         return view.emission.sample_given(path, rng, inputs), _named(view.chain.owners[path], view.states)
 
-    def forecast(self, X: Data, steps: int, *, lengths: Lengths = None, inputs: Data | None = None) -> Forecast | Any:
+    def forecast(self, X: Data, steps: int, *, lengths: Lengths = None, inputs: Inputs = None) -> Forecast | Any:
         """Predict the rows after the last.
 
         Parameters
@@ -993,29 +994,6 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
                 raise InputError("the model's columns must be names")
             if not all(isinstance(step, Step) for step in view.steps):
                 raise InputError("the model's steps must come from statewise.prepare")
-
-    # OLD BEGIN
-    def _parameters(self) -> Any:
-        view = self.view()
-        return view.parameters, view.states
-
-    def _batch(self, X: Any, y: Any, lengths: Any) -> Any:
-        view, batch = self._view_and_batch(X, y, lengths)
-        return batch, view.parameters, view.states
-
-    def _frozen(self) -> Any:
-        return frozen_names(self.frozen)
-
-    def _chain_arguments(self) -> Any:
-        return self.spec().chain
-
-    def _checked_emission(self) -> Any:
-        return self.spec().emission
-
-    def _declared_states(self, emission: Any) -> Any:
-        return self.spec().declared_states(emission)
-
-    # OLD END
 
 
 def _is_scan(X: object, lengths: Lengths) -> TypeGuard[Scanned]:

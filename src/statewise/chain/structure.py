@@ -1,1 +1,0 @@
-from statewise.chain.build import first_order  # noqa

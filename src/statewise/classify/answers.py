@@ -1,1 +1,0 @@
-from statewise.classify.classifier import UNKNOWN  # noqa

@@ -1,1 +1,0 @@
-from statewise.model import UnfittedError  # noqa
