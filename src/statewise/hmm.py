@@ -745,14 +745,11 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     def transitions_(self) -> np.ndarray:
         """The probability of each next state (columns) from each state (rows), of shape (states, states)."""
         if "chain_" in vars(self):
-            chain = self.chain_
-            return (
-                _read_only(chain.transitions)
-                if chain.transitions_are_derived or chain.stationary
-                else chain.transitions
-            )
-        is_argument = chain_arguments(self).kind not in ("order", "chain")
-        return self._editable("transitions") if is_argument else _read_only(self.view().chain.transitions)
+            if not (self.chain_.transitions_are_derived or self.chain_.stationary):
+                return self.chain_.transitions
+        elif chain_arguments(self).kind not in ("order", "chain"):
+            return self._editable("transitions")
+        return _read_only(self.view().chain.transitions)
 
     @transitions_.setter
     def transitions_(self, value: ArrayLike) -> None:

@@ -108,8 +108,9 @@ class ModelSpec:
     def given(self) -> tuple[Parameters, list[Any]]:
         """The parameters and the states' names, if the arguments hold them all."""
         if not self.chain.is_complete or self.emission is None or not self.emission.is_complete:
+            of_chain = "start, transitions" if self.chain.chain is None else "the chain's"
             lacking = self.chain.lacking if self.chain.transitions is not None else None
-            lacking = lacking or "start, transitions and the emission's parameters"
+            lacking = lacking or f"{of_chain} and the emission's parameters"
             raise UnfittedError(f"this model is not fitted: call fit, or give {lacking}")
         states = self.declared_states(self.emission) or []
         return Parameters(build_chain(self.chain, len(states)), self.emission), states

@@ -71,11 +71,17 @@ def test_the_number_of_states_can_be_left_open():
     assert len(sw.HMM(chain=Cycle()).fit(X[:600]).states_) == 4
 
 
+def test_open_lags_do_not_bring_in_a_sticky_prior():
+    assert sw.HMM(4, sw.Autoregressive(), chain=Cycle(), n_init=2).fit(X[:400]).chain_.advance > 0
+
+
 def test_it_is_saved_edited_and_learns_online():
     model = loads(dumps(clone(OWN).fit(X[:500])))
     assert model.partial_fit(X[500:]).chain_.advance == pytest.approx(np.mean(np.diff(PATH) != 0), abs=0.01)
     assert loads(dumps(model)).score(X) == model.score(X)
     assert loads(dumps(sw.HMM(4, chain=Cycle()))).chain.advance is None
+    model.chain_.advance = 0.5
+    assert model.transitions_[0, 1] == 0.5 and model.chain_.mean_stays()[0] == 2
     model.chain_.advance, model.emission_, model.start_ = 0.2, LEVELS, EVEN
     assert model.score(X) == pytest.approx(PLAIN.score(X), rel=1e-12)
     np.testing.assert_allclose(model.transitions_, MATRIX)
@@ -95,6 +101,8 @@ def test_the_start_may_be_the_models():
         ({"chain": Cycle(1.5)}, "negative"),
         ({"chain": Cycle(start=[1, 0])}, "start"),
         ({"bounds": sw.Bounds(transitions={(0, 1): (0.1, 0.2)})}, "bounds on transitions"),
+        ({"stays": 50}, "cannot use stays"),
+        ({"prior": sw.Prior(sticky=10)}, "prior on transitions"),
         ({"frozen": "transitions"}, "start, advance"),
     ],
 )

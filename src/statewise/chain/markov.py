@@ -1,6 +1,6 @@
 """The first-order Markov chain. Every other chain, built in or a user's, is a subclass of it."""
 
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -24,7 +24,7 @@ Values: TypeAlias = np.ndarray | Any
 _SAMPLED_CELLS = 1_000_000  # transition probabilities held at once while sampling
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Chain(Stored, tag="Chain"):
     """How the hidden states follow each other: a first-order Markov chain, and the base class of every other chain.
 
@@ -51,7 +51,6 @@ class Chain(Stored, tag="Chain"):
     array([4., 2.])
     """
 
-    _: KW_ONLY
     start: Values = None
     transitions: Values = None
     can_start: Values = field(default=None, repr=False)
@@ -329,7 +328,7 @@ class Chain(Stored, tag="Chain"):
             In rows; infinite for an absorbing state.
         """
         with np.errstate(divide="ignore"):
-            return np.asarray(1 / np.maximum(1 - np.diagonal(self.transitions), 0))
+            return np.asarray(1 / np.maximum(1 - np.diagonal(self.transition_matrix()), 0))
 
     def dwell_survival(self, rows: np.ndarray) -> np.ndarray | None:
         """Compute the probability that a dwell time is at least so many rows.
@@ -344,7 +343,7 @@ class Chain(Stored, tag="Chain"):
         ndarray of shape (states, lengths) or None
             None if the chain cannot say.
         """
-        return np.diag(self.transitions)[:, None] ** (rows - 1) if self.has_geometric_dwell else None
+        return np.diag(self.transition_matrix())[:, None] ** (rows - 1) if self.has_geometric_dwell else None
 
     def duration_table(self) -> np.ndarray | None:
         """List the dwell-time distributions of a chain that models them explicitly.
@@ -365,7 +364,7 @@ class Chain(Stored, tag="Chain"):
             None if there is more than one stationary distribution.
         """
         if self.has_geometric_dwell:
-            return stationary_distribution(self.transitions)
+            return stationary_distribution(self.transition_matrix())
         exits = self.transitions * (1 - np.eye(len(self.transitions)))
         exits = normalised(exits, exits) / self.mean_stays()[:, None]  # of a plain chain with the same mean dwell times
         return stationary_distribution(exits + np.diag(1 - exits.sum(axis=1)))
@@ -498,7 +497,12 @@ class Chain(Stored, tag="Chain"):
 
     def _best_transitions(self, counts: Statistics, rules: Rules) -> np.ndarray:
         if "transitions" not in self.parameters:
-            refuse_transition_bounds(rules, type(self).__name__)
+            refuse_transition_bounds(rules, name := type(self).__name__)
+            priors = rules.stays, rules.prior.sticky, rules.prior.transitions
+            if any(each is not None for each in priors) and not self._overrides("log_prior"):
+                raise InputError(
+                    f"{name} has no log_prior of its own, so it cannot use stays or a prior on transitions"
+                )
         if "transitions" in rules.frozen or "transitions" not in self.parameters:
             return self.transitions
         moves = counts["moves"] * self.can_move + self.prior_transition_counts(rules)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from statewise.chain import Chain, ChainArguments, build_chain
-from statewise.data import Data, Sequences
+from statewise.data import Sequences
 from statewise.emissions import Gaussian
+from statewise.emissions.base import Inputs
 from statewise.hmm import HMM
 from statewise.learn.problem import build_problem
 from statewise.storage import dumps, load
@@ -22,7 +23,7 @@ _FEWEST_STAYS = 30  # for a standard error to be trusted
 _ROUNDING = 1e-8
 
 
-def check_chain(chain: Chain, *, rows: int = 2000, inputs: Data | None = None, random_state: int = 0) -> None:
+def check_chain(chain: Chain, *, rows: int = 2000, inputs: Inputs = None, random_state: int = 0) -> None:
     """Test a chain against the contract of `statewise.Chain`, on data that it simulates under Gaussian states.
 
     Parameters
@@ -62,7 +63,7 @@ def check_chain(chain: Chain, *, rows: int = 2000, inputs: Data | None = None, r
 class _Trial:
     """A chain with one Gaussian for each of its emission's states, and rows that they drew."""
 
-    def __init__(self, chain: Chain, rows: int, inputs: Data | None, seed: int) -> None:
+    def __init__(self, chain: Chain, rows: int, inputs: Inputs, seed: int) -> None:
         self.given, self.inputs, self.seed = chain, inputs, seed
         self.chain = build_chain(ChainArguments(chain=chain), chain.n_states or 0)
         means = _SPACING * np.arange(len(self.chain.owners))[:, None]
