@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import statewise as sw
-from statewise.emissions.linear import gaps, holes
+from statewise.emissions.linear import impute, missing
 from statewise.engine import chunks, forward, log_densities
 from statewise.stream import Tracker
 
@@ -82,9 +82,9 @@ def test_gaps_filled_in_waves_from_a_guess_are_those_filled_row_by_row(seed, kin
     model = sw.HMM(emission=emission, start=[0.2, 0.3, 0.5], transitions=0.7 * np.eye(3) + 0.1)
     x = gapped(rng, model.sample(int(lengths.sum()), rng)[0], lengths)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gaps, "_MOST_WAVES", int(rng.choice([2, 7, 512])))
-        patch.setattr(gaps, "_PART_ROWS", 5)
-        patch.setattr(holes, "_WORK_AT_ONCE", int(rng.choice([1, 1e8])))
+        patch.setattr(impute, "_MOST_WAVES", int(rng.choice([2, 7, 512])))
+        patch.setattr(impute, "_PART_ROWS", 5)
+        patch.setattr(missing, "_WORK_AT_ONCE", int(rng.choice([1, 1e8])))
         found = model.score_samples(x, lengths=lengths)
     tracker, starts, expected = Tracker(model), np.cumsum(lengths) - lengths, np.empty(len(x))
     for step in range(lengths.max()):
@@ -145,7 +145,7 @@ def test_a_fit_is_the_same_when_holes_are_taken_a_step_at_a_time(monkeypatch, st
     x = model.sample(900, rng)[0]
     x[rng.random(x.shape) < 0.2] = np.nan
     expected = model.fit(x).emission_.covariances
-    monkeypatch.setattr(holes, "_WORK_AT_ONCE", 1)
+    monkeypatch.setattr(missing, "_WORK_AT_ONCE", 1)
     assert_allclose(model.fit(x).emission_.covariances, expected, rtol=1e-10)
 
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import statewise as sw
 from statewise import limits
-from statewise.emissions.linear import gaps, holes
+from statewise.emissions.linear import impute, missing
 from statewise.engine import forward, workspace
 from statewise.engine.kernels import filling, integrals
 from statewise.engine.kernels.lanes import WIDTH
@@ -61,7 +61,7 @@ def test_a_thread_keeps_a_small_workspace_and_gives_back_a_huge_one(monkeypatch)
 def test_costly_gaps_return_to_python_often_enough_for_ctrl_c(monkeypatch):
     model, x = gapped("autoregressive", 400, states=20, width=12, n_jobs=1, max_iter=1)
     steps, fill, integrate = [], filling.fill_waves, integrals.moments
-    monkeypatch.setattr(holes, "_WORK_AT_ONCE", 200_000)  # a step of 10 holes takes over 50,000
+    monkeypatch.setattr(missing, "_WORK_AT_ONCE", 200_000)  # a step of 10 holes takes over 50,000
     monkeypatch.setattr(filling, "fill_waves", lambda *a: (steps.append(np.ptp(a[4].keys) // SPAN), fill(*a)))
     monkeypatch.setattr(integrals, "moments", lambda *a: (steps.append(len(a[3]) / WIDTH), integrate(*a)))
     model.fit(x)
@@ -72,7 +72,7 @@ def test_a_short_run_of_costly_gaps_is_filled_side_by_side(monkeypatch):
     model, x = gapped("autoregressive", 500, states=8, width=12, n_jobs=1)
     steps, fill = [], filling.fill_waves
     with monkeypatch.context() as patch:
-        patch.setattr(gaps, "_COSTLY", 0)
+        patch.setattr(impute, "_COSTLY", 0)
         in_turn = model.score_samples(x)
 
     def counted(table, beliefs, states, guide, plan, *room):

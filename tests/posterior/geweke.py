@@ -54,7 +54,7 @@ def prior_emission(target, rng):
     if isinstance(emission, sw.Poisson):
         return emission.replace(rates=rng.gamma(conjugate.sums[:, 0], 1 / conjugate.sums[:, 1]))
     prior, model = conjugate.prior, emission.linear()
-    rows, centre, split = prior.freedom.imagined.noise_rows, prior.centre, model.slopes.shape[2]
+    rows, centre, split = prior.constraints.pseudo.noise_rows, prior.centre, model.slopes.shape[2]
     if model.is_independent:
         weight, total, squares = np.moveaxis(prior.sums, 2, 0)
         scatter = squares - total**2 / weight
@@ -112,7 +112,7 @@ def simulate(target, parameters, gaps, rng):
         if not emission.history:
             parts.append(emission.sample(path, rng).reshape(length, -1).astype(float))
             continue
-        model, scale = emission.linear(), target.conjugate.prior.freedom.scale
+        model, scale = emission.linear(), target.conjugate.prior.constraints.scale
         rows = rng.normal((scale.centre + scale.mean)[:2], np.sqrt(scale.unit[:2]), (length, 2))
         for t in range(model.lags, length):
             noise = np.linalg.cholesky(model.matrices[path[t]]) @ rng.normal(size=2)

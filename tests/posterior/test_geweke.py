@@ -20,7 +20,7 @@ def transposed_moves(right):
 
 
 def one_row_more(right):
-    return lambda self, belief, rng: right(self, belief._replace(rows=belief.rows + 1), rng)
+    return lambda self, posterior, rng: right(self, posterior._replace(rows=posterior.rows + 1), rng)
 
 
 def gaps_without_noise(right):

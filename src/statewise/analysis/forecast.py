@@ -31,20 +31,33 @@ class Interval(NamedTuple):
 class Forecast:
     """The rows after the last, as the emission sees them. Step 1 comes first.
 
-    Attributes:
-        probabilities: (steps, states).
-        mean, variance: (steps, columns), without input columns; None for symbols that are not integers.
-        symbol_probabilities: (steps, symbols) for a categorical emission, in the order of its `symbols`.
+    Attributes
+    ----------
+    probabilities : ndarray of shape (steps, states)
+    mean, variance : ndarray of shape (steps, columns)
+        Without input columns; None for symbols that are not integers.
+    symbol_probabilities : ndarray of shape (steps, symbols), or None
+        For a categorical emission, in the order of its `symbols`.
     """
 
     probabilities: np.ndarray
-    mean: Any
-    variance: Any
+    mean: np.ndarray | Any
+    variance: np.ndarray | Any
     symbol_probabilities: np.ndarray | None
     _quantiles: Callable[[np.ndarray], np.ndarray] = field(repr=False)
 
     def interval(self, level: float = 0.9) -> Interval:
-        """The ends that leave out equal tails of each cell's own distribution, however many peaks it has."""
+        """The ends that leave out equal tails of each cell's own distribution, however many peaks it has.
+
+        Parameters
+        ----------
+        level : float
+            The probability that the interval covers.
+
+        Returns
+        -------
+        low, high : ndarray of shape (steps, columns)
+        """
         if not isinstance(level, Real) or not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}")
         return Interval(*self._quantiles(np.array([1 - level, 1 + level]) / 2))
@@ -86,10 +99,10 @@ def _forecasts(batch: Batch, parameters: Parameters, first: np.ndarray, steps: i
 
 def _next_states(batch: Batch, parameters: Parameters) -> np.ndarray:
     """(sequences, engine states) probabilities for the row after each sequence's last."""
-    graph, evidence = batch.bind(parameters)
+    graph, likelihood = batch.bind(parameters)
     entries = np.tile(graph.log_start, (len(batch.data), 1))
     inference = Inference(batch.data.offsets, batch.inference.labels, batch.n_jobs, entries=entries)
-    batch.require_possible(parameters, inference.score(graph, evidence))
+    batch.require_possible(parameters, inference.score(graph, likelihood))
     return np.asarray(softmax(inference.exits, axis=1))
 
 

@@ -17,7 +17,7 @@ def best_paths(batch: Batch, parameters: Parameters, n: int) -> list[tuple[float
 
     Where several engine paths show the same named path, as with sub-states, the best of them stands for it.
     """
-    graph, evidence = batch.bind(parameters)
+    graph, likelihood = batch.bind(parameters)
     names, offsets, rows = parameters.chain.owners[graph.shown].astype(np.int64), batch.data.offsets, batch.rows
     states, nodes = len(names), len(names) + graph.junctions
     n = min(n, int(names.max() + 1) ** min(rows, 64))
@@ -30,7 +30,7 @@ def best_paths(batch: Batch, parameters: Parameters, n: int) -> list[tuple[float
     moves = np.searchsorted(target, np.arange(nodes + 1)), source.astype(np.int64), np.ascontiguousarray(weights)
     opens = np.zeros(rows, bool)
     opens[offsets[:-1]] = True
-    data = log_densities(evidence, offsets, batch.n_jobs), opens
+    data = log_densities(likelihood, offsets, batch.n_jobs), opens
     chain = graph.log_start, graph.shown, names, np.argsort(names, kind="stable"), np.zeros(states)
 
     # Two rows' lists for each node, and last for the whole: a score, a number for the named path so far, and a slot.
@@ -42,7 +42,7 @@ def best_paths(batch: Batch, parameters: Parameters, n: int) -> list[tuple[float
         _extend(begin, min(begin + size, rows), moves, chain, data, lists, back, scratch)
     scores = lists[0][(rows - 1) % 2, nodes]
     if scores[0] == -np.inf:
-        batch.require_possible(parameters, batch.inference.score(graph, evidence))
+        batch.require_possible(parameters, batch.inference.score(graph, likelihood))
     paths = np.empty((np.isfinite(scores).sum(), rows), np.int64)
     _trace(back, lists[2][(rows - 1) % 2, nodes], names, paths)
     return list(zip(scores[: len(paths)].tolist(), paths, strict=True))

@@ -1,20 +1,43 @@
 """The contract that every emission keeps."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
-from statewise.data import Sequences
+from statewise.data import Data, Sequences
 from statewise.engine import EmissionLikelihood, Statistics, Workspace, tally
 from statewise.errors import InputError
+from statewise.estimator import BaseEstimator
 from statewise.priors import Rules
 from statewise.storage import Stored, is_built_in
 
-Encoded: TypeAlias = Any  # what `encode` returns: each emission has its own form, which only it reads
-Inputs: TypeAlias = ArrayLike | Sequences | None  # input columns for the rows of a sample or a forecast
+# What `encode` returns: the sequences, or a form of the emission's own that only it reads.
+Encoded: TypeAlias = Annotated[Any, "encoded data"]
+Inputs: TypeAlias = Data | None  # input columns for the rows of a sample or a forecast
+
+Given, Checked = TypeVar("Given"), TypeVar("Checked")
+
+
+class Argument(Generic[Given, Checked]):
+    """Annotates a field that accepts a `Given`, and holds a `Checked` once `checked` has run."""
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: object) -> Checked: ...
+
+        def __set__(self, instance: object, value: Given) -> None: ...
+
+    else:
+
+        def __class_getitem__(cls, types):
+            return types[0]
+
+
+Array: TypeAlias = Argument[ArrayLike | None, np.ndarray]
+Count: TypeAlias = Argument[int | None, int]
+UNSET: Any = None  # the default of such a field: left for a fit to fill in
 
 _IMPUTATION_BURN_IN = 256  # rows passed before a block's lags, so that estimates of missing lags have settled
 
@@ -47,7 +70,7 @@ class Emission(Stored, BaseEstimator):
     takes_symbols: ClassVar[bool] = False
     takes_inputs: ClassVar[bool] = False
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """A built-in emission reads nothing but its arguments. Users' classes may keep what they like."""
         known = getattr(self, "__dataclass_fields__", None)
         if known and name not in known and not name.startswith("_") and is_built_in(type(self)):
@@ -139,21 +162,53 @@ class Emission(Stored, BaseEstimator):
         raise NotImplementedError
 
     def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
-        """`sample`, for an emission that depends on (rows, inputs) input columns."""
+        """`sample`, for an emission that depends on input columns.
+
+        Parameters
+        ----------
+        states, rng
+            As for `sample`.
+        inputs : array or frame of shape (rows, inputs), or None
+            The input columns.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns) or (rows,)
+        """
         return self.sample(states, rng)
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with some arguments changed."""
+    def replace(self, **changes: object) -> Self:
+        """A copy with some arguments changed.
+
+        Parameters
+        ----------
+        **changes
+            New values, by the arguments' names. They are not checked.
+
+        Returns
+        -------
+        Emission
+        """
         changed: Self = object.__new__(type(self))
         changed.__dict__.update(self.__dict__, **changes)
         return changed
 
     def checked(self) -> Self:
-        """A copy whose given parameters are arrays that agree with each other; an `InputError` if they do not."""
+        """A copy whose given parameters are arrays that agree with each other; an `InputError` if they do not.
+
+        Returns
+        -------
+        Emission
+        """
         return self.replace(**{name: np.array(value, dtype=float) for name, value in self.given().items()})
 
-    def given(self) -> dict[str, Any]:
-        """The parameters that have a value."""
+    def given(self) -> dict[str, np.ndarray]:
+        """The parameters that have a value.
+
+        Returns
+        -------
+        dict of str to ndarray
+        """
         return {name: value for name in self.parameters if (value := getattr(self, name)) is not None}
 
     @property
@@ -192,70 +247,206 @@ class Emission(Stored, BaseEstimator):
         return False
 
     def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
-        """The positions, among columns with these names, of each group of columns that is read as a symbol."""
+        """The groups of columns that are each read as one symbol.
+
+        Parameters
+        ----------
+        names : sequence of str
+            The names of all the columns.
+
+        Returns
+        -------
+        list of list of int
+            The columns' positions, for each group.
+        """
         return [list(range(len(names)))] if self.takes_symbols else []
 
     def parameter_counts(self) -> dict[str, int]:
-        """The number of free values in each parameter."""
+        """The number of free values in each parameter.
+
+        Returns
+        -------
+        dict of str to int
+        """
         return {name: int(np.size(value)) for name, value in self.given().items()}
 
     def take_states(self, order: np.ndarray) -> Self:
-        """A copy with these states in this order; a state may come twice."""
+        """A copy with these states in this order; a state may come twice.
+
+        Parameters
+        ----------
+        order : ndarray of int
+            State numbers.
+
+        Returns
+        -------
+        Emission
+        """
         return self.replace(**{name: value[order] for name, value in self.given().items() if name not in self.shared})
 
     def profile(self) -> dict[str, np.ndarray]:
-        """Named (states, columns) arrays that describe the states to a person. The first sets their standard order."""
+        """Figures that describe the states in summaries and plots. The first sets the states' standard order.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (states, columns)
+        """
         own = {name: value for name, value in self.given().items() if name not in self.shared}
         return {name: value.reshape(len(value), -1) for name, value in own.items()}
 
     def moments(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Each state's mean and variance, (states, columns), or None. By default, the `profile`'s mean and deviation."""
+        """Each state's mean and variance; by default from the `profile`'s "mean" and "deviation".
+
+        Returns
+        -------
+        tuple of two ndarrays of shape (states, columns), or None
+            With None, forecasts estimate them from samples.
+        """
         profile = self.profile()
         return (profile["mean"], profile["deviation"] ** 2) if {"mean", "deviation"} <= profile.keys() else None
 
     def adapted(self, data: Sequences) -> Self:
-        """A copy whose settings that follow from training data, such as an alphabet, are filled in."""
+        """A copy whose settings that follow from training data, such as an alphabet, are filled in.
+
+        Parameters
+        ----------
+        data : Sequences
+            The columns that the emission sees.
+
+        Returns
+        -------
+        Emission
+        """
         return self
 
     def encode(self, data: Sequences) -> Encoded:
-        """Check the data and put it in the form that `bind` takes. Parameters may change, but not settings."""
+        """Check the data and put it in the form that `bind` takes. Parameters may change, but not settings.
+
+        Parameters
+        ----------
+        data : Sequences
+            The columns that the emission sees.
+
+        Returns
+        -------
+        object
+            By default, `data` itself.
+        """
         data.require_numbers()
         data.require_finite()
         return data
 
     def require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
-        """Refuse a value outside the support in these `rows`, if `encode` leaves that check to the likelihood."""
+        """Refuse a value outside the support in these `rows`, if `encode` leaves that check to the likelihood.
+
+        Parameters
+        ----------
+        data : Sequences
+            The columns that the emission sees.
+        rows : ndarray or slice
+            The rows to check.
+        """
 
     def bind(self, encoded: Encoded, rules: Rules | None = None) -> EmissionLikelihood:
-        """These parameters bound to data, for the engine. `rules` come with it when statistics are wanted."""
+        """These parameters bound to data, in the form that forward-backward and Viterbi read.
+
+        Parameters
+        ----------
+        encoded : object
+            What `encode` returned.
+        rules : Rules, optional
+            Given when statistics are wanted.
+
+        Returns
+        -------
+        EmissionLikelihood
+        """
         return NumpyLikelihood(self, encoded)
 
-    def evidence(self, encoded: Encoded, rules: Rules | None = None) -> EmissionLikelihood:
-        """`bind`."""
-        return self.bind(encoded, rules)
-
     def anchor(self, head: Sequences) -> Statistics:
-        """Notes on the first rows of the training data, kept as `rules.anchor`."""
+        """Reference values from the first rows of the training data, such as a centre. They become `rules.anchor`.
+
+        Parameters
+        ----------
+        head : Sequences
+            The first rows.
+
+        Returns
+        -------
+        dict of str to ndarray
+        """
         return {}
 
     def survey(self, encoded: Encoded, rules: Rules, n_jobs: int | None) -> Statistics:
-        """Sums over the training data that set the scale of priors and floors, kept as `rules.survey`."""
+        """Sums over the training data that set the scale of priors and floors, kept as `rules.survey`.
+
+        Parameters
+        ----------
+        encoded : object
+            What `encode` returned.
+        rules : Rules
+            Those of the fit.
+        n_jobs : int or None
+            Threads.
+
+        Returns
+        -------
+        dict of str to ndarray
+        """
         refuse_priors(self, rules)
         return {}
 
     def log_prior(self, rules: Rules) -> float:
-        """The log prior of the parameters, up to a constant."""
+        """The log prior of the parameters, up to a constant.
+
+        Parameters
+        ----------
+        rules : Rules
+            Those of the fit.
+
+        Returns
+        -------
+        float
+        """
         return 0.0
 
     def seeded(
         self, encoded: Encoded, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
     ) -> Self:
-        """A copy fitted to a guess at each row's state, where -1 is no guess."""
+        """A copy fitted to a guess at each row's state, where -1 is no guess.
+
+        Parameters
+        ----------
+        encoded : object
+            What `encode` returned.
+        offsets : ndarray of shape (sequences + 1,)
+            Where each sequence begins.
+        path : ndarray of shape (rows,)
+            The guess.
+        rules : Rules
+            Those of the fit.
+        rng : numpy.random.Generator
+            For any random choices.
+
+        Returns
+        -------
+        Emission
+        """
         likelihood = self.bind(encoded, rules)
         return self.updated(tally(likelihood, offsets, path, np.eye(likelihood.states)), rules)
 
     def updated(self, statistics: Statistics, rules: Rules) -> Self:
-        """`maximise`, with frozen parameters exactly as they were."""
+        """`maximise`, with frozen parameters exactly as they were.
+
+        Parameters
+        ----------
+        statistics, rules
+            As for `maximise`.
+
+        Returns
+        -------
+        Emission
+        """
         fitted = self.maximise(statistics, rules)
         frozen = {name: getattr(self, name) for name in self.parameters if name in rules.frozen}
         return fitted.replace(**frozen) if frozen else fitted

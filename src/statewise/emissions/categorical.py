@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.alphabet import MISSING, UNKNOWN, Alphabet, Coded, distinct
-from statewise.emissions.base import Emission, Inputs, refuse_priors
+from statewise.emissions.base import UNSET, Argument, Array, Emission, Inputs, refuse_priors
 from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.conjugate import Conjugate, Learner, own_states
 from statewise.emissions.predictive import Predictive, StateForecast
@@ -83,23 +83,36 @@ class SymbolLikelihood(EmissionLikelihood):
 class Categorical(CompiledEmission, tag="Categorical"):
     """One symbol per row: an integer, a string, or the tuple of several such columns.
 
-    Args:
-        symbols: the alphabet, or its size for 0, 1, 2, ... By default, the symbols of the training data, sorted.
-        probabilities: (states, symbols); with `previous`, (states, previous symbol, symbols).
-        previous: whether a symbol depends on the one before. A row with no known symbol before it carries no evidence.
-        unseen: what a symbol outside the alphabet is. "error"; "share", an event as likely as a symbol that training saw
-            just once; or "spelling", which also reads a word's shape and ending.
-        novelty: (states,) the probability of a new symbol, unless that is an error.
-        spellings: (states, groups of words) what "spelling" has learned.
+    Parameters
+    ----------
+    symbols : int or sequence, optional
+        The alphabet, or its size for 0, 1, 2, ... By default, the symbols of the training data, sorted.
+    probabilities : array-like of shape (states, symbols), optional
+        With `previous`, (states, previous symbol, symbols).
+    previous : bool
+        Whether a symbol depends on the one before. A row with no known symbol before it is not scored.
+    unseen : {"error", "share", "spelling"}
+        What a symbol outside the alphabet is: an error; an event as likely as a symbol that training saw just once
+        (the Good-Turing estimate); or the same, divided by a word's shape and ending.
+    novelty : array-like of shape (states,), optional
+        The probability of a new symbol, unless that is an error.
+    spellings : array-like of shape (states, groups of words), optional
+        What "spelling" has learned.
+
+    Examples
+    --------
+    >>> emission = sw.Categorical(["dry", "wet"], [[0.5, 0.5], [0.1, 0.9]])
+    >>> emission.log_density(["wet"]).round(2)
+    array([[-0.69, -0.11]])
     """
 
-    symbols: Any = None
-    probabilities: Any = None
+    symbols: Argument[int | Sequence[Hashable] | np.ndarray | None, np.ndarray] = UNSET
+    probabilities: Array = UNSET
     _: KW_ONLY
     previous: bool = False
     unseen: str = "error"
-    novelty: Any = None
-    spellings: Any = None
+    novelty: Array = UNSET
+    spellings: Array = UNSET
 
     takes_symbols = True
 
@@ -117,7 +130,7 @@ class Categorical(CompiledEmission, tag="Categorical"):
         kept = vars(self).get("_kept")
         return kept if kept is not None and kept.symbols is self.symbols else Alphabet(self.symbols)
 
-    def _with(self, alphabet: Alphabet, **changes: Any) -> Self:
+    def _with(self, alphabet: Alphabet, **changes: object) -> Self:
         return self.replace(symbols=alphabet.symbols, _kept=alphabet, **changes)
 
     def checked(self) -> Self:

@@ -80,7 +80,7 @@ class ExponentialFamily(CompiledEmission):
         return self.replace(**{name: shapes.check(name, v, "states", "columns") for name, v in self.given().items()})
 
     def _encode(self, data: Sequences) -> Sequences:
-        """The evidence checks the values as it reads, which spares a pass over the data."""
+        """The likelihood checks the values as it reads, which spares a pass over the data."""
         data.require_numbers()
         require_columns(data, next((value.shape[1] for value in self.given().values()), None))
         return data
@@ -97,8 +97,8 @@ class ExponentialFamily(CompiledEmission):
 
     def _sums(self, data: Sequences, n_jobs: int | None = None) -> np.ndarray:
         """(features + 1, columns) over all the rows."""
-        evidence = FeatureLikelihood(self, np.zeros((self.n_features + 1, 1, data.n_columns)), data)
-        return pool(evidence, data.offsets, n_jobs)["sums"][:, 0]
+        likelihood = FeatureLikelihood(self, np.zeros((self.n_features + 1, 1, data.n_columns)), data)
+        return pool(likelihood, data.offsets, n_jobs)["sums"][:, 0]
 
     def _coefficients(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -122,19 +122,19 @@ class ExponentialFamily(CompiledEmission):
             raise InputError(f"column {name} has no values")
         return np.asarray((sums[:-1] + rules.anchor["examples"]) / (sums[-1] + 1))
 
-    def _imagined(self, rules: Rules) -> np.ndarray:
+    def _pseudo_observations(self, rules: Rules) -> np.ndarray:
         def derive() -> np.ndarray:
             pooled = self.pooled(rules)
             rows = float(rules.prior.weak) * self.prior_rows(pooled)
             return np.asarray(np.vstack([pooled, np.ones(pooled.shape[1])]) * rows)[:, None]
 
-        return rules.once("imagined features", derive)
+        return rules.once("pseudo-observations", derive)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         return self.replace(**self.estimate(np.repeat(self.pooled(rules)[:, None], states, axis=1), frozenset()))
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
-        sums = statistics["sums"] + self._imagined(rules)
+        sums = statistics["sums"] + self._pseudo_observations(rules)
         filled = sums[-1] > _EMPTY
         averages = np.where(filled, sums[:-1] / np.maximum(sums[-1], _EMPTY), self.pooled(rules)[:, None])
         found = self.estimate(averages, rules.frozen)
@@ -142,4 +142,4 @@ class ExponentialFamily(CompiledEmission):
 
     def log_prior(self, rules: Rules) -> float:
         coefficients = self._coefficients()  # a zero can only have been given, so it is left out
-        return float((self._imagined(rules) * np.where(np.isneginf(coefficients), 0.0, coefficients)).sum())
+        return float((self._pseudo_observations(rules) * np.where(np.isneginf(coefficients), 0.0, coefficients)).sum())

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
+from statewise.emissions.base import UNSET, Array
 from statewise.emissions.conjugate import Conjugate, Learner, own_states
 from statewise.emissions.exponential import ExponentialFamily
 from statewise.emissions.features import (
@@ -36,11 +37,19 @@ _NEWTON_STEPS = 6  # from starts that are within a few percent, this reaches rou
 class Poisson(ExponentialFamily, tag="Poisson"):
     """Counts.
 
-    Args:
-        rates: (states, columns) mean counts.
+    Parameters
+    ----------
+    rates : array-like of shape (states, columns), optional
+        The mean counts.
+
+    Examples
+    --------
+    >>> emission = sw.Poisson([[1.0], [4.0]])
+    >>> emission.log_density([[0]]).round(2)
+    array([[-1., -4.]])
     """
 
-    rates: Any = None
+    rates: Array = UNSET
 
     parameters = ("rates",)
     support = "counts: whole numbers of at least 0"
@@ -114,11 +123,19 @@ class _RateLearner(Learner):
 class Bernoulli(ExponentialFamily, tag="Bernoulli"):
     """Flags: 0 or 1, False or True.
 
-    Args:
-        probabilities: (states, columns) the probability of a 1.
+    Parameters
+    ----------
+    probabilities : array-like of shape (states, columns), optional
+        The probability of a 1.
+
+    Examples
+    --------
+    >>> emission = sw.Bernoulli([[0.5], [0.9]])
+    >>> emission.log_density([[1]]).round(2)
+    array([[-0.69, -0.11]])
     """
 
-    probabilities: Any = None
+    probabilities: Array = UNSET
 
     parameters = ("probabilities",)
     support = "0 and 1"
@@ -152,12 +169,20 @@ class Bernoulli(ExponentialFamily, tag="Bernoulli"):
 class Gamma(ExponentialFamily, tag="Gamma"):
     """Positive amounts, such as waiting times and step lengths.
 
-    Args:
-        shapes, scales: (states, columns); the mean is their product. A fitted shape is at most 1e8.
+    Parameters
+    ----------
+    shapes, scales : array-like of shape (states, columns), optional
+        The mean is their product. A fitted shape is at most 1e8.
+
+    Examples
+    --------
+    >>> emission = sw.Gamma(shapes=[[1.0]], scales=[[2.0]])
+    >>> emission.log_density([[2.0]]).round(2)
+    array([[-1.69]])
     """
 
-    shapes: Any = None
-    scales: Any = None
+    shapes: Array = UNSET
+    scales: Array = UNSET
 
     parameters = ("shapes", "scales")
     support = "finite numbers above 0"
@@ -204,13 +229,22 @@ class Gamma(ExponentialFamily, tag="Gamma"):
 class VonMises(ExponentialFamily, tag="VonMises"):
     """Angles in radians, such as headings and turns.
 
-    Args:
-        directions: (states, columns) the likeliest angle.
-        concentrations: (states, columns); 0 is uniform, and a large one is about 1 / variance. At most 1e8 if fitted.
+    Parameters
+    ----------
+    directions : array-like of shape (states, columns), optional
+        The likeliest angle.
+    concentrations : array-like of shape (states, columns), optional
+        0 is uniform, and a large one is about 1 / variance. A fitted one is at most 1e8.
+
+    Examples
+    --------
+    >>> emission = sw.VonMises(directions=[[0.0]], concentrations=[[0.0]])
+    >>> emission.log_density([[1.0]]).round(2)
+    array([[-1.84]])
     """
 
-    directions: Any = None
-    concentrations: Any = None
+    directions: Array = UNSET
+    concentrations: Array = UNSET
 
     parameters = ("directions", "concentrations")
     support = "radians from −2π to 2π; numpy.radians converts degrees"

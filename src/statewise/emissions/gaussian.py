@@ -1,12 +1,13 @@
 """Gaussian and autoregressive states."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Inputs
+from statewise.emissions.base import UNSET, Argument, Array, Inputs
 from statewise.emissions.conjugate import Conjugate
 from statewise.emissions.linear.conjugate import LinearConjugate
 from statewise.emissions.linear.emission import LinearEmission
@@ -62,18 +63,28 @@ class _OneGaussianEach(LinearEmission):
 class Gaussian(_OneGaussianEach, tag="Gaussian"):
     """Each state has a mean and a covariance.
 
-    Args:
-        covariance: "full", "diag", "tied" (one matrix for all states) or "spherical".
-        means: (states, columns).
-        covariances: full (states, columns, columns), diag (states, columns), tied (columns, columns), spherical (states,).
-        min_variance: a floor for fitted variances, above the usual 1e-8 of each column's variance.
+    Parameters
+    ----------
+    covariance : {"full", "diag", "tied", "spherical"}
+        The form of the covariances. "tied" is one full matrix for all states.
+    means : array-like of shape (states, columns), optional
+    covariances : array-like, optional
+        Full: (states, columns, columns). Diag: (states, columns). Tied: (columns, columns). Spherical: (states,).
+    min_variance : float or array-like of shape (columns,), optional
+        A floor for fitted variances, above the usual 1e-8 of each column's variance.
+
+    Examples
+    --------
+    >>> emission = sw.Gaussian("diag", means=[[0.0], [3.0]], covariances=[[1.0], [1.0]])
+    >>> emission.log_density([[0.0]]).round(2)
+    array([[-0.92, -5.42]])
     """
 
     covariance: str = "full"
     _: KW_ONLY
-    means: Any = None
-    covariances: Any = None
-    min_variance: Any = None
+    means: Array = UNSET
+    covariances: Array = UNSET
+    min_variance: Array = UNSET
 
     parameters = ("means", "covariances")
 
@@ -99,24 +110,38 @@ class Gaussian(_OneGaussianEach, tag="Gaussian"):
 class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
     """In each state, a row is a linear function of the rows before it, plus Gaussian noise.
 
-    The first `lags` rows of a sequence are conditioned on, and carry no evidence.
+    The first `lags` rows of a sequence are conditioned on, and are not scored.
 
-    Args:
-        lags: how many earlier rows, or a list with a number for each state (the largest then counts as `lags`). By
-            default those of `coefficients`, else chosen from the data.
-        covariance, covariances, min_variance: the noise, as for `Gaussian`.
-        intercepts: (states, columns).
-        coefficients: (states, lags, columns, columns), lag 1 first, rows as outputs; zero past a state's own lags.
-        stable: whether a fit keeps every root of every state inside the unit circle.
+    Parameters
+    ----------
+    lags : int or list of int, optional
+        How many earlier rows, or a number for each state (the largest then counts as `lags`). By default those of
+        `coefficients`, else chosen from the data.
+    covariance : {"full", "diag", "tied", "spherical"}
+        As for `Gaussian`.
+    intercepts : array-like of shape (states, columns), optional
+    coefficients : array-like of shape (states, lags, columns, columns), optional
+        Lag 1 first, with rows as outputs; zero past a state's own lags.
+    covariances, min_variance : array-like, optional
+        Of the noise, as for `Gaussian`.
+    stable : bool
+        Whether a fit keeps every root of every state inside the unit circle.
+
+    Examples
+    --------
+    >>> emission = sw.Autoregressive(intercepts=[[0.0]], coefficients=[[[[0.5]]]], covariances=[[[1.0]]])
+    >>> emission.log_density([[4.0], [2.0]]).round(2)
+    array([[ 0.  ],
+           [-0.92]])
     """
 
-    lags: Any = None
+    lags: Argument[int | Sequence[int] | None, Any] = UNSET
     covariance: str = "full"
     _: KW_ONLY
-    intercepts: Any = None
-    coefficients: Any = None
-    covariances: Any = None
-    min_variance: Any = None
+    intercepts: Array = UNSET
+    coefficients: Array = UNSET
+    covariances: Array = UNSET
+    min_variance: Array = UNSET
     stable: bool = False
 
     parameters = ("intercepts", "coefficients", "covariances")
@@ -177,11 +202,11 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
         covariances = expand_covariances(self.covariances, self.covariance, *self.intercepts.shape)
         return Linear(self._slopes(), self.intercepts, covariances, self.covariance, self.history)
 
-    def freedom(self, model: Linear, rules: Rules) -> Constraints:
-        freedom = super().freedom(model, rules)
+    def _constraints(self, model: Linear, rules: Rules) -> Constraints:
+        constraints = super()._constraints(model, rules)
         if self.has_state_settings:
-            freedom = replace(freedom, slopes=self._used(model.slopes.shape[1]) & freedom.slopes)
-        return replace(freedom, stable=True) if self.stable else freedom
+            constraints = replace(constraints, slopes=self._used(model.slopes.shape[1]) & constraints.slopes)
+        return replace(constraints, stable=True) if self.stable else constraints
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         pooled = super().initial(data, states, rules)

@@ -1,13 +1,21 @@
 """Different emissions on different columns of one table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Emission, Encoded, Inputs, refuse_priors, require_columns
+from statewise.emissions.base import (
+    UNSET,
+    Argument,
+    Emission,
+    Encoded,
+    Inputs,
+    refuse_priors,
+    require_columns,
+)
 from statewise.emissions.categorical import Categorical
 from statewise.emissions.columns import column_keys, column_places, place_names, take_columns
 from statewise.emissions.compiled import CompiledEmission
@@ -22,7 +30,7 @@ from statewise.priors import Rules
 _ARGUMENT = "Mixed's parts"
 
 
-def _joined(parts: Any) -> dict[str, Any]:
+def _joined(parts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """The parts' dictionaries as one, with names such as "0.means"."""
     return {f"{index}.{name}": value for index, part in enumerate(parts) for name, value in part.items()}
 
@@ -68,21 +76,30 @@ class Mixed(CompiledEmission, tag="Mixed"):
     A fit gives the columns that `parts` leaves out an emission by their content: `Categorical` for each column of text,
     `Bernoulli` for those of 0 and 1, and one `Gaussian` for all other numbers. A name in `frozen` holds in every part.
 
-    Args:
-        parts: a dictionary from a column's name or position, or a tuple of them, to an emission.
-        columns: the names of all the columns, for data that comes without them. A fit fills it in.
+    Parameters
+    ----------
+    parts : dict, optional
+        From a column's name or position, or a tuple of them, to an emission.
+    columns : sequence of str, optional
+        The names of all the columns, for data that comes without them. A fit fills it in.
+
+    Examples
+    --------
+    >>> emission = sw.Mixed({0: sw.Poisson([[1.0]]), 1: sw.Bernoulli([[0.5]])})
+    >>> emission.log_density([[0, 1]]).round(2)
+    array([[-1.69]])
     """
 
-    parts: Any = None
+    parts: Argument[Mapping[Any, Emission] | None, dict[Hashable, Emission]] = UNSET
     _: KW_ONLY
-    columns: Any = None
+    columns: Sequence[str] | None = None
 
     @property
     def _emissions(self) -> list[Emission]:
         parts = self.parts.values() if isinstance(self.parts, Mapping) else ()
         return [part for part in parts if isinstance(part, Emission)]
 
-    def _with(self, emissions: Any) -> Self:
+    def _with(self, emissions: Iterable[Emission]) -> Self:
         return super().replace(parts=dict(zip(self.parts, emissions, strict=True)))
 
     def checked(self) -> Self:
@@ -109,11 +126,11 @@ class Mixed(CompiledEmission, tag="Mixed"):
         """The names of all the parts' parameters."""
         return tuple(dict.fromkeys(name for part in self._emissions for name in part.parameters))
 
-    def given(self) -> dict[str, Any]:
+    def given(self) -> dict[str, np.ndarray]:
         """The parts' parameters, under names such as "0.means", which `replace` takes too."""
         return _joined(part.given() for part in self._emissions)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A parameter's plain name, such as "means", holds in every part that has it."""
         plain = {name: changes.pop(name) for name in self.parameters if name in changes}
         changed = super().replace(**{name: value for name, value in changes.items() if "." not in name})
@@ -143,7 +160,7 @@ class Mixed(CompiledEmission, tag="Mixed"):
     def take_states(self, order: np.ndarray) -> Self:
         return self._with(part.take_states(order) for part in self._emissions)
 
-    def _places(self, names: Any, width: int) -> list[list[int]]:
+    def _places(self, names: Sequence[str] | None, width: int) -> list[list[int]]:
         """Each part's columns, as positions."""
         groups = [column_keys(_ARGUMENT, key) for key in self.parts]
         places = iter(column_places(_ARGUMENT, sum(groups, ()), names, width))

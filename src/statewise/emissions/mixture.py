@@ -1,12 +1,12 @@
 """States that each emit from a mixture of Gaussians."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Encoded, Inputs
+from statewise.emissions.base import UNSET, Array, Count, Encoded, Inputs
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
 from statewise.emissions.linear.predictive import GaussianPredictive
@@ -26,7 +26,7 @@ _SPLIT_ROWS = 2_000  # enough of a state's rows to place its components
 
 
 class _MixtureLikelihood(EmissionLikelihood):
-    """Wraps the evidence of all components, and adds each one's expected "rows in components"."""
+    """Wraps the likelihood of all components, and adds each one's expected "rows in components"."""
 
     def __init__(self, components: EmissionLikelihood, weights: np.ndarray) -> None:
         self.components, self.states = components, len(weights)
@@ -52,22 +52,33 @@ class _MixtureLikelihood(EmissionLikelihood):
 class GaussianMixture(LinearEmission, tag="GaussianMixture"):
     """Each state emits from one of several Gaussians.
 
-    Args:
-        components: Gaussians per state; by default those of the given parameters, else chosen from the data.
-        covariance: "diag", "full", "spherical" or "tied" (one matrix for each state's components).
-        weights: (states, components).
-        means: (states, components, columns).
-        covariances: as for `Gaussian`, with an axis of components after the states; tied is (states, columns, columns).
-        min_variance: as for `Gaussian`.
+    Parameters
+    ----------
+    components : int, optional
+        Gaussians per state; by default those of the given parameters, else chosen from the data.
+    covariance : {"diag", "full", "spherical", "tied"}
+        "tied" is one matrix for each state's components.
+    weights : array-like of shape (states, components), optional
+    means : array-like of shape (states, components, columns), optional
+    covariances : array-like, optional
+        As for `Gaussian`, with an axis of components after the states. Tied is (states, columns, columns).
+    min_variance : float or array-like of shape (columns,), optional
+        As for `Gaussian`.
+
+    Examples
+    --------
+    >>> emission = sw.GaussianMixture(weights=[[0.5, 0.5]], means=[[[0.0], [9.0]]], covariances=[[[1.0], [1.0]]])
+    >>> emission.log_density([[0.0]]).round(2)
+    array([[-1.61]])
     """
 
-    components: Any = None
+    components: Count = UNSET
     covariance: str = "diag"
     _: KW_ONLY
-    weights: Any = None
-    means: Any = None
-    covariances: Any = None
-    min_variance: Any = None
+    weights: Array = UNSET
+    means: Array = UNSET
+    covariances: Array = UNSET
+    min_variance: Array = UNSET
 
     parameters = ("weights", "means", "covariances")
 
@@ -91,7 +102,7 @@ class GaussianMixture(LinearEmission, tag="GaussianMixture"):
     def open_choices(self) -> tuple[str, ...]:
         return ("components",) if self.components is None else ()
 
-    def linear_states(self, states: int) -> int:
+    def _linear_states(self, states: int) -> int:
         return states * int(self.components)
 
     def linear(self) -> Linear:
@@ -132,15 +143,15 @@ class GaussianMixture(LinearEmission, tag="GaussianMixture"):
         fitted = GaussianMixture.maximise(self, {**statistics, "rows in components": rows + 1.0}, rules)
         return fitted.replace(**{name: value for name, value in self.given().items() if name in rules.frozen})
 
-    def _imagined_rows(self, rules: Rules) -> np.ndarray:
+    def _weight_counts(self, rules: Rules) -> np.ndarray:
         return rules.prior.counts("weights", np.full(self.weights.shape, 1 / self.components))
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
-        weights = normalised(statistics["rows in components"] + self._imagined_rows(rules), self.weights)
+        weights = normalised(statistics["rows in components"] + self._weight_counts(rules), self.weights)
         return super().maximise(statistics, rules).replace(weights=weights)
 
     def log_prior(self, rules: Rules) -> float:
-        return super().log_prior(rules) + dirichlet_log_density(self._imagined_rows(rules), self.weights)
+        return super().log_prior(rules) + dirichlet_log_density(self._weight_counts(rules), self.weights)
 
     def parameter_counts(self) -> dict[str, int]:
         return {**super().parameter_counts(), "weights": self.weights.size - len(self.weights)}

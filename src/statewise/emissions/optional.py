@@ -5,17 +5,19 @@ counts as absent.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.base import Emission, Encoded, Inputs
 from statewise.emissions.conjugate import Conjugate
-from statewise.emissions.linear.model import Linear
 from statewise.emissions.predictive import Predictive, StateForecast
 from statewise.engine import Statistics
 from statewise.priors import Rules
+
+if TYPE_CHECKING:
+    from statewise.emissions.linear.model import Linear
 
 
 class Residuals(NamedTuple):
@@ -87,7 +89,7 @@ class HasStateMatching(Protocol):
 class HasLinearGaussian(Protocol):
     """Marks states that are each one Gaussian around a linear function of the lags. Streams then use a one-row kernel."""
 
-    def linear_gaussian(self) -> Linear:
+    def linear_gaussian(self) -> "Linear":
         """The parameters in that form."""
 
 

@@ -1,13 +1,14 @@
 """States in which some columns are a linear function of the others."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from statewise.data import Sequences, as_sequences
-from statewise.emissions.base import Inputs, refuse_priors, require_columns
-from statewise.emissions.columns import column_keys, column_places, place_names, take_columns
+from statewise.emissions.base import UNSET, Argument, Array, Count, Inputs, refuse_priors, require_columns
+from statewise.emissions.columns import Keys, column_keys, column_places, place_names, take_columns
 from statewise.emissions.linear import m_step, scale
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.likelihood import linear_likelihood
@@ -27,28 +28,42 @@ from statewise.validation import Shapes, whole_number
 class Regression(LinearEmission, tag="Regression"):
     """In each state, the targets are a linear function of the input columns, plus Gaussian noise.
 
-    The targets are all the other columns. A row with a missing input or lag carries no evidence.
+    The targets are all the other columns. A row with a missing input or lag is not scored.
 
-    Args:
-        inputs: the names or positions of the input columns.
-        lags: how many earlier rows, of inputs and of targets, are predictors too.
-        covariance, covariances, min_variance: the noise of the targets, as for `Gaussian`.
-        intercepts: (states, targets).
-        coefficients: (states, targets, inputs).
-        lag_coefficients: (states, lags, targets, inputs + targets), lag 1 first.
-        columns: the names of all the columns, for data that comes without them. A fit fills it in.
+    Parameters
+    ----------
+    inputs : str, int, or a list of them
+        The names or positions of the input columns.
+    lags : int, optional
+        How many earlier rows, of inputs and of targets, are predictors too.
+    covariance : {"full", "diag", "tied", "spherical"}
+        As for `Gaussian`.
+    intercepts : array-like of shape (states, targets), optional
+    coefficients : array-like of shape (states, targets, inputs), optional
+    lag_coefficients : array-like of shape (states, lags, targets, inputs + targets), optional
+        Lag 1 first.
+    covariances, min_variance : array-like, optional
+        Of the noise, as for `Gaussian`.
+    columns : sequence of str, optional
+        The names of all the columns, for data that comes without them. A fit fills it in.
+
+    Examples
+    --------
+    >>> emission = sw.Regression(0, intercepts=[[1.0]], coefficients=[[[2.0]]], covariances=[[[1.0]]])
+    >>> emission.log_density([[3.0, 7.0]]).round(2)
+    array([[-0.92]])
     """
 
-    inputs: Any = None
-    lags: Any = None
+    inputs: Argument[str | int | Sequence[str | int], Keys] = UNSET
+    lags: Count = UNSET
     covariance: str = "full"
     _: KW_ONLY
-    intercepts: Any = None
-    coefficients: Any = None
-    lag_coefficients: Any = None
-    covariances: Any = None
-    min_variance: Any = None
-    columns: Any = None
+    intercepts: Array = UNSET
+    coefficients: Array = UNSET
+    lag_coefficients: Array = UNSET
+    covariances: Array = UNSET
+    min_variance: Array = UNSET
+    columns: Sequence[str] | None = None
 
     takes_inputs = True
 
@@ -78,16 +93,16 @@ class Regression(LinearEmission, tag="Regression"):
     def history(self) -> int:
         return int(self.lags or 0)
 
-    def count_columns(self) -> int | None:
+    def _count_columns(self) -> int | None:
         known = [value.shape[1] for value in (self.intercepts, self.coefficients) if value is not None]
         known += [] if self.lag_coefficients is None else [self.lag_coefficients.shape[2]]
         known += [] if self.covariances is None or self.covariance == "spherical" else [self.covariances.shape[-1]]
         return len(self.inputs) + int(known[0]) if known else None
 
-    def count_predictors(self, columns: int) -> int:
+    def _count_predictors(self, columns: int) -> int:
         return self.history * columns + len(self.inputs)
 
-    def _order(self, names: Any, width: int) -> list[int]:
+    def _order(self, names: Sequence[str] | None, width: int) -> list[int]:
         """The positions of the inputs, then of the targets."""
         inputs = column_places("Regression's inputs", self.inputs, names, width)
         if len(inputs) == width:
@@ -119,7 +134,7 @@ class Regression(LinearEmission, tag="Regression"):
         return super()._survey(encoded, rules, n_jobs)
 
     def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
-        return linear_likelihood(self.linear(), encoded, rules, required=self.count_predictors(encoded.n_columns))
+        return linear_likelihood(self.linear(), encoded, rules, required=self._count_predictors(encoded.n_columns))
 
     def linear(self) -> Linear:
         states, targets = self.intercepts.shape
@@ -140,10 +155,10 @@ class Regression(LinearEmission, tag="Regression"):
             covariances=compact_covariances(model, states),
         )
 
-    def freedom(self, model: Linear, rules: Rules) -> m_step.Constraints:
+    def _constraints(self, model: Linear, rules: Rules) -> m_step.Constraints:
         free = np.full(model.slopes.shape[::2], "lag_coefficients" not in rules.frozen)
         free[:, -len(self.inputs) :] = "coefficients" not in rules.frozen
-        return replace(super().freedom(model, rules), slopes=free)
+        return replace(super()._constraints(model, rules), slopes=free)
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._sample(states, rng, None)

@@ -1,13 +1,13 @@
-"""The output of an outside classifier as evidence, for the chain to smooth."""
+"""The output of an outside classifier as scaled likelihoods, for the chain to smooth."""
 
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import refuse_priors, require_columns, require_support
+from statewise.emissions.base import UNSET, Array, refuse_priors, require_columns, require_support
 from statewise.emissions.compiled import CompiledEmission
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import transpose
@@ -44,22 +44,33 @@ class _ScoreLikelihood(EmissionLikelihood):
 
 @dataclass(eq=False, repr=False)
 class Scores(CompiledEmission, tag="Scores"):
-    """Each row is a classifier's verdict, with a column for each state. A row with a missing cell carries no evidence.
+    """Each row is a classifier's output, with a column for each state. A row with a missing cell is not scored.
 
     Probabilities are divided by the class priors, which the chain would otherwise count a second time. So `score` gives a
     log-likelihood ratio, against rows that are independent.
 
-    Args:
-        kind: "probabilities", or "log" for log-probabilities and logits.
-        priors: (columns,) each class's share of the classifier's training data. A fit takes the mean probability.
-        classes: (states,) the column that each state reads: by default the one with its name, else the one in its place.
-        floor: the least probability, so that a classifier's 0 cannot make a sequence impossible.
+    Parameters
+    ----------
+    kind : {"probabilities", "log"}
+        "log" takes log-probabilities and logits.
+    priors : array-like of shape (columns,), optional
+        Each class's share of the classifier's training data. A fit takes the mean probability.
+    classes : array-like of shape (states,), optional
+        The column that each state reads: by default the one with its name, else the one in its place.
+    floor : float
+        The least probability, so that a classifier's 0 cannot make a sequence impossible.
+
+    Examples
+    --------
+    >>> emission = sw.Scores(priors=[0.5, 0.5])
+    >>> emission.log_density([[0.75, 0.25]]).round(2)
+    array([[ 0.41, -0.69]])
     """
 
     kind: str = "probabilities"
     _: KW_ONLY
-    priors: Any = None
-    classes: Any = None
+    priors: Array = UNSET
+    classes: Array = UNSET
     floor: float = 1e-6
 
     parameters = ("priors", "classes")
@@ -144,7 +155,7 @@ class Scores(CompiledEmission, tag="Scores"):
         return {}
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The verdicts of a calibrated classifier: Dirichlet, with the priors and one count for the true class."""
+        """The outputs of a calibrated classifier: Dirichlet, with the priors and one count for the true class."""
         draws = rng.gamma(self.priors + np.eye(len(self.priors))[self.classes[states]])
         draws = np.maximum(draws / draws.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         return np.asarray(np.log(draws) if self.kind == "log" else draws)

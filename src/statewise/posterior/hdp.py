@@ -107,7 +107,23 @@ class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
     def fit(
         self, X: Data, y: Labels | None = None, *, lengths: Lengths = None, progress: Progress | None = None
     ) -> Self:
-        """Draw from the posterior. `progress` is as for `HMM.fit`."""
+        """Draw from the posterior.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            The data.
+        y : None
+            Labels are refused.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+        progress : callable, optional
+            As for `HMM.fit`.
+
+        Returns
+        -------
+        self
+        """
         schedule = Schedule(self.draws, self.warmup, self.chains, self.random_state, progress)
         states, plain = state_names(whole_number("max_states", self.max_states, 2)), self._plain(y)
         training = plain.spec().training(X, None, lengths)
@@ -153,7 +169,19 @@ class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
         return self
 
     def predict(self, X: Data, *, lengths: Lengths = None) -> np.ndarray | list[np.ndarray]:
-        """The most likely path under `model_`."""
+        """The Viterbi path under `model_`.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            The data.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or a list of them
+        """
         if not hasattr(self, "model_"):
             raise UnfittedError("this StickyHDP is not fitted: call fit")
         return self.model_.predict(X, lengths=lengths)

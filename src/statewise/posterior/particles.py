@@ -119,9 +119,17 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
         self.swarm_: Statistics = {}
 
     def update(self, row: Data | float | str | None) -> np.ndarray:
-        """Take in a row (in any form that a stream takes) and give its state probabilities.
+        """Take in one row. A row that is refused leaves the filter as it was.
 
-        A row that is refused leaves the filter as it was.
+        Parameters
+        ----------
+        row : array-like of shape (columns,)
+            In any form that a stream takes.
+
+        Returns
+        -------
+        ndarray of shape (states,)
+            The row's filtered probabilities.
         """
         data = self._read(row)
         probabilities = self._step(self._learner.encode(data), self.rows_) if self.swarm_ else self._begin(data)
@@ -129,7 +137,12 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
         return probabilities
 
     def estimate(self) -> HMM:
-        """An ordinary `HMM` with the posterior means so far as its parameters, to within the error of 400 draws."""
+        """An ordinary `HMM` with the posterior means so far as its parameters, to within the error of 400 draws.
+
+        Returns
+        -------
+        HMM
+        """
         if not self.swarm_:
             raise UnfittedError(f"the filter has not begun to learn: it has seen {self.rows_} of its first rows")
         rng, swarm, draws = np.random.default_rng(self.seed_), self.swarm_, []

@@ -83,13 +83,36 @@ class Posterior:
         return f"<Posterior: {len(self.scores)} chains of {self.scores.shape[1]:,} draws, {verdict}>"
 
     def interval(self, name: str, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """The low and high ends of a parameter's central interval, each in the parameter's shape."""
+        """A parameter's central credible interval.
+
+        Parameters
+        ----------
+        name : str
+            A key of `draws`.
+        level : float
+            The probability that the interval covers.
+
+        Returns
+        -------
+        low, high : ndarray
+            Each in the parameter's shape.
+        """
         require_choice("the free parameter", name, self.draws)
         low, high = np.quantile(self.draws[name], tails_of(level), axis=(0, 1))
         return low, high
 
     def state_interval(self, level: float = 0.9) -> tuple[np.ndarray | list[np.ndarray], np.ndarray | list[np.ndarray]]:
-        """How low and how high each row's smoothed probabilities go as the parameters vary, over up to 200 draws."""
+        """How low and how high each row's smoothed probabilities go as the parameters vary, over up to 200 draws.
+
+        Parameters
+        ----------
+        level : float
+            The probability that the interval covers.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows, states), or lists of them
+        """
         draws = self._parameters(min(_SMOOTHED_DRAWS, self.scores.size))
         rank = max(math.ceil(round(tails_of(level)[0] * len(draws), 9)), 1)
         shape = rank, 2, self._batch.rows, len(self._states)
@@ -104,7 +127,22 @@ class Posterior:
         return self._batch.data.restore(low), self._batch.data.restore(-negated_high)
 
     def forecast(self, steps: int, sequence: int = -1, random_state: Seed = 0) -> PosteriorForecast:
-        """The `steps` rows after the last of one sequence, as the emission sees them."""
+        """The `steps` rows after the last of one sequence, as the emission sees them.
+
+        Parameters
+        ----------
+        steps : int
+            How many rows ahead.
+        sequence : int
+            Which sequence; by default the last.
+        random_state : int, Generator or None
+            Seeds the simulated futures.
+
+        Returns
+        -------
+        PosteriorForecast
+            With `probabilities`, `samples`, `mean`, `variance` and `interval(level)`.
+        """
         count = len(self._batch.data)
         if whole_number("sequence", sequence, -count) >= count:
             raise InputError(f"sequence is {sequence}, but there are only {count:,}")
@@ -112,7 +150,18 @@ class Posterior:
         return simulate_futures(draws, self._endings, sequence % count, steps, generator(random_state))
 
     def summary(self, level: float = 0.9) -> pl.DataFrame:
-        """A row for each value that varies: parameter, index, mean, deviation, low, high, r_hat, ess_bulk, ess_tail."""
+        """A table with a row for each value that varies.
+
+        Parameters
+        ----------
+        level : float
+            The probability that the interval covers.
+
+        Returns
+        -------
+        polars.DataFrame
+            With the columns parameter, index, mean, deviation, low, high, r_hat, ess_bulk and ess_tail.
+        """
         import polars as pl
 
         tails, tables = tails_of(level), []
@@ -135,7 +184,13 @@ class Posterior:
         )
 
     def to_arviz(self) -> DataTree:
-        """The draws as ArviZ holds them."""
+        """The draws as ArviZ holds them.
+
+        Returns
+        -------
+        xarray.DataTree
+            Or `arviz.InferenceData`, before ArviZ 1.0.
+        """
         arviz = import_extra("arviz", "arviz")
         own = (name for name in self.draws if name not in self._mean.emission.shared)
         dims = {name: ["state", "next_state"] if name == "transitions" else ["state"] for name in own}

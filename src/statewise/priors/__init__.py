@@ -1,4 +1,4 @@
-"""What is known before a fit: given parameters, priors, bounds and the data's own scale."""
+"""Priors, bounds, and the rules that stay fixed through a fit."""
 
 from statewise.priors.bounds import Bounds
 from statewise.priors.prior import Prior

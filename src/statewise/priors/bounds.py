@@ -10,6 +10,8 @@ import numpy as np
 from statewise.errors import InputError
 from statewise.storage import Stored
 
+Interval = Sequence[float | None]  # (low, high), with None for no limit
+
 _SLACK = 1e-9  # relative: what rounding may leave outside a bound
 _WIDEST = {"transitions": (0.0, 1.0), "means": (-np.inf, np.inf), "deviations": (0.0, np.inf)}
 
@@ -35,15 +37,24 @@ class Bounds(Stored, tag="Bounds"):
 
     In a key, None stands for every state or every column. Limits that overlap all hold.
 
-    Args:
-        transitions: {(from state, to state): pair}.
-        means: one pair for all, or {state: pair} and {(state, column): pair}, with columns by name or position.
-        deviations: the same for standard deviations; for an autoregression, those of its noise.
+    Parameters
+    ----------
+    transitions : dict, optional
+        From (from state, to state) to a pair.
+    means : pair or dict, optional
+        One pair for all, or a dictionary from a state or a (state, column) to a pair. Columns go by name or position.
+    deviations : pair or dict, optional
+        The same for standard deviations; for an autoregression, those of its noise.
+
+    Examples
+    --------
+    >>> sw.HMM(1, sw.Gaussian(), bounds=sw.Bounds(means=(5, None))).fit([1.0, 3.0, 1.0, 3.0]).emission_.means
+    array([[5.]])
     """
 
-    transitions: Any = None
-    means: Any = None
-    deviations: Any = None
+    transitions: Mapping[Any, Interval] | None = None
+    means: Interval | Mapping[Any, Interval] | None = None
+    deviations: Interval | Mapping[Any, Interval] | None = None
 
     def __post_init__(self) -> None:
         for name in _WIDEST:

@@ -1,14 +1,19 @@
-"""Priors, stated as imagined data."""
+"""Priors, given as pseudo-counts and pseudo-observations."""
 
 import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statewise.errors import InputError
 from statewise.storage import Stored
 from statewise.validation import numbers, require_distributions
+
+if TYPE_CHECKING:
+    from statewise.emissions import Emission
+    from statewise.hmm import HMM
 
 _AMOUNTS = {  # and what each is when left out
     "sticky": 0.0,
@@ -24,41 +29,57 @@ _LEARNED_AS = {"start": "start", "transitions": "transitions", "symbols": "proba
 
 @dataclass(eq=False)
 class Prior(Stored, tag="Prior"):
-    """What a fit should believe before it sees data, stated as imagined counts and rows that join the real ones.
+    """A prior for a fit, as pseudo-counts and pseudo-observations that are added to the data's own.
 
     An array has its parameter's shape, or leaves out leading axes to serve every state.
 
-    Args:
-        start, transitions, symbols: counts for each start, move and symbol.
-        weak: whether what is left out gets the default weak prior, or none.
-        sticky: further counts for staying in a state: one number, or one for each state.
-        strength: the rows per state that `towards` is worth (by default 10). With it, `transitions` is a matrix of
-            probabilities whose rows are each worth so many moves.
-        towards: a fitted model, or only its emission, to shrink towards. It has the same states, or just one.
-        means, mean_rows: each state's mean (for an autoregression, the level it rests at), and the rows that is worth
-            (by default 1).
-        coefficients, coefficient_rows: the same for autoregressive coefficients.
-        covariances, covariance_rows: the same for the noise, in the shape of the emission's `covariances`.
-        ridge: the rows that a belief in zero coefficients is worth.
-        lasso: the cost in nats of each unit of a coefficient, in deviations of the noise per deviation of its input.
+    Parameters
+    ----------
+    start, transitions, symbols : array-like, optional
+        Dirichlet pseudo-counts for each start, transition and symbol.
+    weak : bool
+        Whether what is left out gets the default weak prior, or none.
+    sticky : float or array-like of shape (states,), optional
+        Further pseudo-counts for self-transitions.
+    strength : float or array-like of shape (states,), optional
+        The rows per state that `towards` is worth (by default 10). With it, `transitions` is a matrix of
+        probabilities whose rows are each worth so many transitions.
+    towards : HMM or Emission, optional
+        A fitted model, or only its emission, to shrink towards. It has the same states, or just one.
+    means, mean_rows : array-like, optional
+        Each state's mean (for an autoregression, its long-run mean), and the rows that is worth (by default 1).
+    coefficients, coefficient_rows : array-like, optional
+        The same for autoregressive coefficients.
+    covariances, covariance_rows : array-like, optional
+        The same for the noise, in the shape of the emission's `covariances`.
+    ridge : float or array-like of shape (states,), optional
+        The rows that a prior of zero coefficients is worth.
+    lasso : float or array-like of shape (states,), optional
+        The cost in nats of each unit of a coefficient, in deviations of the noise per deviation of its input.
+
+    Examples
+    --------
+    >>> prior = sw.Prior(means=[10.0], mean_rows=4)
+    >>> sw.HMM(1, sw.Gaussian(), prior=prior).fit([1.0, 3.0, 1.0, 3.0]).emission_.means.round(2)
+    array([[6.]])
     """
 
-    start: Any = None
-    transitions: Any = None
-    symbols: Any = None
+    start: ArrayLike | None = None
+    transitions: ArrayLike | None = None
+    symbols: ArrayLike | None = None
     weak: bool = True
     _: KW_ONLY
-    sticky: Any = None
-    strength: Any = None
-    towards: Any = None
-    means: Any = None
-    mean_rows: Any = None
-    coefficients: Any = None
-    coefficient_rows: Any = None
-    covariances: Any = None
-    covariance_rows: Any = None
-    ridge: Any = None
-    lasso: Any = None
+    sticky: ArrayLike | None = None
+    strength: ArrayLike | None = None
+    towards: "HMM | Emission | None" = None
+    means: ArrayLike | None = None
+    mean_rows: ArrayLike | None = None
+    coefficients: ArrayLike | None = None
+    coefficient_rows: ArrayLike | None = None
+    covariances: ArrayLike | None = None
+    covariance_rows: ArrayLike | None = None
+    ridge: ArrayLike | None = None
+    lasso: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.weak, bool):
@@ -91,12 +112,12 @@ class Prior(Stored, tag="Prior"):
     @property
     def emission_settings(self) -> list[str]:
         """The names of what this prior says about emissions."""
-        stated = [
+        given = [
             name for name in ("symbols", "means", "coefficients", "covariances") if getattr(self, name) is not None
         ]
-        return stated + [name for name in ("ridge", "lasso") if np.any(getattr(self, name))]
+        return given + [name for name in ("ridge", "lasso") if np.any(getattr(self, name))]
 
-    def with_alphabet(self, emission: Any) -> Any:
+    def with_alphabet(self, emission: "Emission") -> "Emission":
         """The emission, with the alphabet of `towards` if it leaves its own open."""
         symbols = getattr(self.other_emission, "symbols", None)
         return (
@@ -123,7 +144,7 @@ class Prior(Stored, tag="Prior"):
         return np.broadcast_to(array, shape)
 
     def counts(self, name: str, default: np.ndarray) -> np.ndarray:
-        """The imagined counts called `name`, in the shape of the weak `default`."""
+        """The pseudo-counts called `name`, in the shape of the weak `default`."""
         borrowed = self._borrowed(name, default.shape)
         if getattr(self, name, None) is None:
             return default * self.weak if borrowed is None else borrowed
@@ -150,12 +171,12 @@ class Prior(Stored, tag="Prior"):
             raise InputError(
                 f"the prior's towards has {_LEARNED_AS[name]} of the shape {probabilities.shape}, but the model {shape}"
             )
-        if name == "start":  # rows say little about how sequences begin, so this stays one imagined start
+        if name == "start":  # rows say little about how sequences begin, so this stays one pseudo-count
             return np.asarray(probabilities)
         return np.asarray((np.broadcast_to(probabilities, shape).T * self.spread("strength", shape[:1])).T)
 
 
-def as_prior(prior: Any) -> Prior:
+def as_prior(prior: Prior | str | None) -> Prior:
     """The `Prior` that a model's `prior` argument stands for."""
     if prior is None or (isinstance(prior, str) and prior == "weak"):
         return Prior(weak=prior is not None)

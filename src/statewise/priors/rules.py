@@ -18,12 +18,12 @@ Derived = TypeVar("Derived")
 
 @dataclass(eq=False)
 class Rules(Stored, tag="Rules"):
-    """What chains and emissions consult when they turn statistics into parameters. `dataclasses.replace` varies it."""
+    """The prior, constraints and data scale that an M-step consults. `dataclasses.replace` varies it."""
 
     states: list[Any]  # the names, in order
     prior: Prior
     frozen: frozenset[str] = frozenset()
-    bounds: Any = None
+    bounds: Bounds | None = None
     stays: Any = None  # how many rows a stay typically lasts
     rows: int = 0  # in all the training data
     columns: tuple[str, ...] | None = None  # those that the emission sees
@@ -63,5 +63,5 @@ def normalised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
 
 
 def dirichlet_log_density(counts: np.ndarray, probabilities: np.ndarray) -> float:
-    """The log prior, up to a constant, of imagined `counts`. Zeros are structural, and left out."""
+    """The log prior, up to a constant, of these pseudo-`counts`. Zeros are structural, and left out."""
     return float(np.vdot(counts, np.log(probabilities, out=np.zeros(probabilities.shape), where=probabilities > 0)))

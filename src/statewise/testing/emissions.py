@@ -11,26 +11,36 @@ from scipy.special import softmax
 
 from statewise.data import Sequences, as_sequences
 from statewise.emissions import Emission
+from statewise.emissions.base import Inputs
 from statewise.engine import Statistics, add_statistics, log_densities, tally
 from statewise.hmm import HMM
-from statewise.learn.problem import build_problem
+from statewise.learn.problem import Problem, build_problem
 from statewise.storage import load
 
 _ERRORS_ALLOWED = 5.0  # standard errors: a sound emission fails about once in a million checks
 _ROUNDING = 1e-8
 
 
-def check_emission(emission: Emission, *, rows: int = 2000, inputs: Any = None, random_state: int = 0) -> None:
+def check_emission(emission: Emission, *, rows: int = 2000, inputs: Inputs = None, random_state: int = 0) -> None:
     """Raise an `AssertionError` that names each part of the contract which the emission breaks.
 
     Give it every parameter, for at least two states that differ yet overlap; the checks run on its own samples. An error
     in the density that is the same for every state cannot be seen.
 
-    Args:
-        emission: the one to check.
-        rows: how many rows to simulate.
-        inputs: `rows` rows of input columns, if the emission needs them to sample.
-        random_state: seeds the simulation.
+    Parameters
+    ----------
+    emission : Emission
+        The one to check.
+    rows : int
+        How many rows to simulate.
+    inputs : array or frame of shape (rows, inputs), optional
+        Input columns, if the emission needs them to sample.
+    random_state : int
+        Seeds the simulation.
+
+    Examples
+    --------
+    >>> sw.testing.check_emission(sw.Poisson([[1.0], [3.0]]), rows=500)
     """
     checked = emission.checked()
     _require(checked.is_complete and (checked.n_states or 0) > 1, "give every parameter, for at least two states")
@@ -75,7 +85,7 @@ class _Trial:
         values[3::7] = np.nan
         return Sequences.stacked(values, levels=self.data.levels)
 
-    def problem(self) -> Any:
+    def problem(self) -> Problem:
         training = self.model(prior=None).spec().training(self.data, None, None)
         return build_problem(training.request, training.data, None)
 
@@ -101,11 +111,13 @@ def _densities_match_samples(trial: _Trial) -> None:
     """If they do, Bayes' rule is calibrated: its errors have mean zero, however sure it was."""
     densities, path = trial.densities()[trial.emission.history :], trial.path[trial.emission.history :]
     _require(np.isfinite(densities[np.arange(len(path)), path]).all(), "a state's own sample has a density of 0")
-    beliefs = softmax(densities, axis=1)
-    _require(np.ptp(beliefs) > _ROUNDING, "every state gives the same density")
-    for weights in (1.0, beliefs - 1 / trial.states):
-        error = (weights * (np.eye(trial.states)[path] - beliefs)).sum(axis=0)
-        spread = np.sqrt((weights**2 * beliefs * (1 - beliefs)).sum(axis=0) + 1)  # the 1 allows for rare events
+    probabilities = softmax(densities, axis=1)
+    _require(np.ptp(probabilities) > _ROUNDING, "every state gives the same density")
+    for weights in (1.0, probabilities - 1 / trial.states):
+        error = (weights * (np.eye(trial.states)[path] - probabilities)).sum(axis=0)
+        spread = np.sqrt(
+            (weights**2 * probabilities * (1 - probabilities)).sum(axis=0) + 1
+        )  # the 1 allows for rare events
         worst = np.abs(error / spread).max()
         _require(worst < _ERRORS_ALLOWED, f"log_density and sample disagree by {worst:.0f} standard errors")
 
@@ -122,17 +134,17 @@ def _rows_stand_alone(trial: _Trial) -> None:
 
 def _missing_rows(trial: _Trial) -> None:
     densities = trial.densities(data=trial.with_gaps())
-    _require(np.allclose(densities[3::7], 0.0), "a missing row must carry no evidence")
+    _require(np.allclose(densities[3::7], 0.0), "a missing row must not be scored")
     _require(np.isfinite(trial.model().score(trial.with_gaps())), "data with missing rows has no finite score")
 
 
 def _statistics_add_up(trial: _Trial) -> None:
     problem, weights = trial.problem(), np.eye(trial.states)
-    evidence = trial.emission.bind(problem.batch.encoded, problem.rules)
-    whole = tally(evidence, trial.data.offsets, trial.path, weights)
+    likelihood = trial.emission.bind(problem.batch.encoded, problem.rules)
+    whole = tally(likelihood, trial.data.offsets, trial.path, weights)
     early, shared = np.arange(len(trial.path)) < len(trial.path) // 3, Statistics()
     for rows, share in ((early, 1.0), (~early, 0.25), (~early, 0.75)):
-        add_statistics(shared, tally(evidence, trial.data.offsets, np.where(rows, trial.path, -1), share * weights))
+        add_statistics(shared, tally(likelihood, trial.data.offsets, np.where(rows, trial.path, -1), share * weights))
     _require(_same(shared, whole, _close), "statistics must be sums over rows, in proportion to the weights")
     trial.emission.updated(whole, problem.rules)  # which must leave the emission itself alone
 

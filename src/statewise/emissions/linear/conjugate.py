@@ -26,23 +26,25 @@ NOISE_ROWS = 5
 _ROUNDING = 1e-13  # relative; added to sums of squares, so that collinear columns still factor
 
 
-class Belief(NamedTuple):
+class LinearPosterior(NamedTuple):
     """A regression's posterior. Given the noise, it is Gaussian about `location`."""
 
     location: np.ndarray  # residual weights as in `Linear`; for independent cells, means less the centre
-    root: np.ndarray  # its doubt is noise factor @ normals @ root; for independent cells, deviation × normal × root
+    root: (
+        np.ndarray
+    )  # its deviation from that is noise factor @ normals @ root; for independent cells, deviation × normal × root
     scatter: np.ndarray  # of the residuals, in the shape of the covariances
     rows: np.ndarray  # (..., states, targets or 1) behind the scatter
 
 
 class LinearPrior:
-    """The prior whose pseudo-data are the imagined rows of a fit. Frozen values are those of `model`."""
+    """The prior whose pseudo-data are the pseudo-observations of a fit. Frozen values are those of `model`."""
 
-    def __init__(self, model: Linear, freedom: Constraints) -> None:
-        self.model, self.freedom, self.centre = model, freedom, freedom.scale.centre
+    def __init__(self, model: Linear, constraints: Constraints) -> None:
+        self.model, self.constraints, self.centre = model, constraints, constraints.scale.centre
         self.name = "cells" if model.is_independent else "moments"
-        self.sums, unit = np.array(freedom.imagined.sums), freedom.scale.unit
-        if freedom.intercepts and not (self.sums[..., 0] if model.is_independent else self.sums[:, -1, -1]).all():
+        self.sums, unit = np.array(constraints.pseudo.sums), constraints.scale.unit
+        if constraints.intercepts and not (self.sums[..., 0] if model.is_independent else self.sums[:, -1, -1]).all():
             raise InputError("a prior that is worth no rows has no draws: make its mean_rows more than 0")
         if model.is_independent:  # the floor keeps the prior proper for constant and collinear columns
             self.sums[..., 2] += RELATIVE_FLOOR * unit
@@ -51,21 +53,21 @@ class LinearPrior:
         states, _, split = model.slopes.shape
         self._basis = np.zeros((split + 1, len(unit) + 1))  # the regressors, from (design − centre, 1)
         self._basis[:split, :split], self._basis[split, -1] = np.eye(split), 1.0
-        if not freedom.intercepts:  # a fixed intercept holds at zero, not at the centre
+        if not constraints.intercepts:  # a fixed intercept holds at zero, not at the centre
             self._basis[:split, -1] = self.centre[:split]
         self._free = np.empty((states, split + 1, 1), bool)
-        self._free[:, :split, 0], self._free[:, split] = freedom.slopes, freedom.intercepts
+        self._free[:, :split, 0], self._free[:, split] = constraints.slopes, constraints.intercepts
         self._weights = model.residual_weights(self.centre)
 
-    def belief(self, statistics: Statistics) -> Belief:
+    def posterior(self, statistics: Statistics) -> LinearPosterior:
         """The posterior after these statistics."""
-        seen, noise_rows = statistics[self.name], self.freedom.imagined.noise_rows.reshape(len(self.sums), -1)
+        seen, noise_rows = statistics[self.name], self.constraints.pseudo.noise_rows.reshape(len(self.sums), -1)
         sums = seen + self.sums
         if self.model.is_independent:
-            free = self.freedom.intercepts
+            free = self.constraints.intercepts
             means = np.where(free, sums[..., 1] / sums[..., 0], self.model.intercepts - self.centre)
             scatter = cell_scatter(sums, means) + _ROUNDING * sums[..., 2]
-            return Belief(means, free * sums[..., 0] ** -0.5, scatter, seen[..., 0] + noise_rows)
+            return LinearPosterior(means, free * sums[..., 0] ** -0.5, scatter, seen[..., 0] + noise_rows)
         sums *= 1 + _ROUNDING * np.eye(sums.shape[-1])
         basis = self._basis * self._free
         gram = basis @ sums @ basis.mT + np.eye(basis.shape[1]) * ~self._free
@@ -74,36 +76,36 @@ class LinearPrior:
         scatter = weights @ sums @ weights.mT
         np.einsum("...dd->...d", scatter)[:] += _ROUNDING * np.einsum("...dz,...zz->...d", weights**2, sums)
         scatter = np.einsum("...dd->...d", scatter) if self.model.is_diagonal else scatter
-        return Belief(weights, root, scatter, seen[..., -1, -1:] + noise_rows)
+        return LinearPosterior(weights, root, scatter, seen[..., -1, -1:] + noise_rows)
 
-    def draw_noise(self, belief: Belief, rng: np.random.Generator) -> np.ndarray:
+    def draw_noise(self, posterior: LinearPosterior, rng: np.random.Generator) -> np.ndarray:
         """Factors F of drawn covariances F Fᵀ, or deviations if the noise is diagonal. Their mean is scatter / rows."""
-        model, scatter, rows = self.model, belief.scatter, belief.rows
-        if not self.freedom.covariances:
+        model, scatter, rows = self.model, posterior.scatter, posterior.rows
+        if not self.constraints.covariances:
             factors = np.sqrt(model.covariances) if model.is_diagonal else np.linalg.cholesky(model.covariances)
             return np.broadcast_to(factors, scatter.shape)
         if model.is_diagonal:
             rows = np.broadcast_to(rows, scatter.shape)
             if model.kind == "spherical":
                 scatter, rows = scatter.sum(axis=-1, keepdims=True), rows.sum(axis=-1, keepdims=True)
-            return np.broadcast_to(np.sqrt(scatter / rng.chisquare(rows + 2)), belief.scatter.shape)
+            return np.broadcast_to(np.sqrt(scatter / rng.chisquare(rows + 2)), posterior.scatter.shape)
         if model.kind == "tied":
             scatter, rows = scatter.sum(axis=-3, keepdims=True), rows.sum(axis=-2, keepdims=True)
         targets = scatter.shape[-1]
         bartlett = np.tril(rng.standard_normal(scatter.shape), -1)
         np.einsum("...dd->...d", bartlett)[:] = np.sqrt(rng.chisquare(rows + targets + 1 - np.arange(targets)))
-        return np.broadcast_to(np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).mT, belief.scatter.shape)
+        return np.broadcast_to(np.linalg.cholesky(scatter) @ np.linalg.inv(bartlett).mT, posterior.scatter.shape)
 
     def draw(self, statistics: Statistics, rng: np.random.Generator) -> Linear:
         """The states' parameters, given the statistics of a path."""
-        belief = self.belief(statistics)
-        factors = self.draw_noise(belief, rng)
+        posterior = self.posterior(statistics)
+        factors = self.draw_noise(posterior, rng)
         if self.model.is_independent:
-            shift = factors * belief.root * rng.standard_normal(factors.shape)
+            shift = factors * posterior.root * rng.standard_normal(factors.shape)
         else:
-            normals = rng.standard_normal((*factors.shape[:2], belief.root.shape[1]))
-            shift = (factors[:, :, None] * normals if self.model.is_diagonal else factors @ normals) @ belief.root
-        return self._linear(belief.location + shift, factors**2 if self.model.is_diagonal else factors @ factors.mT)
+            normals = rng.standard_normal((*factors.shape[:2], posterior.root.shape[1]))
+            shift = (factors[:, :, None] * normals if self.model.is_diagonal else factors @ normals) @ posterior.root
+        return self._linear(posterior.location + shift, factors**2 if self.model.is_diagonal else factors @ factors.mT)
 
     def _linear(self, location: np.ndarray, covariances: np.ndarray) -> Linear:
         if self.model.is_independent:
@@ -128,8 +130,10 @@ class LinearConjugate(Conjugate):
     def __init__(self, emission: LinearEmission, rules: Rules) -> None:
         super().__init__(emission, rules)
         model = emission.linear()
-        self.prior = LinearPrior(model, emission.freedom(model, rules))
-        self.sums = np.column_stack([self.prior.sums.reshape(self.states, -1), self.prior.freedom.imagined.noise_rows])
+        self.prior = LinearPrior(model, emission._constraints(model, rules))
+        self.sums = np.column_stack(
+            [self.prior.sums.reshape(self.states, -1), self.prior.constraints.pseudo.noise_rows]
+        )
 
     def draw_parameters(self, statistics: Statistics, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return self.emission.from_linear(self.prior.draw(statistics, rng)).given()
@@ -138,14 +142,14 @@ class LinearConjugate(Conjugate):
         data.require_finite()
         if self.prior.model.is_independent or not np.isnan(data.values).any():
             return None
-        return LinearMissingCells(data, self.emission.history, self.prior.freedom.scale)
+        return LinearMissingCells(data, self.emission.history, self.prior.constraints.scale)
 
     def noise_prior(self) -> Prior:
         """Every state's noise leans towards what the weak prior expects of this single state."""
         prior, kind = self.prior, self.emission.covariance
         if kind == "tied":
             return Prior()
-        noise = prior.belief({prior.name: np.zeros(prior.sums.shape)}).scatter[0]
+        noise = prior.posterior({prior.name: np.zeros(prior.sums.shape)}).scatter[0]
         rows = NOISE_ROWS * len(noise) if kind == "full" else NOISE_ROWS
         return Prior(covariances=noise.mean() if kind == "spherical" else noise, covariance_rows=rows)
 
@@ -217,12 +221,14 @@ class LinearLearner(Learner):
             factors = np.sqrt(model.covariances) if model.is_diagonal else np.linalg.cholesky(model.covariances)
             means = -(model.residual_weights(self.centre) @ design)[..., 0]
             return means, np.broadcast_to(factors, (particles, *factors.shape))
-        belief = self.prior.belief(swarm)
-        factors = self.prior.draw_noise(belief, rng)
+        posterior = self.prior.posterior(swarm)
+        factors = self.prior.draw_noise(posterior, rng)
         if model.is_independent:
-            return belief.location, factors * np.sqrt(1 + belief.root**2)
-        widening = np.sqrt(1 + ((belief.root @ design) ** 2).sum(axis=-2))
-        return -(belief.location @ design)[..., 0], factors * (widening if model.is_diagonal else widening[..., None])
+            return posterior.location, factors * np.sqrt(1 + posterior.root**2)
+        widening = np.sqrt(1 + ((posterior.root @ design) ** 2).sum(axis=-2))
+        return -(posterior.location @ design)[..., 0], factors * (
+            widening if model.is_diagonal else widening[..., None]
+        )
 
     def learn(self, swarm: Statistics, row: np.ndarray, parents: np.ndarray, rng: np.random.Generator) -> None:
         own, missing = own_states(swarm), np.isnan(row)

@@ -1,12 +1,12 @@
 """What every linear-Gaussian emission shares. A subclass only maps its public parameters to `Linear` and back."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Encoded, require_columns
+from statewise.emissions.base import Array, Encoded, require_columns
 from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.linear import m_step, prior, scale, user_priors
 from statewise.emissions.linear.likelihood import centred, linear_likelihood
@@ -26,8 +26,8 @@ class LinearEmission(CompiledEmission):
     """Gaussian noise around a linear function of a row's predictors."""
 
     covariance: str
-    covariances: Any
-    min_variance: Any
+    covariances: Array
+    min_variance: Array
 
     def linear(self) -> Linear:
         """The parameters in their shared form."""
@@ -37,18 +37,18 @@ class LinearEmission(CompiledEmission):
         """A copy with these parameters."""
         raise NotImplementedError
 
-    def count_columns(self) -> int | None:
+    def _count_columns(self) -> int | None:
         """The width of the data, if a parameter shows it."""
         for name, value in self.given().items():
             if name != "weights" and (name != "covariances" or self.covariance != "spherical"):
                 return int(value.shape[-1])
         return None
 
-    def count_predictors(self, columns: int) -> int:
+    def _count_predictors(self, columns: int) -> int:
         """How many cells of a row's design are predictors."""
         return self.history * columns
 
-    def linear_states(self, states: int) -> int:
+    def _linear_states(self, states: int) -> int:
         """The number of Gaussians that so many states have."""
         return states
 
@@ -59,7 +59,7 @@ class LinearEmission(CompiledEmission):
     def _encode(self, data: Sequences) -> Sequences:
         """The likelihood finds infinities as it reads, which spares a pass over the data."""
         data.require_numbers()
-        require_columns(data, self.count_columns())
+        require_columns(data, self._count_columns())
         check_limit("lagged columns", data.n_columns * (self.history + 1))
         return data
 
@@ -75,17 +75,17 @@ class LinearEmission(CompiledEmission):
 
     def _survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
         width = encoded.n_columns
-        predictors = self.count_predictors(width)
+        predictors = self._count_predictors(width)
         joint = predictors > 0 or COVARIANCE_AXES[self.covariance] == 2
         if joint:
-            states, size = self.linear_states(len(rules.states)), width * (self.history + 1)
+            states, size = self._linear_states(len(rules.states)), width * (self.history + 1)
             check_memory(8 * 24 * states * size**2, f"fitting {states:,} covariances of {size:,} columns and lags")
         return scale.survey(encoded, predictors, self.history, joint, rules, n_jobs)
 
     def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
         """The data's scale, and each target's least variance."""
         found = rules.once("scale", lambda: scale.scale_of(rules, self.history))
-        floor = scale.RELATIVE_FLOOR * found.unit[self.count_predictors(len(rules.anchor["centre"])) :]
+        floor = scale.RELATIVE_FLOOR * found.unit[self._count_predictors(len(rules.anchor["centre"])) :]
         if self.min_variance is None and rules.prior.weak:
             # A state on one reading then gives it a probability of 1 and no more, so it gains nothing by collapsing.
             floor = np.maximum(floor, rules.anchor["grain"][-len(floor) :] ** 2 / (2 * np.pi))
@@ -97,36 +97,39 @@ class LinearEmission(CompiledEmission):
             floor = np.maximum(floor, given)
         return found, floor
 
-    def freedom(self, model: Linear, rules: Rules) -> m_step.Constraints:
+    def _constraints(self, model: Linear, rules: Rules) -> m_step.Constraints:
         """What an M-step may change."""
 
         def derive() -> m_step.Constraints:
             found, floor = self.scale_and_floor(rules)
             states, targets, predictors = model.slopes.shape
-            imagined, lasso = prior.imagine(model, found, rules, user_priors.beliefs(self, model, found, rules)), None
+            pseudo, lasso = (
+                prior.pseudo_observations(model, found, rules, user_priors.prior_terms(self, model, found, rules)),
+                None,
+            )
             if np.any(rules.prior.lasso):
                 noise = m_step.neutral(found, floor, 1, "diag", model.lags).variances.reshape(targets, 1)
                 costs = user_priors.each_gaussian(self, rules.prior, "lasso", states)
                 lasso = costs[:, None, None] * np.sqrt(found.unit[:predictors] / noise)
-            if (limits := user_priors.limits(self, states // self.linear_states(1), floor, rules)) is not None:
-                user_priors.require_start_within(model, limits, self.linear_states(1), rules)
+            if (limits := user_priors.limits(self, states // self._linear_states(1), floor, rules)) is not None:
+                user_priors.require_start_within(model, limits, self._linear_states(1), rules)
             return m_step.Constraints(
                 found,
-                imagined,
+                pseudo,
                 floor,
                 slopes="coefficients" not in rules.frozen,
                 intercepts=not rules.frozen & {"means", "intercepts"},
                 covariances="covariances" not in rules.frozen,
-                tie=self.linear_states(1) if not self.shared else 0,
+                tie=self._linear_states(1) if not self.shared else 0,
                 limits=limits,
                 lasso=lasso,
             )
 
-        return rules.once(("freedom", model.slopes.shape), derive)
+        return rules.once(("constraints", model.slopes.shape), derive)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         found, floor = self.scale_and_floor(rules)
-        model = m_step.neutral(found, floor, self.linear_states(states), self.covariance, self.history)
+        model = m_step.neutral(found, floor, self._linear_states(states), self.covariance, self.history)
         if (limits := user_priors.limits(self, states, floor, rules)) is not None:
             ratios = np.sqrt(limits.variances.clip(model.variances) / model.variances)
             scales = ratios**2 if model.is_diagonal else ratios[:, :, None] * ratios[:, None]
@@ -137,8 +140,8 @@ class LinearEmission(CompiledEmission):
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
         model = self.linear()
-        freedom = self.freedom(model, rules)
-        return self.from_linear(m_step.maximise(model, centred(statistics, freedom.scale.centre), freedom))
+        constraints = self._constraints(model, rules)
+        return self.from_linear(m_step.maximise(model, centred(statistics, constraints.scale.centre), constraints))
 
     def collapsed(self, rules: Rules) -> np.ndarray:
         """(states,) true where a state has shrunk to the variance floor in a column where others have not."""
@@ -156,7 +159,9 @@ class LinearEmission(CompiledEmission):
             return None
         model = self.linear()
         likelihood = linear_likelihood(model, self._compiled_form(encoded), rules)
-        return m_step.match_states(model, self.freedom(model, rules), self.n_states or 0, likelihood, offsets, groups)
+        return m_step.match_states(
+            model, self._constraints(model, rules), self.n_states or 0, likelihood, offsets, groups
+        )
 
     def recalibrated(self, statistics: Statistics, rules: Rules, inertia: float) -> Self:
         """A copy with all means moved by the change in each column's gain and offset that a block shows.
@@ -179,19 +184,19 @@ class LinearEmission(CompiledEmission):
 
     def log_prior(self, rules: Rules) -> float:
         model = self.linear()
-        freedom = self.freedom(model, rules)
-        penalty = 0.0 if freedom.lasso is None else float(np.vdot(freedom.lasso, np.abs(model.slopes)))
-        return prior.log_prior(model, freedom.scale, freedom.imagined) - penalty
+        constraints = self._constraints(model, rules)
+        penalty = 0.0 if constraints.lasso is None else float(np.vdot(constraints.lasso, np.abs(model.slopes)))
+        return prior.log_prior(model, constraints.scale, constraints.pseudo) - penalty
 
     def parameter_counts(self) -> dict[str, int]:
         return {**super().parameter_counts(), "covariances": count_covariance_values(self.covariances, self.covariance)}
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         model = self.linear()
-        return self.run(model, states, rng.standard_normal((len(states), model.slopes.shape[1])))
+        return self._simulate(model, states, rng.standard_normal((len(states), model.slopes.shape[1])))
 
     @staticmethod
-    def run(model: Linear, states: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def _simulate(model: Linear, states: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """The rows that unit `noise` gives along a path. Lags before the first row rest at the first state's level."""
         weights = np.concatenate(
             [model.slopes, np.linalg.cholesky(model.matrices), model.intercepts[:, :, None]], axis=2

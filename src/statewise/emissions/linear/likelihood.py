@@ -7,8 +7,8 @@ import threading
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.linear.gaps import believe, filled_in
-from statewise.emissions.linear.holes import NO_IMPUTATION, Holes
+from statewise.emissions.linear.impute import impute_lags
+from statewise.emissions.linear.missing import NO_IMPUTATION, MissingSlots
 from statewise.emissions.linear.model import Linear
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import gaussian, transpose
@@ -72,17 +72,17 @@ class IndependentLikelihood(_DesignLikelihood):
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         design = self._fresh_design(len(rows) if fitting else 1, space)
-        doubt, states = space.array("doubt", *design.shape), (self._cells, self._offsets)
-        has_holes, has_infinity = gaussian.independent_densities(self.table, rows, *states, design, doubt, out)
-        space.marks["doubt"] = doubt if has_holes else None
+        absent, states = space.array("absent", *design.shape), (self._cells, self._offsets)
+        has_missing, has_infinity = gaussian.independent_densities(self.table, rows, *states, design, absent, out)
+        space.marks["absent"] = absent if has_missing else None
         if has_infinity:
             self.data.require_finite()
 
     def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
         pairs = _pairs(self.size, independent=True)
         weigh(weights, space.marks["design"], pairs, space, statistics, "products")
-        if (doubt := space.marks["doubt"]) is not None:
-            weigh(weights, doubt, pairs[: self.size], space, statistics, "missing")
+        if (absent := space.marks["absent"]) is not None:
+            weigh(weights, absent, pairs[: self.size], space, statistics, "missing")
 
     def finish(self, statistics: Statistics) -> Statistics:
         sums, size = statistics["products"], self.size
@@ -90,14 +90,16 @@ class IndependentLikelihood(_DesignLikelihood):
         cells[:, :, 0], cells[:, :, 1], cells[:, :, 2] = sums[:, -1:], sums[:, :size], sums[:, size:-1]
         if "missing" in statistics:
             counts = sums[:, -1:] - statistics["missing"]
-            cells[:, :, 0] = counts * (counts >= 1e-12 * sums[:, -1:])  # else it is rounding in a column of holes
+            cells[:, :, 0] = counts * (
+                counts >= 1e-12 * sums[:, -1:]
+            )  # else it is rounding in a column of missing cells
         return self._marked({"cells": cells})
 
 
 class JointLikelihood(_DesignLikelihood):
     """Any other. Statistics: "moments" (states, design + 1, design + 1) of the design and a final 1.
 
-    A row that lacks one of the `required` first cells of its design has no evidence: inputs, say, have no model to fill
+    A row that lacks one of the `required` first cells of its design is not scored: inputs, say, have no model to fill
     their gaps from.
     """
 
@@ -112,64 +114,67 @@ class JointLikelihood(_DesignLikelihood):
         self.required, self.fills_lags = required, self.predictors > required
         self._has_gaps = False  # in the last block, so that the next is likely to have some too
         self._filling = threading.Lock()
-        self._beliefs = None if self.fills_lags else NO_IMPUTATION
+        self._imputation = None if self.fills_lags else NO_IMPUTATION
 
     @functools.cached_property
     def with_effects(self) -> States:
-        """The states as rows with holes need them."""
+        """The states as rows with missing cells need them."""
         effects = np.zeros((self.states, self.size + 1, self.targets))
         effects[:, :-1] = self.joint.whiten.transpose(0, 2, 1)
         return States(*self.joint[:3], flat(effects))
 
-    def beliefs(self, known: np.ndarray | None = None) -> Beliefs:
-        """About the missing cells as lags. The first call may give those of some rows that lack full lags as `known`."""
+    def imputation(self, known: np.ndarray | None = None) -> Beliefs:
+        """The imputed lags. The first call may give the estimates for some rows that lack full lags as `known`."""
         with self._filling:
-            if self._beliefs is None:
-                self._beliefs = believe(self.model, self.with_effects, self.table, self.data.offsets, known)
-            return self._beliefs
+            if self._imputation is None:
+                self._imputation = impute_lags(self.model, self.with_effects, self.table, self.data.offsets, known)
+            return self._imputation
 
     def imputed(self, known: np.ndarray | None = None) -> np.ndarray:
         """(rows, 2, columns): each cell's value and a variance of zero, or its imputed mean and variance."""
-        return filled_in(self.data.values, self.beliefs(known))
+        values, imputation = self.data.values, self.imputation(known)
+        filled, (row, column) = np.stack([values, np.zeros(values.shape)], axis=1), np.nonzero(np.isnan(values))
+        filled[row, :, column] = imputation.cells[imputation.places[row], column]
+        return filled
 
     def load(self, rows: np.ndarray, space: Workspace) -> None:
-        space.marks["holes"] = None
+        space.marks["missing"] = None
         if self._has_gaps or not transpose.gather(self.table, rows, self._fresh_design(len(rows), space)):
-            self._load_with_holes(rows, space)
+            self._load_with_missing(rows, space)
 
-    def _load_with_holes(self, rows: np.ndarray, space: Workspace) -> np.ndarray:
+    def _load_with_missing(self, rows: np.ndarray, space: Workspace) -> np.ndarray:
         design = self._fresh_design(len(rows), space)
-        found = Holes(self.table, rows, self.predictors, self.required, design, space.part("holes"))
+        found = MissingSlots(self.table, rows, self.predictors, self.required, design, space.part("missing"))
         if found.has_infinity:
             self.data.require_finite()
-        space.marks["holes"], self._has_gaps = found if found.are_any else None, found.are_any
+        space.marks["missing"], self._has_gaps = found if found.are_any else None, found.are_any
         return design
 
     def _read(
         self, rows: np.ndarray, states: gaussian.Joint, out: np.ndarray, space: Workspace, fitting: bool
-    ) -> Holes | None:
+    ) -> MissingSlots | None:
         """Fill `out` as if missing cells lay at the centre, and return the holes."""
-        design, space.marks["holes"] = self._fresh_design(len(rows) if fitting else 1, space), None
+        design, space.marks["missing"] = self._fresh_design(len(rows) if fitting else 1, space), None
         if self._has_gaps or not gaussian.joint_densities(self.table, rows, states, design, out):
-            gaussian.joint_densities(self.table, rows[:0], states, self._load_with_holes(rows, space), out)
-        return space.marks["holes"]  # type: ignore[no-any-return]
+            gaussian.joint_densities(self.table, rows[:0], states, self._load_with_missing(rows, space), out)
+        return space.marks["missing"]  # type: ignore[no-any-return]
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         if (found := self._read(rows, self.joint, out, space, fitting)) is not None:
-            found.marginalise_missing(self.table, self.with_effects, self.beliefs(), out)
+            found.marginalise_missing(self.table, self.with_effects, self.imputation(), out)
 
     def split_densities(
         self, rows: np.ndarray, normalisers: np.ndarray, distances: np.ndarray, space: Workspace, fitting: bool
     ) -> np.ndarray | None:
         """Put minus half the squared distances in `distances`.
 
-        If there are holes, put the rest of the log-densities in `normalisers` and return each slot's number of targets.
+        If there are missing cells, put the rest of the log-densities in `normalisers` and return each slot's number of targets.
         """
         centred = self.joint._replace(offsets=np.zeros(self.states))
         if (found := self._read(rows, centred, distances, space, fitting)) is None:
             return None
         normalisers[:] = self.joint.offsets[:, None]
-        found.marginalise_missing(self.table, self.with_effects, self.beliefs(), normalisers, distances)
+        found.marginalise_missing(self.table, self.with_effects, self.imputation(), normalisers, distances)
         return np.asarray(found.observed)
 
     def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
@@ -178,24 +183,24 @@ class JointLikelihood(_DesignLikelihood):
 
     def drop_empty_rows(self, weights: np.ndarray, space: Workspace) -> None:
         """Zero the weights of rows that have no target."""
-        if (found := space.marks["holes"]) is not None:
+        if (found := space.marks["missing"]) is not None:
             found.clear_empty(weights)
 
     def add_moments(self, weights: np.ndarray, spread_weights: np.ndarray, space: Workspace, sums: Statistics) -> None:
         """Add the block's expected moments; `spread_weights` weigh the covariance of its holes."""
         weigh(weights, space.marks["design"], _pairs(self.size, independent=False), space, sums, "products")
-        if (found := space.marks["holes"]) is not None:
-            if "holes" not in sums:
-                sums["holes"] = np.zeros((self.states, self.size + 1, self.size + 1))
+        if (found := space.marks["missing"]) is not None:
+            if "marginals" not in sums:
+                sums["marginals"] = np.zeros((self.states, self.size + 1, self.size + 1))
             blocks = (weights,) if spread_weights is weights else (weights, spread_weights)
-            found.add_moments(self.table, self.with_effects, self.beliefs(), blocks, sums["holes"])
+            found.add_moments(self.table, self.with_effects, self.imputation(), blocks, sums["marginals"])
 
     def finish(self, statistics: Statistics) -> Statistics:
         moments = np.empty((self.states, self.size + 1, self.size + 1))
         left, right = _pairs(self.size, independent=False).T
         moments[:, left, right] = moments[:, right, left] = statistics["products"]
-        if "holes" in statistics:
-            moments += statistics["holes"] + statistics["holes"].transpose(0, 2, 1)
+        if "marginals" in statistics:
+            moments += statistics["marginals"] + statistics["marginals"].transpose(0, 2, 1)
         return self._marked({"moments": moments})
 
 

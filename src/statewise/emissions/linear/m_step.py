@@ -7,7 +7,7 @@ import numpy as np
 from statewise.emissions.linear.bounds import nearest_covariance, nearest_means, noise_loss
 from statewise.emissions.linear.likelihood import cell_scatter
 from statewise.emissions.linear.model import Linear, first_indefinite
-from statewise.emissions.linear.penalties import restrain
+from statewise.emissions.linear.penalties import penalise
 from statewise.emissions.linear.prior import PseudoObservations, pooled_fit
 from statewise.emissions.linear.scale import Scale
 from statewise.emissions.linear.user_priors import Limits
@@ -25,7 +25,7 @@ class Constraints:
     """What an M-step may change, and how far."""
 
     scale: Scale
-    imagined: PseudoObservations
+    pseudo: PseudoObservations
     floor: np.ndarray  # (targets,) least variance
     slopes: np.ndarray | bool = True  # or (states, predictors), true where free
     intercepts: bool = True
@@ -49,27 +49,27 @@ def neutral(scale: Scale, floor: np.ndarray, states: int, kind: str, lags: int) 
     return Linear(slopes, intercepts, noise, kind, lags)
 
 
-def maximise(model: Linear, statistics: Statistics, freedom: Constraints) -> Linear:
+def maximise(model: Linear, statistics: Statistics, constraints: Constraints) -> Linear:
     """The parameters that are best for these statistics and the prior. "rows" may say what they count for as noise."""
-    centre, imagined, limits = freedom.scale.centre, freedom.imagined, freedom.limits
+    centre, pseudo, limits = constraints.scale.centre, constraints.pseudo, constraints.limits
     if model.is_independent:
-        cells = statistics["cells"] + imagined.sums
-        if freedom.intercepts:
+        cells = statistics["cells"] + pseudo.sums
+        if constraints.intercepts:
             filled = cells[..., 0] > _EMPTY
             means = np.where(filled, centre + cells[..., 1] / np.where(filled, cells[..., 0], 1.0), model.intercepts)
             model = replace(model, intercepts=means if limits is None else limits.means.clip(means))
-        rows = statistics["cells"][..., 0] + imagined.noise_rows[:, None]
-        return _with_noise(model, cell_scatter(cells, model.intercepts - centre), rows, freedom)
-    moments = statistics["moments"] + imagined.sums
-    rows = (statistics.get("rows", statistics["moments"][:, -1, -1]) + imagined.noise_rows)[:, None]
-    best = _regress(model, moments, freedom)
-    if (freedom.lasso is not None or freedom.stable) and np.any(freedom.slopes) and model.slopes.size:
-        free = np.broadcast_to(freedom.slopes, model.slopes.shape[::2])[:, None]
-        costs = np.where(free, np.zeros(model.slopes.shape) if freedom.lasso is None else freedom.lasso, np.inf)
-        best = restrain(model, best, moments, centre, costs, freedom.intercepts, freedom.stable)
-    if limits is not None and (limits.means.clip(best.intercepts) != best.intercepts).any() and freedom.intercepts:
-        return _with_bounded_means(model, best, moments, rows, freedom, limits.means)
-    return _with_noise(best, _scatter(best, moments, centre), rows, freedom)
+        rows = statistics["cells"][..., 0] + pseudo.noise_rows[:, None]
+        return _with_noise(model, cell_scatter(cells, model.intercepts - centre), rows, constraints)
+    moments = statistics["moments"] + pseudo.sums
+    rows = (statistics.get("rows", statistics["moments"][:, -1, -1]) + pseudo.noise_rows)[:, None]
+    best = _regress(model, moments, constraints)
+    if (constraints.lasso is not None or constraints.stable) and np.any(constraints.slopes) and model.slopes.size:
+        free = np.broadcast_to(constraints.slopes, model.slopes.shape[::2])[:, None]
+        costs = np.where(free, np.zeros(model.slopes.shape) if constraints.lasso is None else constraints.lasso, np.inf)
+        best = penalise(model, best, moments, centre, costs, constraints.intercepts, constraints.stable)
+    if limits is not None and (limits.means.clip(best.intercepts) != best.intercepts).any() and constraints.intercepts:
+        return _with_bounded_means(model, best, moments, rows, constraints, limits.means)
+    return _with_noise(best, _scatter(best, moments, centre), rows, constraints)
 
 
 def _scatter(model: Linear, moments: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -78,16 +78,16 @@ def _scatter(model: Linear, moments: np.ndarray, centre: np.ndarray) -> np.ndarr
     return np.asarray(np.einsum("kdd->kd", scatter) if model.is_diagonal else scatter)
 
 
-def _with_noise(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Constraints) -> Linear:
-    if not freedom.covariances:
+def _with_noise(model: Linear, scatter: np.ndarray, rows: np.ndarray, constraints: Constraints) -> Linear:
+    if not constraints.covariances:
         return model
-    covariances = _covariances(model, scatter, rows, freedom)
-    if freedom.limits is None:
+    covariances = _covariances(model, scatter, rows, constraints)
+    if constraints.limits is None:
         return replace(model, covariances=covariances)
-    limits = freedom.limits.variances
+    limits = constraints.limits.variances
     if model.is_diagonal:
         return replace(model, covariances=limits.clip(covariances))
-    tie, free = (freedom.tie or len(scatter)) if model.kind == "tied" else 1, np.einsum("kdd->kd", covariances)
+    tie, free = (constraints.tie or len(scatter)) if model.kind == "tied" else 1, np.einsum("kdd->kd", covariances)
     for first in np.flatnonzero((limits.clip(free) != free).any(axis=1)[::tie]) * tie:
         group, own = slice(first, first + tie), Range(limits.low[first], limits.high[first])
         choices = np.array([nearest_covariance(covariances[first], own), model.covariances[first]])
@@ -97,10 +97,10 @@ def _with_noise(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: C
 
 
 def _with_bounded_means(
-    present: Linear, best: Linear, moments: np.ndarray, rows: np.ndarray, freedom: Constraints, limits: Range
+    present: Linear, best: Linear, moments: np.ndarray, rows: np.ndarray, constraints: Constraints, limits: Range
 ) -> Linear:
     """Take turns at the best means for the covariances, and the best covariances for the means."""
-    centre = freedom.scale.centre
+    centre = constraints.scale.centre
 
     def settled(covariances: np.ndarray) -> Linear:
         model = present
@@ -109,7 +109,7 @@ def _with_bounded_means(
             if turn and (np.abs(means - model.intercepts) <= _SETTLED * np.sqrt(model.variances)).all():
                 break
             model = replace(model, intercepts=means)
-            model = _with_noise(model, _scatter(model, moments, centre), rows, freedom)
+            model = _with_noise(model, _scatter(model, moments, centre), rows, constraints)
             covariances = model.matrices
         return model
 
@@ -117,25 +117,27 @@ def _with_bounded_means(
         scatter = _scatter(model, moments, centre)
         return float(noise_loss(model.matrices, replace(model, covariances=scatter).matrices, rows[:, 0]).sum())
 
-    found = settled(_with_noise(best, _scatter(best, moments, centre), rows, replace(freedom, limits=None)).matrices)
+    found = settled(
+        _with_noise(best, _scatter(best, moments, centre), rows, replace(constraints, limits=None)).matrices
+    )
     return found if loss(found) <= loss(present) else min(found, settled(present.matrices), key=loss)
 
 
-def _regress(model: Linear, moments: np.ndarray, freedom: Constraints) -> Linear:
+def _regress(model: Linear, moments: np.ndarray, constraints: Constraints) -> Linear:
     """Least squares for the free slopes and intercepts, as a step from the present ones."""
     states, _, split = model.slopes.shape
-    centre, rows = freedom.scale.centre, moments[:, -1, -1]
+    centre, rows = constraints.scale.centre, moments[:, -1, -1]
     if not split:  # plain means
         means = centre + moments[:, -1, :-1] / np.maximum(rows, _EMPTY)[:, None]
         return replace(
-            model, intercepts=np.where((rows[:, None] > _EMPTY) & freedom.intercepts, means, model.intercepts)
+            model, intercepts=np.where((rows[:, None] > _EMPTY) & constraints.intercepts, means, model.intercepts)
         )
     basis = np.zeros((split + 1, moments.shape[1]))  # the regressors, in standard units, from (design − centre, 1)
-    basis[np.arange(split), np.arange(split)], basis[split, -1] = freedom.scale.unit[:split] ** -0.5, 1.0
-    origin = centre[:split] * freedom.intercepts  # a fixed intercept holds at zero, not the centre
+    basis[np.arange(split), np.arange(split)], basis[split, -1] = constraints.scale.unit[:split] ** -0.5, 1.0
+    origin = centre[:split] * constraints.intercepts  # a fixed intercept holds at zero, not the centre
     basis[:split, -1] = (centre[:split] - origin) * np.diag(basis)[:split]
     free = np.empty((states, split + 1), bool)
-    free[:, :split], free[:, split] = freedom.slopes, freedom.intercepts
+    free[:, :split], free[:, split] = constraints.slopes, constraints.intercepts
     free &= (rows > _EMPTY)[:, None]
 
     spread = moments @ basis.T
@@ -149,16 +151,16 @@ def _regress(model: Linear, moments: np.ndarray, freedom: Constraints) -> Linear
     )
 
 
-def _covariances(model: Linear, scatter: np.ndarray, rows: np.ndarray, freedom: Constraints) -> np.ndarray:
+def _covariances(model: Linear, scatter: np.ndarray, rows: np.ndarray, constraints: Constraints) -> np.ndarray:
     if model.kind == "tied":
-        tie = freedom.tie or len(scatter)
+        tie = constraints.tie or len(scatter)
         scatter, rows = (np.repeat(x.reshape(-1, tie, *x.shape[1:]).sum(axis=1), tie, axis=0) for x in (scatter, rows))
     elif model.kind == "spherical":
         scatter, rows = (np.broadcast_to(x.mean(axis=1, keepdims=True), scatter.shape) for x in (scatter, rows))
     if not model.is_diagonal:
         scatter, rows = 0.5 * (scatter + scatter.transpose(0, 2, 1)), rows[:, :, None]
     covariances = np.where(rows > _EMPTY, scatter / np.maximum(rows, _EMPTY), model.covariances)
-    return _floored(covariances, freedom.floor, model.kind)
+    return _floored(covariances, constraints.floor, model.kind)
 
 
 def _floored(covariances: np.ndarray, floor: np.ndarray, kind: str) -> np.ndarray:
@@ -176,7 +178,7 @@ def _floored(covariances: np.ndarray, floor: np.ndarray, kind: str) -> np.ndarra
 
 def match_states(
     model: Linear,
-    freedom: Constraints,
+    constraints: Constraints,
     states: int,
     likelihood: EmissionLikelihood,
     offsets: np.ndarray,
@@ -186,8 +188,8 @@ def match_states(
     from scipy.optimize import linear_sum_assignment
 
     components = len(model.slopes) // states
-    imagined, centre, limits = freedom.imagined, freedom.scale.centre, freedom.limits
-    traits = [imagined.sums, *([] if limits is None else [*limits.means, *limits.variances])]
+    pseudo, centre, limits = constraints.pseudo, constraints.scale.centre, constraints.limits
+    traits = [pseudo.sums, *([] if limits is None else [*limits.means, *limits.variances])]
     if all((each.reshape(states, -1) == each.reshape(states, -1)[0]).all() for each in traits):
         return None
     shares = np.repeat(np.eye(states), components, axis=1) / components
@@ -195,14 +197,14 @@ def match_states(
     losses, index = np.empty((states, states)), np.arange(states)
     for shift in range(states):  # each state fits each group once
         own = np.roll(sums, shift * components, axis=0)
-        fitted, total = maximise(model, {name: own}, freedom), own + imagined.sums
+        fitted, total = maximise(model, {name: own}, constraints), own + pseudo.sums
         if model.is_independent:
-            rows, scatter = own[..., 0] + imagined.noise_rows[:, None], cell_scatter(total, fitted.intercepts - centre)
+            rows, scatter = own[..., 0] + pseudo.noise_rows[:, None], cell_scatter(total, fitted.intercepts - centre)
             loss = rows * np.log(fitted.variances) + scatter / fitted.variances
         else:
             weights = fitted.residual_weights(centre)
             loss = noise_loss(
-                fitted.matrices, weights @ total @ weights.swapaxes(1, 2), own[:, -1, -1] + imagined.noise_rows
+                fitted.matrices, weights @ total @ weights.swapaxes(1, 2), own[:, -1, -1] + pseudo.noise_rows
             )
         losses[index - shift, index] = loss.reshape(states, -1).sum(axis=1)
     return np.asarray(linear_sum_assignment(losses)[1])

@@ -1,4 +1,4 @@
-"""The parameters of linear-Gaussian states, in the one form that their evidence and their fit share."""
+"""The parameters of linear-Gaussian states, in the one form that their likelihood and their M-step share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Slopes under a lasso, and slopes held stable. Both start from the least-squares fit, and never lose to the present one."""
+"""The lasso and the stability constraint. Both start from least squares, and never end worse than the present slopes."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ _SETTLED = 1e-14  # nats gained in a sweep
 _HALVINGS = 20
 
 
-def restrain(
+def penalise(
     present: Linear, best: Linear, moments: np.ndarray, centre: np.ndarray, costs: np.ndarray, pivot: bool, stable: bool
 ) -> Linear:
     """`best`, the least-squares fit to `moments`, once each slope pays its `costs` (infinite: it stays as it is).

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from statewise.emissions.linear.model import COVARIANCE_AXES, Linear
-from statewise.emissions.linear.prior import Belief, Beliefs
+from statewise.emissions.linear.prior import PriorTerm, PriorTerms
 from statewise.emissions.linear.scale import Scale
 from statewise.errors import InputError
 from statewise.priors import Prior, Rules
@@ -21,9 +21,9 @@ class Limits:
     variances: Range
 
 
-def beliefs(emission: Any, model: Linear, scale: Scale, rules: Rules) -> Beliefs:
-    """The prior's own statements about `emission`, whose parameters are `model`."""
-    prior, found = rules.prior, Beliefs()
+def prior_terms(emission: Any, model: Linear, scale: Scale, rules: Rules) -> PriorTerms:
+    """What the user's prior says about `emission`, whose parameters are `model`."""
+    prior, found = rules.prior, PriorTerms()
     states, targets, predictors = model.slopes.shape
     typical = scale.centre[:predictors] + scale.mean[:predictors]
 
@@ -38,18 +38,18 @@ def beliefs(emission: Any, model: Linear, scale: Scale, rules: Rules) -> Beliefs
         if "weights" in emission.parameters:  # a state's rows are shared among its components
             worth = worth * np.resize(getattr(prior.other_emission, "weights", 1 / emission.components), states)
         outputs = other.intercepts + other.slopes @ typical
-        found.points.append(Belief(worth, np.hstack([np.tile(typical, (states, 1)), outputs])))
-        found.slopes.append(Belief(worth, other.slopes))
-        found.noises.append(Belief(worth, other.variances if model.is_independent else other.matrices))
+        found.points.append(PriorTerm(worth, np.hstack([np.tile(typical, (states, 1)), outputs])))
+        found.slopes.append(PriorTerm(worth, other.slopes))
+        found.noises.append(PriorTerm(worth, other.variances if model.is_independent else other.matrices))
     if prior.means is not None:
         shape = emission.means.shape if "means" in emission.parameters else (states, targets)
         means = prior.spread("means", shape).reshape(states, targets)
         resting = predictors == model.lags * targets  # else the predictors are other columns
         inputs = np.tile(means, model.lags) if resting else np.tile(typical, (states, 1))
-        found.points.append(Belief(rows("mean_rows"), np.hstack([inputs, means])))
+        found.points.append(PriorTerm(rows("mean_rows"), np.hstack([inputs, means])))
     if prior.coefficients is not None:
-        stated = emission.replace(coefficients=prior.spread("coefficients", emission.coefficients.shape))
-        found.slopes.append(Belief(rows("coefficient_rows"), stated.linear().slopes))
+        given = emission.replace(coefficients=prior.spread("coefficients", emission.coefficients.shape))
+        found.slopes.append(PriorTerm(rows("coefficient_rows"), given.linear().slopes))
     if prior.covariances is not None:
         covariances = prior.spread("covariances", emission.covariances.shape)
         if np.ndim(prior.covariances) == 0 and COVARIANCE_AXES[model.kind] == 2:
@@ -59,7 +59,7 @@ def beliefs(emission: Any, model: Linear, scale: Scale, rules: Rules) -> Beliefs
         except InputError as error:
             raise InputError(f"in the prior, {error}") from None
         found.noises.append(
-            Belief(rows("covariance_rows"), noise.variances if model.is_independent else noise.matrices)
+            PriorTerm(rows("covariance_rows"), noise.variances if model.is_independent else noise.matrices)
         )
     if np.any(prior.ridge):
         found.ridge = rows("ridge")
@@ -68,7 +68,7 @@ def beliefs(emission: Any, model: Linear, scale: Scale, rules: Rules) -> Beliefs
 
 def each_gaussian(emission: Any, prior: Prior, name: str, gaussians: int) -> np.ndarray:
     """A setting of the prior that is one number or one per state, for each Gaussian."""
-    components = emission.linear_states(1)
+    components = emission._linear_states(1)
     return np.repeat(prior.spread(name, (gaussians // components,)), components)
 
 
@@ -89,7 +89,7 @@ def _other_model(emission: Any, model: Linear, rules: Rules) -> Linear:
             f"but the model has {targets} columns and {model.lags} lags"
         )
     count = len(other.slopes)
-    same_components = source.linear_states(1) == emission.linear_states(1)
+    same_components = source._linear_states(1) == emission._linear_states(1)
     if count != 1 and not (same_components and (count == states or source.n_states == 1)):
         raise InputError("the prior's towards must have the model's states and components, or just one state")
     index, slopes = np.arange(states) % count, np.pad(other.slopes, [(0, 0), (0, 0), (lacking, 0)])
@@ -98,7 +98,7 @@ def _other_model(emission: Any, model: Linear, rules: Rules) -> Linear:
 
 def limits(emission: Any, states: int, floor: np.ndarray, rules: Rules) -> Limits | None:
     """The bounds on so many states of `emission`; None if there are none."""
-    bounds, components = rules.bounds, emission.linear_states(1)
+    bounds, components = rules.bounds, emission._linear_states(1)
     if bounds is None or (bounds.means is None and bounds.deviations is None):
         return None
     if bounds.means is not None and "means" not in emission.parameters:

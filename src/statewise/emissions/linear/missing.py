@@ -11,13 +11,13 @@ from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.transpose import Table
 from statewise.engine.threads import stop_if_abandoned
 
-NO_IMPUTATION = NO_BELIEFS = Beliefs(np.empty(0, np.int32), np.empty((0, 0, 2)))
+NO_IMPUTATION = Beliefs(np.empty(0, np.int32), np.empty((0, 0, 2)))
 _NO_BLOCK = np.empty((0, 0, WIDTH))
 _WORK_AT_ONCE = 100_000_000  # multiply-adds in each lane between two looks for Ctrl-C: about a tenth of a second
 
 
 def steps_at_once(states: States, most: int) -> int:
-    """How many steps of rows with at `most` so many holes one call of a kernel should take."""
+    """How many steps of rows with at `most` so many missing cells one call of a kernel should take."""
     count, targets, size = states.whiten.shape
     return int(_WORK_AT_ONCE // (count * (most * most * (most + targets) + size * targets)) + 1)
 
@@ -38,8 +38,8 @@ def room_to_condition(states: States, most: int, space: Workspace) -> tuple[Chun
     )
 
 
-class Holes:
-    """Gathers a block's `design`, with zeros in its holes, and knows where those are.
+class MissingSlots:
+    """Gathers a block's `design`, with zeros in its missing cells, and knows where those are.
 
     It stays in the workspace after the call, so it must not hold on to the table, which is the caller's data.
     """
@@ -48,19 +48,27 @@ class Holes:
         self, table: Table, rows: np.ndarray, predictors: int, required: int, design: np.ndarray, space: Workspace
     ) -> None:
         self._space, self.observed = space, space.array("observed", *rows.shape)
-        slots, positions, holed_rows, empty = space.array("slots", 4, rows.size, dtype=np.int64)
+        slots, positions, incomplete_rows, empty = space.array("slots", 4, rows.size, dtype=np.int64)
         buckets = space.array("buckets", max(holes.MOST_BUCKETS, design.shape[1] + 1), dtype=np.int64)
-        found = holes.Found(self.observed, slots, positions, holed_rows, empty, space.array("keys", 1, WIDTH), buckets)
-        holed, blank, self._most, self.has_infinity = holes.sort_holes(table, rows, predictors, required, design, found)
-        self._slots, self._rows, self._empty = (slots[:holed], positions[:holed]), holed_rows[:holed], empty[:blank]
-        self.are_any, self._steps = holed + blank > 0, -(-holed // WIDTH)
+        found = holes.Found(
+            self.observed, slots, positions, incomplete_rows, empty, space.array("keys", 1, WIDTH), buckets
+        )
+        incomplete, blank, self._most, self.has_infinity = holes.sort_holes(
+            table, rows, predictors, required, design, found
+        )
+        self._slots, self._rows, self._empty = (
+            (slots[:incomplete], positions[:incomplete]),
+            incomplete_rows[:incomplete],
+            empty[:blank],
+        )
+        self.are_any, self._steps = incomplete + blank > 0, -(-incomplete // WIDTH)
 
     def clear_empty(self, block: np.ndarray) -> None:
         """Zero the slots that have no target."""
         if len(self._empty):
             holes.clear_slots(block, self._empty)
 
-    def marginalise_missing(self, table: Table, states: States, beliefs: Beliefs, *blocks: np.ndarray) -> None:
+    def marginalise_missing(self, table: Table, states: States, imputation: Beliefs, *blocks: np.ndarray) -> None:
         """Put right a block of log-densities, or its two parts as `integrals.densities` splits them."""
         for block in blocks:
             self.clear_empty(block)
@@ -68,12 +76,12 @@ class Holes:
             packed = self._space.array("packed", len(blocks), self._steps, len(states.whiten), WIDTH)
             room, distances = room_to_condition(states, self._most, self._space), (*packed, _NO_BLOCK)[1]
             for rows, part in self._portions(states):
-                integrals.densities(table, beliefs, states, rows, *room, packed[0, part], distances[part])
-            for block, mended in zip(blocks, packed, strict=True):
-                holes.pack_slots(block, *self._slots, mended, True)
+                integrals.densities(table, imputation, states, rows, *room, packed[0, part], distances[part])
+            for block, marginal in zip(blocks, packed, strict=True):
+                holes.pack_slots(block, *self._slots, marginal, True)
 
     def add_moments(
-        self, table: Table, states: States, beliefs: Beliefs, blocks: tuple[np.ndarray, ...], sums: np.ndarray
+        self, table: Table, states: States, imputation: Beliefs, blocks: tuple[np.ndarray, ...], sums: np.ndarray
     ) -> None:
         """As `integrals.moments`. `blocks` are its two kinds of weights, or one that serves as both."""
         if self._steps:
@@ -86,7 +94,7 @@ class Holes:
             room = room_to_condition(states, most, space)
             for rows, part in self._portions(states):
                 weights = packed[0, part], packed[-1, part]
-                integrals.moments(table, beliefs, states, rows, *room, weights, sums.reshape(-1), scratch)
+                integrals.moments(table, imputation, states, rows, *room, weights, sums.reshape(-1), scratch)
 
     def _portions(self, states: States) -> Iterator[tuple[np.ndarray, slice]]:
         """The rows and packed steps for each call of a kernel, with a look for Ctrl-C before it."""

@@ -1,15 +1,15 @@
-"""A causal belief about each missing cell, for when it serves as a later row's lag.
+"""Imputes a mean and a variance for each missing cell, for when it serves as a later row's lag.
 
 Every state predicts the cell from the lags and the rest of its row, and is weighed by how well it explains that rest, so
-the belief depends on the model, the row and its lags alone. Each state then integrates the cell out under that belief,
-which lets the later row count as evidence.
+the estimate depends on the model, the row and its lags alone. Each state then integrates the cell out under that Gaussian,
+so that the later row can be scored.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from statewise.emissions.linear.holes import NO_IMPUTATION, room_to_condition, steps_at_once
+from statewise.emissions.linear.missing import NO_IMPUTATION, room_to_condition, steps_at_once
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.stability import companion_matrix, resting_level, shrink_roots, spectral_radius
 from statewise.engine.kernels import filling
@@ -22,8 +22,8 @@ from statewise.limits import check_memory
 
 # The next three are in units of the noise variance.
 _WIDEST_SPREAD = 1e4  # of states that have no stationary variance, or a wider one
-_UNKNOWN_LEVEL = 1e8  # the doubt about such a series before it has shown any value
-_LARGEST_DOUBT = 1e10  # more would cost the densities their digits
+_UNKNOWN_LEVEL = 1e8  # the variance of such a series before it has shown any value
+_LARGEST_VARIANCE = 1e10  # more would cost the densities their digits
 _DOUBLINGS = 12  # a state's variance after 2^12 rows stands for its stationary one
 _FORGOTTEN = 1e-13  # what is left of the start of a stay
 _LARGEST_ROOT = 0.9999  # the estimates must settle down in a long gap
@@ -42,10 +42,10 @@ def _guide(model: Linear) -> filling.Guide:
     offsets = model.intercepts + model.slopes @ history - level  # all about the level, to keep digits
     spread = _spreads(model, offsets).max(axis=0)
     bounded = spread < _WIDEST_SPREAD * noise
-    doubts = [np.where(bounded, spread, widest * noise) for widest in (_WIDEST_SPREAD, _UNKNOWN_LEVEL)]
+    variances = [np.where(bounded, spread, widest * noise) for widest in (_WIDEST_SPREAD, _UNKNOWN_LEVEL)]
     each = np.dstack([model.slopes, offsets]).transpose(2, 1, 0).reshape(len(history) + 1, -1)
     growth = np.column_stack([np.square(model.slopes).mean(axis=0), noise])
-    parts = level, each, growth, slopes, [*doubts, _LARGEST_DOUBT * noise]
+    parts = level, each, growth, slopes, [*variances, _LARGEST_VARIANCE * noise]
     return filling.Guide(*(np.array(part, order="C") for part in parts))
 
 
@@ -62,39 +62,39 @@ def _spreads(model: Linear, offsets: np.ndarray) -> np.ndarray:
         return np.asarray(np.abs(np.einsum("kpp->kp", covariance) + mean[:, :, 0] ** 2)[:, -width:])
 
 
-def believe(model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None) -> Beliefs:
-    """Beliefs about every missing cell. `known` is (rows, 2, columns), with NaN where nothing is known yet."""
+def impute_lags(model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None) -> Beliefs:
+    """A mean and a variance for every missing cell. `known` is (rows, 2, columns), with NaN where nothing is known yet."""
     rows, total = _incomplete_rows(table), len(table.cells) // table.stride
     check_memory(16 * len(rows) * (table.stride + 3), f"filling the gaps in {len(rows):,} rows")
-    beliefs = Beliefs(np.zeros(total, np.int32), np.empty((len(rows) + 1, table.stride, 2)))
-    beliefs.places[rows] = np.arange(1, len(rows) + 1, dtype=np.int32)
+    imputation = Beliefs(np.zeros(total, np.int32), np.empty((len(rows) + 1, table.stride, 2)))
+    imputation.places[rows] = np.arange(1, len(rows) + 1, dtype=np.int32)
     stale, span, guide = np.ones(len(rows) + 1, bool), len(table.centre) + 1, _guide(model)
 
     def fill(rows: np.ndarray) -> None:
         keys = np.empty(len(rows), np.int64)
         onwards = offsets[offsets.searchsorted(rows[0], side="right") - 1 :] if len(rows) else offsets
         filling.number_waves(
-            table, beliefs, guide, rows, onwards, NO_IMPUTATION.cells if known is None else known, keys
+            table, imputation, guide, rows, onwards, NO_IMPUTATION.cells if known is None else known, keys
         )
         rows, keys = rows[keys >= span], keys[keys >= span] - span
         if not len(rows):
             return
-        most = max(int((holes := keys % span).max()), 1)
-        waves = _stretch_waves(holes, steps := steps_at_once(states, most))
+        most = max(int((missing := keys % span).max()), 1)
+        waves = _stretch_waves(missing, steps := steps_at_once(states, most))
         with borrowed_workspace() as space:
             blend = space.array("blend", CHUNK, min(most, table.stride) + 1, 2, WIDTH)
             room = *room_to_condition(states, most, space), (blend, space.array("spare", guide.slopes.shape[1] + span))
-            # Beliefs forget, so the stretches of a long gap can run side by side from a guess, and then be put right.
+            # Estimates forget their start, so the stretches of a long gap run side by side from a guess, and are corrected.
             stretches = int(keys.max()) // (period := waves * span) + 1
             rounds = min(2 * _MOST_WAVES // waves, stretches)  # each carries a correction one stretch further
             guessed = [_planned(rows, keys % period, stale)] * rounds if stretches > 1 else []
             for plan in [*guessed, _planned(rows, keys, stale)]:
                 for part in _portions(plan, steps, span):
                     stop_if_abandoned()
-                    filling.fill_waves(table, beliefs, states, guide, part, *room)
+                    filling.fill_waves(table, imputation, states, guide, part, *room)
 
     map_while_others_wait(fill, _independent_parts(rows, model.lags))
-    return beliefs
+    return imputation
 
 
 def _incomplete_rows(table: Table) -> np.ndarray:
@@ -117,11 +117,11 @@ def _independent_parts(rows: np.ndarray, lags: int) -> list[np.ndarray]:
     return np.split(rows, breaks[chosen[chosen < len(breaks)]])
 
 
-def _stretch_waves(holes: np.ndarray, steps: int) -> int:
+def _stretch_waves(missing: np.ndarray, steps: int) -> int:
     """The length of a stretch. A costly step takes as long for one row as for all lanes, so it gets enough to fill them."""
-    if steps >= _COSTLY or 2 * np.count_nonzero(holes) < len(holes):  # rows with no value use no lanes
+    if steps >= _COSTLY or 2 * np.count_nonzero(missing) < len(missing):  # rows with no value use no lanes
         return _MOST_WAVES
-    return min(max(len(holes) // WIDTH + 1, _FEWEST_WAVES), _MOST_WAVES)
+    return min(max(len(missing) // WIDTH + 1, _FEWEST_WAVES), _MOST_WAVES)
 
 
 def _planned(rows: np.ndarray, keys: np.ndarray, stale: np.ndarray) -> filling.Plan:
@@ -137,10 +137,3 @@ def _portions(plan: filling.Plan, steps: int, span: int) -> Iterator[filling.Pla
         end = begin + int(keys.searchsorted(keys[0] + steps * span))
         yield filling.Plan(plan.rows[begin:end], plan.keys[begin:end], plan.stale)
         begin = end
-
-
-def filled_in(values: np.ndarray, beliefs: Beliefs) -> np.ndarray:
-    """(rows, 2, columns): each cell's value and a variance of zero, or the belief about it."""
-    filled, (row, column) = np.stack([values, np.zeros(values.shape)], axis=1), np.nonzero(np.isnan(values))
-    filled[row, :, column] = beliefs.cells[beliefs.places[row], column]
-    return filled
