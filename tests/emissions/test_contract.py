@@ -191,7 +191,7 @@ def test_a_new_emission_gets_every_feature(tmp_path):
     sw.HMM(2, Waiting()).fit(x).save(tmp_path / "model.json")
     model = sw.load(tmp_path / "model.json")
     means = model.emission_.means
-    assert_allclose(means, [1, 30], rtol=0.2)
+    assert_allclose(means, x.reshape(3, 2, 75).mean(axis=(0, 2)), rtol=0.05)
     assert model.summary().residuals["deviation"][0] == pytest.approx(1, abs=0.1)
     ahead = model.forecast(x, 3)
     assert_allclose(ahead.mean[:, 0], ahead.probabilities @ means)
@@ -206,4 +206,5 @@ def test_a_new_emission_gets_every_feature(tmp_path):
     for row in x:
         particles.update(row)
     assert_allclose(np.sort(particles.estimate().emission_.means), means, rtol=0.2)
-    assert sw.StickyHDP(Waiting(), 4, draws=20, warmup=120, chains=1).fit(x).n_states_ == 2
+    inferred = sw.StickyHDP(Waiting(), 4, draws=20, warmup=120, chains=1).fit(x).model_
+    assert np.mean((inferred.emission_.means[inferred.predict(x)] > 5) == model.predict(x)) > 0.98

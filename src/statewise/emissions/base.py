@@ -17,7 +17,8 @@ from statewise.storage import Stored, is_built_in
 Encoded: TypeAlias = Annotated[Any, "encoded data"]
 Inputs: TypeAlias = Data | None  # input columns for the rows of a sample or a forecast
 
-Given, Checked = TypeVar("Given"), TypeVar("Checked")
+Given = TypeVar("Given")
+Checked = TypeVar("Checked")
 
 
 class Argument(Generic[Given, Checked]):

@@ -76,7 +76,7 @@ class CompiledEmission(Emission):
         return self._likelihood(encoded, rules)
 
     def _bound_to(self, x: ArrayLike, fitting: bool) -> tuple[EmissionLikelihood, np.ndarray]:
-        emission, data = self.checked(), as_sequences(x, symbols=self.takes_symbols)
+        emission, data = self.checked(), as_sequences(np.array(x, dtype=object) if isinstance(x, list) else x)
         if not emission.is_complete:
             raise InputError(f"this {type(self).__name__} lacks a parameter: give them all, or use a model's emission_")
         rules = (vars(self).get("_rules") or Rules([], Prior())) if fitting else None

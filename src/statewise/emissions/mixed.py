@@ -220,7 +220,7 @@ class Mixed(CompiledEmission, tag="Mixed"):
         if (short := history + 1 - data.n_rows) > 0:  # idle slots read the first row that has all its lags
             values = np.pad(data.values, [(0, short), (0, 0)], mode="edge")
             data = Sequences.stacked(values, [*data.lengths, short], data.columns, data.levels)
-        encoded, unscored = [], leading_rows(data.offsets, history) if history else None
+        encoded, unscored = [], leading_rows(data.offsets, history)
         for part, shown in self._split(data):
             encoded.append(part.encode(shown))
             if history:

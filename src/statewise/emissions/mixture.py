@@ -130,7 +130,7 @@ class GaussianMixture(LinearEmission, tag="GaussianMixture"):
         scale, count = self.scale_and_floor(rules)[0], self.components
         assigned = np.full(len(path), -1)
         for state in range(len(self.weights)):
-            rows = np.flatnonzero(path == state)
+            rows: np.ndarray = np.flatnonzero(path == state)
             rows = rng.choice(rows, min(len(rows), _SPLIT_ROWS), replace=False)
             points = np.nan_to_num((encoded.values[rows] - scale.centre - scale.mean) / np.sqrt(scale.unit))
             nearest = np.arange(len(rows))

@@ -90,7 +90,7 @@ class StudentT(LinearEmission, tag="StudentT"):
 
     def _gaussian(self) -> Any:
         kind = Autoregressive if self._has_lags else Gaussian
-        settings = {"lags": self.lags} if self._has_lags else {}
+        settings: dict[str, Any] = {"lags": self.lags} if self._has_lags else {}
         return kind(covariance=self.covariance, **settings, **{name: getattr(self, name) for name in kind.parameters})
 
     def _each_degrees(self, states: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def values_of(parameters: Parameters) -> dict[str, np.ndarray]:
 
 def with_values(parameters: Parameters, values: dict[str, np.ndarray]) -> Parameters:
     """A copy with some parameters changed."""
-    of_chain = {name: value for name, value in values.items() if name in _CHAIN_PARAMETERS}
+    of_chain: dict[str, Any] = {name: value for name, value in values.items() if name in _CHAIN_PARAMETERS}
     of_emission = {name: value for name, value in values.items() if name not in _CHAIN_PARAMETERS}
     return Parameters(replace(parameters.chain, **of_chain), parameters.emission.replace(**of_emission))
 

@@ -93,7 +93,7 @@ def sample_posterior(
             schedule.report_sweep()
         return visits
 
-    probabilities = sum(schedule.run(run_chain, model.n_jobs)) / (chains * draws)
+    probabilities = np.asarray(sum(schedule.run(run_chain, model.n_jobs)) / (chains * draws))
     mean = with_values(parameters, {name: store.mean(axis=(0, 1)) for name, store in kept.items()})
     model.reset(model.reading())
     model.chain_, model.emission_, model.states_ = mean.chain, mean.emission, states

@@ -61,7 +61,19 @@ class Bounds(Stored, tag="Bounds"):
             self._limits(name)
 
     def range_of(self, name: str, states: Sequence[Any], others: Sequence[Any]) -> Range:
-        """The limits on `name` as (states, others) arrays, where the others are the next states or the columns."""
+        """The limits on one parameter, as arrays.
+
+        Parameters
+        ----------
+        name : {"transitions", "means", "deviations"}
+            The parameter.
+        states, others : sequence
+            The names of the states, and of the next states or the columns.
+
+        Returns
+        -------
+        low, high : ndarray of shape (states, others)
+        """
         low, high = (np.full((len(states), len(others)), end) for end in _WIDEST[name])
         kind = "state" if name == "transitions" else "column"
         for state, other, least, most in self._limits(name):

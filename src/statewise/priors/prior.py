@@ -106,7 +106,7 @@ class Prior(Stored, tag="Prior"):
     @property
     def other_emission(self) -> Any:
         """The emission to shrink towards, or None."""
-        emission = getattr(self.towards, "emission_", self.towards)
+        emission: Any = getattr(self.towards, "emission_", self.towards)
         return emission.checked() if hasattr(emission, "checked") else emission
 
     @property
@@ -118,7 +118,17 @@ class Prior(Stored, tag="Prior"):
         return given + [name for name in ("ridge", "lasso") if np.any(getattr(self, name))]
 
     def with_alphabet(self, emission: "Emission") -> "Emission":
-        """The emission, with the alphabet of `towards` if it leaves its own open."""
+        """The emission, with the alphabet of `towards` if it leaves its own open.
+
+        Parameters
+        ----------
+        emission : Emission
+            The one to be fitted.
+
+        Returns
+        -------
+        Emission
+        """
         symbols = getattr(self.other_emission, "symbols", None)
         return (
             emission.replace(symbols=symbols)
@@ -126,8 +136,14 @@ class Prior(Stored, tag="Prior"):
             else emission
         )
 
-    def require_alphabet(self, emission: Any) -> None:
-        """Refuse to shrink an emission of symbols towards one whose probabilities mean something else."""
+    def require_alphabet(self, emission: "Emission") -> None:
+        """Refuse to shrink an emission of symbols towards one whose probabilities mean something else.
+
+        Parameters
+        ----------
+        emission : Emission
+            The one to be fitted.
+        """
         if self.towards is not None and hasattr(emission, "symbols"):
             other = self.other_emission
             if not hasattr(other, "symbols"):
@@ -136,7 +152,19 @@ class Prior(Stored, tag="Prior"):
                 raise InputError("the prior's towards needs the model to have its symbols, in the same order")
 
     def spread(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        """The setting called `name`, repeated over the leading axes of `shape` that it leaves out."""
+        """One setting, repeated over the leading axes that it leaves out.
+
+        Parameters
+        ----------
+        name : str
+            One of the constructor's arguments.
+        shape : tuple of int
+            That of the result.
+
+        Returns
+        -------
+        ndarray
+        """
         value = getattr(self, name)
         array = numbers(f"the prior's {name}", _AMOUNTS[name] if value is None else value)
         if array.shape != shape[max(len(shape) - array.ndim, 0) :]:
@@ -144,7 +172,20 @@ class Prior(Stored, tag="Prior"):
         return np.broadcast_to(array, shape)
 
     def counts(self, name: str, default: np.ndarray) -> np.ndarray:
-        """The pseudo-counts called `name`, in the shape of the weak `default`."""
+        """The Dirichlet pseudo-counts for one parameter.
+
+        Parameters
+        ----------
+        name : {"start", "transitions", "symbols", "weights"}
+            What they are for.
+        default : ndarray
+            Those of the weak prior.
+
+        Returns
+        -------
+        ndarray
+            In the shape of `default`.
+        """
         borrowed = self._borrowed(name, default.shape)
         if getattr(self, name, None) is None:
             return default * self.weak if borrowed is None else borrowed

@@ -90,9 +90,7 @@ class IndependentLikelihood(_DesignLikelihood):
         cells[:, :, 0], cells[:, :, 1], cells[:, :, 2] = sums[:, -1:], sums[:, :size], sums[:, size:-1]
         if "missing" in statistics:
             counts = sums[:, -1:] - statistics["missing"]
-            cells[:, :, 0] = counts * (
-                counts >= 1e-12 * sums[:, -1:]
-            )  # else it is rounding in a column of missing cells
+            cells[:, :, 0] = counts * (counts >= 1e-12 * sums[:, -1:])  # less is rounding
         return self._marked({"cells": cells})
 
 

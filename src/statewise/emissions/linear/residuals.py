@@ -1,5 +1,7 @@
 """One-step residuals of a mixture of linear-Gaussian states."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -15,7 +17,7 @@ _SMALLEST = 1e-300  # a probability; keeps a pseudo-residual finite, at about 37
 _KNEE = 4.0  # deviations; mapped to the middle of the polynomial's range
 
 
-def _smooth_part(place: np.ndarray) -> np.ndarray:
+def _smooth_part(place: Any) -> Any:
     """The tail beyond z, times (z + knee) × e^(z² / 2), where place = (z − knee) / (z + knee)."""
     z = _KNEE * (1 + place) / (1 - place)
     return special.erfcx(z / np.sqrt(2)) * (z + _KNEE) / 2

@@ -78,7 +78,7 @@ def _other_model(emission: Any, model: Linear, rules: Rules) -> Linear:
     if not hasattr(source, "linear"):
         raise InputError(f"{type(emission).__name__} states cannot shrink towards {type(source).__name__} ones")
     other, columns = source.linear(), getattr(rules.prior.towards, "columns_", None)
-    if None not in (columns, rules.columns) and not rules.prior.towards.steps_:
+    if None not in (columns, rules.columns) and not getattr(rules.prior.towards, "steps_", None):
         shown = tuple(name for name in columns or () if name in (rules.columns or ()))
         if shown != rules.columns:
             raise InputError(f"the prior's towards was fitted on the columns {columns}, not {rules.columns}")
