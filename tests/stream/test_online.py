@@ -1,6 +1,8 @@
 """Online EM against batch EM, and against sums worked out by hand."""
 
 import copy
+import gzip
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -153,3 +155,11 @@ def test_a_saved_model_learns_on_alike_and_a_fit_starts_afresh():
     restored = loads(dumps(model)).partial_fit(x[300:], continues=True)
     assert dumps(restored) == dumps(model.partial_fit(x[300:], continues=True))
     assert dumps(model.fit(x)) == dumps(sw.HMM(2, n_init=1).fit(x))
+
+
+def test_the_first_rows_that_version_0_1_0_kept_are_fitted_afresh_as_they_would_have_been():
+    """The file holds a model after 30 simulated rows, 50 more rows, and what that version made of them."""
+    model, x, y, transitions, means = loads(gzip.decompress((Path(__file__).parent / "warm_start.gz").read_bytes()))
+    assert model.partial_fit(x, y, continues=True).online_.warm_start.fitted == 80
+    np.testing.assert_allclose(model.transitions_, transitions, rtol=1e-9)
+    np.testing.assert_allclose(model.emission_.means, means, rtol=1e-9)
