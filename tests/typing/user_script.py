@@ -13,7 +13,7 @@ assert_type(model, sw.HMM)
 assert_type(model.score(x), float)
 assert_type(model.segments(x), pl.DataFrame)
 assert_type(sw.metrics.accuracy([0, 1], model.predict(x), match=True), float)
-assert_type(sw.prepare.Scale().fit_transform(x), np.ndarray)
+assert_type(sw.prepare.Scale().fit(x), sw.prepare.Scale)
 
 sw.HMM(2, no_such=1)  # type: ignore[call-arg]
 sw.HMM(2, max_iter="many")  # type: ignore[arg-type]

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from statewise.data import Data, Labels
+    from statewise.emissions.base import Inputs
     from statewise.hmm import HMM
     from statewise.validation import Lengths
 
@@ -165,7 +166,7 @@ def forecast(
     *,
     column: str | int = 0,
     level: float = 0.9,
-    inputs: Data | None = None,
+    inputs: Inputs | None = None,
     lengths: Lengths = None,
     ax: Axes | None = None,
 ) -> Axes:
