@@ -208,3 +208,21 @@ def test_a_new_emission_gets_every_feature(tmp_path):
     assert_allclose(np.sort(particles.estimate().emission_.means), means, rtol=0.2)
     inferred = sw.StickyHDP(Waiting(), 4, draws=20, warmup=120, chains=1).fit(x).model_
     assert np.mean((inferred.emission_.means[inferred.predict(x)] > 5) == model.predict(x)) > 0.98
+
+
+def test_overridden_emissions_are_fitted_from_nothing_and_online():
+    rng, path = np.random.default_rng(0), np.tile(np.repeat([0, 1], 50), 3)
+    words = np.where(rng.random(300) < 0.1 + 0.8 * path, "on", "off")
+    table = pl.DataFrame({"heat": rng.normal(6 * path), "mode": words})
+
+    def own(emission):
+        return as_subclass(emission, log_density=lambda self, x: type(emission).log_density(self, x))
+
+    for emission, x in [
+        (own(sw.Mixed()), table),
+        (sw.Mixed({"heat": own(sw.Autoregressive(1)), "mode": own(sw.Categorical())}), table),
+        (own(sw.GaussianMixture(2)), table["heat"]),
+    ]:
+        model = sw.HMM(2, emission, n_init=2, max_iter=20).fit(x).partial_fit(x)
+        assert sw.metrics.accuracy(path, model.predict(x), match=True) > 0.97
+        assert_allclose(model.stream().update_many(x).probabilities, model.filter(x), atol=1e-9)

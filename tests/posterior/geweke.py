@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import stats
+from statewise.posterior.result import values_of
 
 import statewise as sw
 from statewise.data import Sequences
 from statewise.learn.batch import Batch, Parameters
 from statewise.posterior import chain_priors, diagnostics
 from statewise.posterior.gibbs import Gibbs, target_for
-from statewise.posterior.result import values_of
 
 LENGTHS = [5, 4]
 CASES = {
@@ -54,7 +54,7 @@ def prior_emission(target, rng):
     if isinstance(emission, sw.Poisson):
         return emission.replace(rates=rng.gamma(conjugate.sums[:, 0], 1 / conjugate.sums[:, 1]))
     prior, model = conjugate.prior, emission.linear()
-    rows, centre, split = prior.constraints.pseudo.noise_rows, prior.centre, model.slopes.shape[2]
+    rows, centre, split = prior.constraints.pseudo_data.noise_rows, prior.centre, model.slopes.shape[2]
     if model.is_independent:
         weight, total, squares = np.moveaxis(prior.sums, 2, 0)
         scatter = squares - total**2 / weight

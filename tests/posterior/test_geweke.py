@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from posterior.geweke import CASES, z_scores
 
-from statewise.emissions.linear.conjugate import LinearPrior
-from statewise.emissions.linear.missing_draws import LinearMissingCells
+from statewise.emissions.linear.conjugate import LinearMissingCells, LinearPrior
 from statewise.posterior import chain_priors
 
 SWEEPS = 1000

@@ -20,6 +20,13 @@ from statewise.learn.batch import Batch, Parameters, by_named_state
 from statewise.limits import check_memory
 
 
+def tails_of(level: float) -> tuple[float, float]:
+    """The quantiles at the ends of a central interval."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}")
+    return (1 - level) / 2, (1 + level) / 2
+
+
 class Interval(NamedTuple):
     """(steps, columns) ends."""
 
@@ -58,9 +65,7 @@ class Forecast:
         -------
         low, high : ndarray of shape (steps, columns)
         """
-        if not isinstance(level, Real) or not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}")
-        return Interval(*self._quantiles(np.array([1 - level, 1 + level]) / 2))
+        return Interval(*self._quantiles(np.array(tails_of(level))))
 
 
 def forecast(batch: Batch, parameters: Parameters, steps: int, inputs: Inputs = None) -> Forecast | list[Forecast]:

@@ -16,7 +16,9 @@ _LEAST = 1e-9  # for what is allowed but was never seen: given to a new model, a
 def grown(parameters: Parameters, pair: tuple[int, int], share: float) -> Parameters:
     """The parameters with a last state that lies `share` of the way from the first of `pair` to the second."""
     if not parameters.chain.is_plain:
-        raise InputError("add_state cannot be combined with durations, substates, inputs or an order above 1")
+        raise InputError(
+            "add_state cannot be combined with durations, substates, inputs or an order above 1, or a chain of your own"
+        )
     if not isinstance(share, Real) or not 0 <= share <= 1:
         raise InputError(f"share must be a number from 0 to 1, not {share!r}")
     weights = np.array([1 - share, share])

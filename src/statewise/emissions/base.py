@@ -58,6 +58,10 @@ class Emission(Stored, BaseEstimator):
         Whether text is data, and nested lists are sequences.
     takes_inputs : bool
         Whether sampling and forecasting need input columns.
+    has_closed_form : bool
+        Whether one M-step on complete, labelled rows reaches the optimum.
+    has_state_settings : bool
+        Whether a setting, such as a list of lags, tells the states apart.
 
     Examples
     --------
@@ -70,6 +74,8 @@ class Emission(Stored, BaseEstimator):
     parameters: tuple[str, ...] = ()
     takes_symbols: ClassVar[bool] = False
     takes_inputs: ClassVar[bool] = False
+    has_closed_form: bool = False
+    has_state_settings: bool = False
 
     def __setattr__(self, name: str, value: object) -> None:
         """A built-in emission reads nothing but its arguments. Users' classes may keep what they like."""
@@ -237,16 +243,6 @@ class Emission(Stored, BaseEstimator):
         """How many earlier rows a row's density depends on. So many first rows of a sequence are not scored."""
         return 0
 
-    @property
-    def has_closed_form(self) -> bool:
-        """Whether one M-step on complete, labelled rows reaches the optimum."""
-        return False
-
-    @property
-    def has_state_settings(self) -> bool:
-        """Whether a setting, such as a list of lags, tells the states apart."""
-        return False
-
     def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
         """The groups of columns that are each read as one symbol.
 
@@ -337,16 +333,8 @@ class Emission(Stored, BaseEstimator):
         data.require_finite()
         return data
 
-    def require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
-        """Refuse a value outside the support in these `rows`, if `encode` leaves that check to the likelihood.
-
-        Parameters
-        ----------
-        data : Sequences
-            The columns that the emission sees.
-        rows : ndarray or slice
-            The rows to check.
-        """
+    def _require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
+        """Refuse a value outside the support in these `rows`, if `encode` leaves that check to the likelihood."""
 
     def bind(self, encoded: Encoded, rules: Rules | None = None) -> EmissionLikelihood:
         """These parameters bound to data, in the form that forward-backward and Viterbi read.
@@ -454,6 +442,12 @@ class Emission(Stored, BaseEstimator):
 
     def _check_restored(self) -> None:
         self.checked()
+
+
+def require_valid(emission: Emission, data: Sequences) -> None:
+    """Refuse data that the emission could not score, without scoring it."""
+    emission.encode(data)
+    emission._require_allowed(data)
 
 
 def require_columns(data: Sequences, expected: int | None) -> None:

@@ -115,6 +115,7 @@ class Categorical(CompiledEmission, tag="Categorical"):
     spellings: Array = UNSET
 
     takes_symbols = True
+    has_closed_form = True
 
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -249,10 +250,6 @@ class Categorical(CompiledEmission, tag="Categorical"):
             self.probabilities.cumsum(axis=2), states.astype(np.int64), rng.random(len(states)), first, places
         )
         return np.asarray(self.symbols[places])
-
-    @property
-    def has_closed_form(self) -> bool:
-        return True
 
     @property
     def non_conjugate_settings(self) -> list[str]:

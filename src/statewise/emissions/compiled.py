@@ -64,7 +64,7 @@ class CompiledEmission(Emission):
         encoded = self._encode(data)
         if not self._runs_numpy:
             return encoded
-        self.require_allowed(data)
+        self._require_allowed(data)
         return data
 
     def survey(self, encoded: Encoded, rules: Rules, n_jobs: int | None) -> Statistics:

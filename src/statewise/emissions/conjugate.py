@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import Emission, Encoded
+from statewise.emissions.base import Emission, Encoded, require_valid
 from statewise.engine import Statistics, tally
 from statewise.errors import InputError
 from statewise.priors import Prior, Rules
@@ -99,8 +99,7 @@ class Learner:
 
     def encode(self, row: Sequences) -> Encoded:
         """Check a row, and put it in the form that `predict` takes."""
-        self.emission.encode(row)
-        self.emission.require_allowed(row)
+        require_valid(self.emission, row)
         row.require_finite()
         return row.values[0]
 

@@ -39,7 +39,7 @@ class FeatureLikelihood(EmissionLikelihood):
         block = space.marks["features"] = space.array("features", len(rows), self.matrix.shape[1], WIDTH)
         transpose.gather(self.table, rows, values)
         if not family.features(values, block):
-            family.require_allowed(self.data)
+            family._require_allowed(self.data)
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         self.load(rows, space)
@@ -85,7 +85,7 @@ class ExponentialFamily(CompiledEmission):
         require_columns(data, next((value.shape[1] for value in self.given().values()), None))
         return data
 
-    def require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
+    def _require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
         def allowed(values: np.ndarray) -> np.ndarray:
             return np.asarray(self.allows(values) | np.isnan(values))
 

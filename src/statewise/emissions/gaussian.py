@@ -10,10 +10,10 @@ from statewise.data import Sequences
 from statewise.emissions.base import UNSET, Argument, Array, Inputs
 from statewise.emissions.conjugate import Conjugate
 from statewise.emissions.linear.conjugate import LinearConjugate
+from statewise.emissions.linear.constrained import STABLE_ROOT
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.m_step import Constraints
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
-from statewise.emissions.linear.penalties import STABLE_ROOT
 from statewise.emissions.linear.predictive import GaussianPredictive, LaggedPredictive
 from statewise.emissions.linear.residuals import linear_residuals
 from statewise.emissions.linear.stability import resting_level, shrink_roots, spectral_radius
@@ -29,7 +29,7 @@ class _OneGaussianEach(LinearEmission):
     """The optional methods that hold when each state is a single Gaussian given the lags."""
 
     @property
-    def has_closed_form(self) -> bool:
+    def has_closed_form(self) -> bool:  # type: ignore[override]
         return not getattr(self, "stable", False)
 
     @property
@@ -54,9 +54,6 @@ class _OneGaussianEach(LinearEmission):
         if self.history:
             return LaggedPredictive(self.linear(), data, future)
         return GaussianPredictive(self, future.probabilities, future.probabilities)
-
-    def moments(self) -> tuple[np.ndarray, np.ndarray] | None:
-        return None if self.history else (self.linear().intercepts, self.linear().variances)
 
 
 @dataclass(eq=False, repr=False)
@@ -175,7 +172,7 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
             raise InputError(f"stable is set, but coefficients[{radii.argmax()}] has a root of size {radii.max():.6g}")
 
     @property
-    def has_state_settings(self) -> bool:
+    def has_state_settings(self) -> bool:  # type: ignore[override]
         return isinstance(self.lags, list)
 
     def _used(self, columns: int) -> np.ndarray:
@@ -212,7 +209,7 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
         pooled = super().initial(data, states, rules)
         if not self.history or not (self.has_state_settings or self.stable):
             return pooled
-        model, scale = pooled.linear(), self.scale_and_floor(rules)[0]
+        model, scale = pooled.linear(), self._scale_and_floor(rules)[0]
         slopes = model.slopes * (self._used(model.slopes.shape[1])[:, None] if self.has_state_settings else 1.0)
         if self.stable:
             factors = STABLE_ROOT / np.maximum(spectral_radius(slopes), STABLE_ROOT)

@@ -224,7 +224,7 @@ class Mixed(CompiledEmission, tag="Mixed"):
         for part, shown in self._split(data):
             encoded.append(part.encode(shown))
             if history:
-                part.require_allowed(shown, unscored)
+                part._require_allowed(shown, unscored)
         return encoded
 
     def _own_rules(self, rules: Rules) -> list[Rules]:

@@ -127,7 +127,7 @@ class GaussianMixture(LinearEmission, tag="GaussianMixture"):
         """Each state's rows are shared among its components by their nearest k-means centre."""
         from sklearn.cluster import kmeans_plusplus
 
-        scale, count = self.scale_and_floor(rules)[0], self.components
+        scale, count = self._scale_and_floor(rules)[0], self.components
         assigned = np.full(len(path), -1)
         for state in range(len(self.weights)):
             rows: np.ndarray = np.flatnonzero(path == state)

@@ -122,12 +122,12 @@ class Regression(LinearEmission, tag="Regression"):
     def anchor(self, head: Sequences) -> Statistics:
         return super().anchor(self._encode(head))
 
-    def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
+    def _scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
         def inputs_first() -> Rules:
             order = self._order(names := rules.columns or self.columns, len(rules.anchor["centre"]))
             return replace(rules, columns=place_names(order, names))
 
-        return super().scale_and_floor(rules.once("inputs first", inputs_first))
+        return super()._scale_and_floor(rules.once("inputs first", inputs_first))
 
     def _survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
         refuse_priors(self, rules, "covariances", "ridge", "lasso", "towards", *["coefficients"] * (not self.lags))

@@ -1,7 +1,9 @@
-"""One chain of the blocked Gibbs sampler: the path, the missing cells, then the parameters."""
+"""The blocked Gibbs sampler: each sweep draws the path, the missing cells, then the parameters."""
 
+import threading
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,18 +12,23 @@ from statewise.emissions import Emission, HasConjugate
 from statewise.emissions.conjugate import Conjugate, MissingCells
 from statewise.engine import Labels, Statistics
 from statewise.engine.compiler import kernel
+from statewise.engine.threads import map_in_threads, single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.em import Stopping
-from statewise.learn.problem import FitConfig, build_problem
+from statewise.learn.problem import FitConfig, Progress, build_problem
 from statewise.posterior.chain_priors import ChainPrior, StickyPrior, count_moves
 from statewise.priors import Rules
 from statewise.priors.prior import as_prior
+from statewise.validation import Seed, generator, whole_number
 
 # SplitMix64 (Steele, Lea and Flood, 2014): each number depends on its index alone, so the loop runs in SIMD lanes.
 _STRIDE, _FIRST_MIX, _SECOND_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 _ONE_BITS = np.uint64(0x3FF0000000000000)  # with 52 random bits, a double in [1, 2)
+Result = TypeVar("Result")
+
+_FEWEST_DRAWS = 4  # R-hat needs two halves that can each vary
 
 
 class Target(NamedTuple):
@@ -127,3 +134,25 @@ def _fill_uniforms(seed: np.uint64, bits: np.ndarray, out: np.ndarray) -> None:
         bits[row] = ((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(12)) | _ONE_BITS
     for row in range(len(out)):
         out[row] -= 1.0
+
+
+class Schedule:
+    """How many chains make how many sweeps. Each has its own random numbers, so threads do not change the result."""
+
+    def __init__(self, draws: int, warmup: int | None, chains: int, random_state: Seed, progress: Progress | None):
+        self.draws, self.chains = whole_number("draws", draws, _FEWEST_DRAWS), whole_number("chains", chains, 1)
+        self.warmup = self.draws // 2 if warmup is None else whole_number("warmup", warmup, 0)
+        self._rng, self._progress, self._done, self._lock = generator(random_state), progress, 0, threading.Lock()
+
+    def run(self, chain: Callable[[int, np.random.Generator], Result], n_jobs: int | None) -> list[Result]:
+        """What `chain` returns for each chain's number and generator."""
+        generators = self._rng.spawn(self.chains)
+        with single_threaded_blas():
+            return map_in_threads(lambda index: chain(index, generators[index]), range(self.chains), n_jobs)
+
+    def report_sweep(self) -> None:
+        """Report one more sweep."""
+        if self._progress is not None:
+            with self._lock:
+                self._done += 1
+                self._progress("sampling", self._done, self.chains * (self.warmup + self.draws))

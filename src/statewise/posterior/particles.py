@@ -10,7 +10,7 @@ import numpy as np
 from statewise.chain import Chain, first_order
 from statewise.data import Data, Sequences
 from statewise.emissions import Emission, Gaussian
-from statewise.emissions.base import Encoded
+from statewise.emissions.base import Encoded, require_valid
 from statewise.emissions.conjugate import Learner
 from statewise.engine import Statistics
 from statewise.errors import InputError
@@ -176,8 +176,7 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
 
     def _begin(self, data: Sequences) -> np.ndarray:
         """Hold the latest rows until they show a scale, then make the particles and catch up."""
-        self._emission.encode(data)
-        self._emission.require_allowed(data)
+        require_valid(self._emission, data)
         if self._emission.takes_symbols or self._is_fixed:
             self._prepare(data.values)
             self._populate(data.values.shape[1])

@@ -9,10 +9,8 @@ from statewise.hmm import HMM
 from statewise.learn.problem import Progress
 from statewise.limits import check_memory
 from statewise.posterior.alignment import Aligner, count_visits
-from statewise.posterior.gibbs import Gibbs, Target, require_conjugate, target_for
-from statewise.posterior.prediction import Endings
-from statewise.posterior.result import Posterior, values_of, with_values
-from statewise.posterior.schedule import Schedule
+from statewise.posterior.gibbs import Gibbs, Schedule, Target, require_conjugate, target_for
+from statewise.posterior.result import Endings, Posterior, values_of, with_values
 from statewise.validation import Lengths, Seed
 
 _STARTING_SHARE = 0.25  # of the statistics: chains start twice as far apart as the posterior is wide, as R-hat needs

@@ -14,16 +14,18 @@ from statewise.emissions.conjugate import Conjugate, Learner, own_states
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.likelihood import cell_scatter
 from statewise.emissions.linear.m_step import Constraints
-from statewise.emissions.linear.missing_draws import LinearMissingCells
 from statewise.emissions.linear.model import Linear
-from statewise.emissions.linear.scale import RELATIVE_FLOOR
+from statewise.emissions.linear.scale import RELATIVE_FLOOR, Scale
 from statewise.engine import Statistics
+from statewise.engine.compiler import kernel
 from statewise.errors import InputError
+from statewise.limits import check_memory
 from statewise.priors import Prior, Rules
 
 # For each column that a variance involves. Under a vaguer prior, heavy tails and chance clusters get states of their own.
 NOISE_ROWS = 5
 _ROUNDING = 1e-13  # relative; added to sums of squares, so that collinear columns still factor
+_BAND_ROUNDING = 1e-13  # relative; an explosive state in a long gap makes the precision singular to rounding
 
 
 class LinearPosterior(NamedTuple):
@@ -43,7 +45,7 @@ class LinearPrior:
     def __init__(self, model: Linear, constraints: Constraints) -> None:
         self.model, self.constraints, self.centre = model, constraints, constraints.scale.centre
         self.name = "cells" if model.is_independent else "moments"
-        self.sums, unit = np.array(constraints.pseudo.sums), constraints.scale.unit
+        self.sums, unit = np.array(constraints.pseudo_data.sums), constraints.scale.unit
         if constraints.intercepts and not (self.sums[..., 0] if model.is_independent else self.sums[:, -1, -1]).all():
             raise InputError("a prior that is worth no rows has no draws: make its mean_rows more than 0")
         if model.is_independent:  # the floor keeps the prior proper for constant and collinear columns
@@ -61,7 +63,7 @@ class LinearPrior:
 
     def posterior(self, statistics: Statistics) -> LinearPosterior:
         """The posterior after these statistics."""
-        seen, noise_rows = statistics[self.name], self.constraints.pseudo.noise_rows.reshape(len(self.sums), -1)
+        seen, noise_rows = statistics[self.name], self.constraints.pseudo_data.noise_rows.reshape(len(self.sums), -1)
         sums = seen + self.sums
         if self.model.is_independent:
             free = self.constraints.intercepts
@@ -122,6 +124,53 @@ def _inverse_factor(gram: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.inv(np.linalg.cholesky(gram * scales * scales.mT)) * scales)
 
 
+class LinearMissingCells:
+    """The missing cells that the likelihood depends on. Jointly they are Gaussian, with a banded precision.
+
+    An empty row that no observed row looks back to tells nothing, and is left `idle`. A cell of the rows that are
+    conditioned on has its column's mean and variance as its prior.
+    """
+
+    def __init__(self, data: Sequences, lags: int, scale: Scale) -> None:
+        self.data, self.scale = data, scale
+        missing, rows, width = np.isnan(data.values), np.arange(data.n_rows), data.values.shape[1]
+        self.idle = missing.all(axis=1)
+        steps = rows - np.repeat(data.offsets[:-1], data.lengths)
+        if lags:
+            needed = ~self.idle | (steps < lags)
+            last = np.maximum.reduceat(np.where(needed, rows, 0), data.offsets[:-1])
+            self.idle = rows > np.repeat(last, data.lengths)
+        self.cells = np.flatnonzero(missing & ~self.idle[:, None])
+        self._leading = np.flatnonzero(steps[self.cells // width] < lags)
+        self._centred = np.nan_to_num(data.values - scale.centre[:width]).reshape(-1)
+
+        low, high = (np.searchsorted(self.cells, width * edge) for edge in (rows - lags, rows + 1))
+        self._rows = np.flatnonzero((high > low) & (steps >= lags) & ~self.idle)
+        self._designs = np.column_stack([rows, width * (rows - lags), low, high])[self._rows]
+        self._reach = int((high - low)[self._rows].max(initial=1))
+        check_memory(16 * self._reach * len(self.cells), f"drawing {len(self.cells):,} missing cells")
+
+    def filled(self, emission: LinearEmission, path: np.ndarray, rng: np.random.Generator) -> Sequences:
+        """The data with a draw in each of `cells`."""
+        from scipy.linalg import cholesky_banded, lapack
+
+        if not len(self.cells):
+            return self.data
+        columns, designs = self.cells % self.data.values.shape[1], self._designs.copy()
+        band, pull = np.zeros((self._reach, len(self.cells))), np.zeros(len(self.cells))
+        band[0, self._leading] = 1 / self.scale.unit[columns[self._leading]]
+        pull[self._leading] = (self.scale.mean / self.scale.unit)[columns[self._leading]]
+        weights, designs[:, 0] = emission.linear().whitened(self.scale.centre)[0], path[self._rows]
+        _add_gap_equations(self._centred, self.cells, designs, weights.mT @ weights, band, pull)
+        band[0] *= 1 + _BAND_ROUNDING
+        factor = cholesky_banded(band, lower=True, check_finite=False)
+        white = lapack.dtbtrs(factor, pull[:, None], uplo="L")[0] + rng.standard_normal((len(pull), 1))
+        values = np.array(self.data.values, order="C")
+        drawn = lapack.dtbtrs(factor, white, uplo="L", trans="T")[0][:, 0]
+        values.reshape(-1)[self.cells] = drawn + self.scale.centre[columns]
+        return self.data.with_values(values, self.data.columns)
+
+
 class LinearConjugate(Conjugate):
     """The matrix-normal inverse-Wishart prior of Gaussian and autoregressive states."""
 
@@ -132,7 +181,7 @@ class LinearConjugate(Conjugate):
         model = emission.linear()
         self.prior = LinearPrior(model, emission._constraints(model, rules))
         self.sums = np.column_stack(
-            [self.prior.sums.reshape(self.states, -1), self.prior.constraints.pseudo.noise_rows]
+            [self.prior.sums.reshape(self.states, -1), self.prior.constraints.pseudo_data.noise_rows]
         )
 
     def draw_parameters(self, statistics: Statistics, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -251,3 +300,25 @@ class LinearLearner(Learner):
                 design = np.hstack([swarm["lags"], rows, np.ones((len(rows), 1))])
                 swarm["moments"][own] += design[:, :, None] * design[:, None]
         swarm["lags"] = np.hstack([swarm["lags"], rows])[:, self.columns :]
+
+
+@kernel
+def _add_gap_equations(
+    centred: np.ndarray, cells: np.ndarray, designs: np.ndarray, forms: np.ndarray, band: np.ndarray, pull: np.ndarray
+) -> None:
+    """Add the precision of the missing `cells`, in lower band form, and the pull of the observed ones on them.
+
+    `centred` is the flat data with zeros in its gaps. A row of `designs` has a design's state, its first cell, and the
+    range of `cells` inside it. `forms` are each state's quadratic form in (design, 1).
+    """
+    size = forms.shape[1] - 1
+    for design in range(len(designs)):
+        state, first, low, high = designs[design, 0], designs[design, 1], designs[design, 2], designs[design, 3]
+        for gap in range(low, high):
+            place = cells[gap] - first
+            total = forms[state, place, size]
+            for other in range(size):
+                total += forms[state, place, other] * centred[first + other]
+            pull[gap] -= total
+            for later in range(gap, high):
+                band[later - gap, gap] += forms[state, place, cells[later] - first]

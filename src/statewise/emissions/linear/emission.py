@@ -8,7 +8,7 @@ import numpy as np
 from statewise.data import Sequences
 from statewise.emissions.base import Array, Encoded, require_columns
 from statewise.emissions.compiled import CompiledEmission
-from statewise.emissions.linear import m_step, prior, scale, user_priors
+from statewise.emissions.linear import m_step, prior, scale
 from statewise.emissions.linear.likelihood import centred, linear_likelihood
 from statewise.emissions.linear.model import COVARIANCE_AXES, Linear, count_covariance_values
 from statewise.emissions.linear.stability import check_sample, resting_level
@@ -63,7 +63,7 @@ class LinearEmission(CompiledEmission):
         check_limit("lagged columns", data.n_columns * (self.history + 1))
         return data
 
-    def require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
+    def _require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
         if np.isinf(data.values[rows]).any():
             data.require_finite()
 
@@ -82,7 +82,7 @@ class LinearEmission(CompiledEmission):
             check_memory(8 * 24 * states * size**2, f"fitting {states:,} covariances of {size:,} columns and lags")
         return scale.survey(encoded, predictors, self.history, joint, rules, n_jobs)
 
-    def scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
+    def _scale_and_floor(self, rules: Rules) -> tuple[scale.Scale, np.ndarray]:
         """The data's scale, and each target's least variance."""
         found = rules.once("scale", lambda: scale.scale_of(rules, self.history))
         floor = scale.RELATIVE_FLOOR * found.unit[self._count_predictors(len(rules.anchor["centre"])) :]
@@ -101,21 +101,21 @@ class LinearEmission(CompiledEmission):
         """What an M-step may change."""
 
         def derive() -> m_step.Constraints:
-            found, floor = self.scale_and_floor(rules)
+            found, floor = self._scale_and_floor(rules)
             states, targets, predictors = model.slopes.shape
-            pseudo, lasso = (
-                prior.pseudo_observations(model, found, rules, user_priors.prior_terms(self, model, found, rules)),
+            pseudo_data, lasso = (
+                prior.pseudo_observations(model, found, rules, prior.prior_terms(self, model, found, rules)),
                 None,
             )
             if np.any(rules.prior.lasso):
                 noise = m_step.neutral(found, floor, 1, "diag", model.lags).variances.reshape(targets, 1)
-                costs = user_priors.each_gaussian(self, rules.prior, "lasso", states)
+                costs = prior.each_gaussian(self, rules.prior, "lasso", states)
                 lasso = costs[:, None, None] * np.sqrt(found.unit[:predictors] / noise)
-            if (limits := user_priors.limits(self, states // self._linear_states(1), floor, rules)) is not None:
-                user_priors.require_start_within(model, limits, self._linear_states(1), rules)
+            if (limits := prior.limits(self, states // self._linear_states(1), floor, rules)) is not None:
+                prior.require_start_within(model, limits, self._linear_states(1), rules)
             return m_step.Constraints(
                 found,
-                pseudo,
+                pseudo_data,
                 floor,
                 slopes="coefficients" not in rules.frozen,
                 intercepts=not rules.frozen & {"means", "intercepts"},
@@ -128,9 +128,9 @@ class LinearEmission(CompiledEmission):
         return rules.once(("constraints", model.slopes.shape), derive)
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
-        found, floor = self.scale_and_floor(rules)
+        found, floor = self._scale_and_floor(rules)
         model = m_step.neutral(found, floor, self._linear_states(states), self.covariance, self.history)
-        if (limits := user_priors.limits(self, states, floor, rules)) is not None:
+        if (limits := prior.limits(self, states, floor, rules)) is not None:
             ratios = np.sqrt(limits.variances.clip(model.variances) / model.variances)
             scales = ratios**2 if model.is_diagonal else ratios[:, :, None] * ratios[:, None]
             model = replace(
@@ -148,7 +148,7 @@ class LinearEmission(CompiledEmission):
         variances, states = self.linear().variances, self.n_states or 0
         if self.min_variance is not None or "covariances" in rules.frozen:
             return np.zeros(states, bool)
-        floored = variances <= 2 * scale.RELATIVE_FLOOR * self.scale_and_floor(rules)[0].unit[-variances.shape[1] :]
+        floored = variances <= 2 * scale.RELATIVE_FLOOR * self._scale_and_floor(rules)[0].unit[-variances.shape[1] :]
         return np.asarray((floored & ~floored.all(axis=0)).reshape(states, -1).any(axis=1))
 
     def match_states(
@@ -186,7 +186,7 @@ class LinearEmission(CompiledEmission):
         model = self.linear()
         constraints = self._constraints(model, rules)
         penalty = 0.0 if constraints.lasso is None else float(np.vdot(constraints.lasso, np.abs(model.slopes)))
-        return prior.log_prior(model, constraints.scale, constraints.pseudo) - penalty
+        return prior.log_prior(model, constraints.scale, constraints.pseudo_data) - penalty
 
     def parameter_counts(self) -> dict[str, int]:
         return {**super().parameter_counts(), "covariances": count_covariance_values(self.covariances, self.covariance)}

@@ -151,7 +151,7 @@ class JointLikelihood(_DesignLikelihood):
     def _read(
         self, rows: np.ndarray, states: gaussian.Joint, out: np.ndarray, space: Workspace, fitting: bool
     ) -> MissingSlots | None:
-        """Fill `out` as if missing cells lay at the centre, and return the holes."""
+        """Fill `out` as if missing cells lay at the centre, and return where they are."""
         design, space.marks["missing"] = self._fresh_design(len(rows) if fitting else 1, space), None
         if self._has_gaps or not gaussian.joint_densities(self.table, rows, states, design, out):
             gaussian.joint_densities(self.table, rows[:0], states, self._load_with_missing(rows, space), out)
@@ -185,7 +185,7 @@ class JointLikelihood(_DesignLikelihood):
             found.clear_empty(weights)
 
     def add_moments(self, weights: np.ndarray, spread_weights: np.ndarray, space: Workspace, sums: Statistics) -> None:
-        """Add the block's expected moments; `spread_weights` weigh the covariance of its holes."""
+        """Add the block's expected moments; `spread_weights` weigh the covariance of its missing cells."""
         weigh(weights, space.marks["design"], _pairs(self.size, independent=False), space, sums, "products")
         if (found := space.marks["missing"]) is not None:
             if "marginals" not in sums:

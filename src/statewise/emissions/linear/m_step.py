@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from statewise.emissions.linear.bounds import nearest_covariance, nearest_means, noise_loss
+from statewise.emissions.linear.constrained import nearest_covariance, nearest_means, noise_loss, penalise
 from statewise.emissions.linear.likelihood import cell_scatter
 from statewise.emissions.linear.model import Linear, first_indefinite
-from statewise.emissions.linear.penalties import penalise
-from statewise.emissions.linear.prior import PseudoObservations, pooled_fit
+from statewise.emissions.linear.prior import Limits, PseudoObservations, pooled_fit
 from statewise.emissions.linear.scale import Scale
-from statewise.emissions.linear.user_priors import Limits
 from statewise.engine import EmissionLikelihood, Statistics, tally
 from statewise.priors.bounds import Range
 
@@ -25,7 +23,7 @@ class Constraints:
     """What an M-step may change, and how far."""
 
     scale: Scale
-    pseudo: PseudoObservations
+    pseudo_data: PseudoObservations
     floor: np.ndarray  # (targets,) least variance
     slopes: np.ndarray | bool = True  # or (states, predictors), true where free
     intercepts: bool = True
@@ -51,17 +49,17 @@ def neutral(scale: Scale, floor: np.ndarray, states: int, kind: str, lags: int) 
 
 def maximise(model: Linear, statistics: Statistics, constraints: Constraints) -> Linear:
     """The parameters that are best for these statistics and the prior. "rows" may say what they count for as noise."""
-    centre, pseudo, limits = constraints.scale.centre, constraints.pseudo, constraints.limits
+    centre, pseudo_data, limits = constraints.scale.centre, constraints.pseudo_data, constraints.limits
     if model.is_independent:
-        cells = statistics["cells"] + pseudo.sums
+        cells = statistics["cells"] + pseudo_data.sums
         if constraints.intercepts:
             filled = cells[..., 0] > _EMPTY
             means = np.where(filled, centre + cells[..., 1] / np.where(filled, cells[..., 0], 1.0), model.intercepts)
             model = replace(model, intercepts=means if limits is None else limits.means.clip(means))
-        rows = statistics["cells"][..., 0] + pseudo.noise_rows[:, None]
+        rows = statistics["cells"][..., 0] + pseudo_data.noise_rows[:, None]
         return _with_noise(model, cell_scatter(cells, model.intercepts - centre), rows, constraints)
-    moments = statistics["moments"] + pseudo.sums
-    rows = (statistics.get("rows", statistics["moments"][:, -1, -1]) + pseudo.noise_rows)[:, None]
+    moments = statistics["moments"] + pseudo_data.sums
+    rows = (statistics.get("rows", statistics["moments"][:, -1, -1]) + pseudo_data.noise_rows)[:, None]
     best = _regress(model, moments, constraints)
     if (constraints.lasso is not None or constraints.stable) and np.any(constraints.slopes) and model.slopes.size:
         free = np.broadcast_to(constraints.slopes, model.slopes.shape[::2])[:, None]
@@ -188,8 +186,8 @@ def match_states(
     from scipy.optimize import linear_sum_assignment
 
     components = len(model.slopes) // states
-    pseudo, centre, limits = constraints.pseudo, constraints.scale.centre, constraints.limits
-    traits = [pseudo.sums, *([] if limits is None else [*limits.means, *limits.variances])]
+    pseudo_data, centre, limits = constraints.pseudo_data, constraints.scale.centre, constraints.limits
+    traits = [pseudo_data.sums, *([] if limits is None else [*limits.means, *limits.variances])]
     if all((each.reshape(states, -1) == each.reshape(states, -1)[0]).all() for each in traits):
         return None
     shares = np.repeat(np.eye(states), components, axis=1) / components
@@ -197,14 +195,17 @@ def match_states(
     losses, index = np.empty((states, states)), np.arange(states)
     for shift in range(states):  # each state fits each group once
         own = np.roll(sums, shift * components, axis=0)
-        fitted, total = maximise(model, {name: own}, constraints), own + pseudo.sums
+        fitted, total = maximise(model, {name: own}, constraints), own + pseudo_data.sums
         if model.is_independent:
-            rows, scatter = own[..., 0] + pseudo.noise_rows[:, None], cell_scatter(total, fitted.intercepts - centre)
+            rows, scatter = (
+                own[..., 0] + pseudo_data.noise_rows[:, None],
+                cell_scatter(total, fitted.intercepts - centre),
+            )
             loss = rows * np.log(fitted.variances) + scatter / fitted.variances
         else:
             weights = fitted.residual_weights(centre)
             loss = noise_loss(
-                fitted.matrices, weights @ total @ weights.swapaxes(1, 2), own[:, -1, -1] + pseudo.noise_rows
+                fitted.matrices, weights @ total @ weights.swapaxes(1, 2), own[:, -1, -1] + pseudo_data.noise_rows
             )
         losses[index - shift, index] = loss.reshape(states, -1).sum(axis=1)
     return np.asarray(linear_sum_assignment(losses)[1])

@@ -1,4 +1,4 @@
-"""The slots of a block that have missing cells. Set side by side, they cost in proportion to their holes."""
+"""Marginalises missing cells. A block's incomplete rows are packed together, so complete rows cost nothing extra."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ def steps_at_once(states: States, most: int) -> int:
 
 
 def room_to_condition(states: States, most: int, space: Workspace) -> tuple[Chunk, Algebra]:
-    """Scratch for rows with at `most` so many holes."""
+    """Scratch for rows with at `most` so many missing cells."""
     targets, size = states.whiten.shape[1:]
     places, starts, precisions, spreads = space.array("lists", 4, CHUNK, most, WIDTH)
     gram, factor, covariance = space.array("squares", 3, most, most, WIDTH)
