@@ -1,6 +1,6 @@
 """Answers with an entry per row, as columns that can be set beside the file that was read."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.data.ordering import owners
+from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
 from statewise.prepare import apply_steps
 
@@ -71,4 +72,5 @@ def modelled_columns(model: HMM, count: int) -> list[str]:
 
 def symbol_names(model: HMM) -> pl.Series:
     """The alphabet of a categorical model."""
-    return name_series([tuple(each) if isinstance(each, list) else each for each in model.emission_.symbols.tolist()])
+    symbols = cast(HasSymbols, model.emission_).symbols.tolist()
+    return name_series([tuple(each) if isinstance(each, list) else each for each in symbols])
