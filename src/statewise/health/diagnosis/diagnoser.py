@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from statewise.analysis.segments import name_series
 from statewise.classify import UNKNOWN
 from statewise.classify.labelled import per_sequence
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator, ClassifierMixin
@@ -22,24 +23,43 @@ from statewise.learn.labels import names_array, state_names
 from statewise.model import UnfittedError
 from statewise.names import NamedColumns, quoted
 from statewise.storage import Stored
-from statewise.validation import Shapes, require_choice, require_positive, whole_number
+from statewise.validation import Lengths, Shapes, require_choice, require_positive, whole_number
 
 _USUAL_UNKNOWN = 0.001  # small, since new recordings stray further than held-out ones
 _FEWEST_ROWS = 30  # of a fault: ten for each fold
 
 
 class Diagnoser(Stored, NamedColumns, ClassifierMixin, BaseEstimator, tag="Diagnoser"):
-    """Names the fault in a recording of raw vibration or process data, or answers "unknown".
+    """Name the fault in a recording of raw vibration or process data, or answer "unknown".
 
-    Args:
-        signal: "vibration", whose gain and offset are ignored, or "process", whose levels count. "auto" looks.
-        window, states, lags: by default chosen by leaving recordings out.
-        unknown: the share of held-out windows of known faults that would be called unknown; 0 never answers so.
+    Parameters
+    ----------
+    signal : {"auto", "vibration", "process"}, default "auto"
+        The gain and offset of vibration are ignored, and the levels of process data count.
+    window : int, optional
+        The rows that are judged together; by default chosen on held-out recordings.
+    states, lags : int, optional
+        Those of each fault's `HMM`; by default chosen on held-out recordings.
+    unknown : float, default 0.001
+        The share of recordings of known faults that may be called unknown; 0 never answers so.
 
-    Attributes:
-        classes_, models_: the faults, and each one's `HMM`.
-        signal_, window_, states_, lags_: what was chosen.
-        accuracy_: the share of held-out windows whose own fault ranked first.
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_faults,)
+        The faults.
+    models_ : dict of fault to HMM
+        Each fault's model.
+    signal_, window_, states_, lags_
+        What was chosen.
+    accuracy_ : float
+        The share of held-out windows whose own fault ranked first.
+
+    Examples
+    --------
+    >>> noise = np.random.default_rng(0).normal(size=(6, 200, 2))
+    >>> library = sw.Diagnoser().fit([noise[0] + [0, -3], noise[1] + [4, 0]], ["leak", "clog"], healthy=noise[2])
+    >>> library.predict([noise[3] + [4, 0], noise[5] + [0, 9]]).tolist()
+    ['clog', 'unknown']
     """
 
     def __init__(
@@ -57,10 +77,34 @@ class Diagnoser(Stored, NamedColumns, ClassifierMixin, BaseEstimator, tag="Diagn
         self.lags = lags
         self.unknown = unknown
 
-    def fit(self, X: Any, y: Any = None, *, healthy: Any = None, groups: Any = None, lengths: Any = None) -> Self:
-        """Learn from recordings with one fault each. Those that share one of the `groups` are held out together.
+    def fit(
+        self,
+        X: Data,
+        y: Labels | None = None,
+        *,
+        healthy: Data | None = None,
+        groups: Labels | None = None,
+        lengths: Lengths = None,
+    ) -> Self:
+        """Choose the settings and learn every fault.
 
-        Models of process data are shrunk towards the `healthy` recordings, or else towards the mildest faults.
+        Parameters
+        ----------
+        X : array of shape (n_recordings, n_rows, n_columns), list of arrays or frames, or Sequences
+            The recordings. One array or frame is one recording.
+        y : array-like of shape (n_recordings,) or str
+            Each recording's fault, or the column that holds it.
+        healthy : same forms as `X`, optional
+            Recordings without a fault. They steady the models of process data.
+        groups : array-like of shape (n_recordings,) or str, optional
+            Pieces of one recording share a group, and are held out together.
+        lengths : array-like of shape (n_recordings,), optional
+            The rows in each recording, if `X` holds several one after another.
+
+        Returns
+        -------
+        Diagnoser
+            This library.
         """
         self._check_arguments()
         data = _first_reading(X, lengths, y, groups)
@@ -72,10 +116,30 @@ class Diagnoser(Stored, NamedColumns, ClassifierMixin, BaseEstimator, tag="Diagn
         }
         return self._learn(faults, _healthy(healthy, data.columns, data.values.shape[1]), data.columns)
 
-    def add(self, fault: Any, X: Any, *, healthy: Any = None, groups: Any = None, lengths: Any = None) -> Self:
+    def add(
+        self,
+        fault: str | int | float,
+        X: Data,
+        *,
+        healthy: Data | None = None,
+        groups: Labels | None = None,
+        lengths: Lengths = None,
+    ) -> Self:
         """Learn a new fault, or more of a known one. The other faults' models stay as they are.
 
         All are learned afresh only if `healthy` is given, or if the second fault shows that levels matter after all.
+
+        Parameters
+        ----------
+        fault : str or number
+            The fault in all these recordings.
+        X, healthy, groups, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        Diagnoser
+            This library.
         """
         self._check_arguments()
         fault = state_names([fault])[0]
@@ -95,31 +159,85 @@ class Diagnoser(Stored, NamedColumns, ClassifierMixin, BaseEstimator, tag="Diagn
         return self
 
     def retune(self) -> Self:
-        """Choose the settings afresh for all the faults added so far, and learn each again from what was kept of it."""
+        """Choose the settings afresh for all the faults added so far, and learn each again from what was kept of it.
+
+        Returns
+        -------
+        Diagnoser
+            This library.
+        """
         self._require_fitted()
         self._check_arguments()
         return self._learn(self.excerpts_, self.healthy_, self.columns_)
 
-    def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:
-        """Each recording's likeliest fault, or "unknown"."""
+    def predict(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:
+        """Name each recording's fault.
+
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_recordings,)
+            The likeliest of `classes_`, or "unknown".
+        """
         scores = self._scores(self._sequences(X, lengths))[0]
         places = np.where(self._strays(scores), -1, scores.likelihoods.argmax(axis=1))
         return np.asarray(names_array([*self.models_, UNKNOWN])[places] if self.unknown else self.classes_[places])
 
-    def predict_proba(self, X: Any, *, lengths: Any = None) -> np.ndarray:
-        """(recordings, faults) probabilities, given that the fault is in the library."""
+    def predict_proba(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:
+        """Give each fault's probability, given that the fault is in the library.
+
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_recordings, n_faults)
+            In the order of `classes_`.
+        """
         scores = self._scores(self._sequences(X, lengths))[0]
         return np.asarray(np.exp(self.calibration_.log_probabilities(scores)))
 
-    def novelty(self, X: Any, *, lengths: Any = None) -> np.ndarray:
-        """How unlike every fault each recording is: 0 is typical of its best fault, and above 1 is unknown."""
+    def novelty(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:
+        """Measure how unlike its likeliest fault each recording is.
+
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_recordings,)
+            0 is typical of that fault, and above 1 is unknown.
+        """
         scores = self._scores(self._sequences(X, lengths))[0]
         return self.calibration_.novelties(scores)
 
-    def rank(self, X: Any, top: int | None = None, *, per_window: bool = False, lengths: Any = None) -> pl.DataFrame:
-        """The `top` faults of each recording or window: sequence, start, end, rank, fault, probability, novelty, unknown.
+    def rank(
+        self, X: Data, top: int | None = None, *, per_window: bool = False, lengths: Lengths = None
+    ) -> pl.DataFrame:
+        """List the likeliest faults of each recording, or of each window of it.
 
-        Data with a time column also gets start_time and end_time. Rows that only fill a gap in time are not counted.
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+        top : int, optional
+            How many faults to list; by default all.
+        per_window : bool, default False
+            Whether each `window_` rows get an answer of their own.
+
+        Returns
+        -------
+        polars.DataFrame
+            `sequence`, `start`, `end`, `rank`, `fault`, `probability`, `novelty` and `unknown`. Data with a time
+            also gets `start_time` and `end_time`. Rows that only fill a gap in time are not counted.
         """
         data = self._sequences(X, lengths)
         scores, edges = self._scores(data, per_window)
@@ -142,12 +260,25 @@ class Diagnoser(Stored, NamedColumns, ClassifierMixin, BaseEstimator, tag="Diagn
         )
         return table if data.time is None else table.hstack(data.time_spans(edges[places], edges[places + 1])[:, :2])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
-        """The share of recordings that get their fault."""
+    def score(self, X: Data, y: Labels, sample_weight: ArrayLike | None = None, *, lengths: Lengths = None) -> float:
+        """Measure the share of recordings that get their fault.
+
+        Parameters
+        ----------
+        X, y, lengths
+            As for `fit`.
+        sample_weight : array-like of shape (n_recordings,), optional
+            The weight of each recording.
+
+        Returns
+        -------
+        float
+            The accuracy, in which "unknown" is right only for a recording that is labelled so.
+        """
         data = self._sequences(X, lengths)
         names, truth = per_sequence(data, y, "fault")
         right = self.predict(data).astype(object) == np.array(names, dtype=object)[truth]
-        return float(np.average(right, weights=sample_weight))
+        return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight, float)))
 
     def _check_arguments(self) -> None:
         require_choice("signal", self.signal, ("auto", "vibration", "process"))

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
-from statewise.data import Sequences, as_sequences
+from statewise.data import Data, Sequences, as_sequences
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
@@ -23,7 +24,7 @@ from statewise.model import UnfittedError
 from statewise.names import NamedColumns, find_columns, listed, quoted
 from statewise.storage import Stored
 from statewise.stream.rows import cut
-from statewise.validation import require_choice
+from statewise.validation import Lengths, require_choice
 
 _FEWEST_ROWS = 5 * WINDOW
 _ROWS_PER_SENSOR = 3  # with fewer, the residuals' covariance is near singular and calibration fails
@@ -32,20 +33,35 @@ _CHUNK_CELLS = 2**16  # keeps the working arrays in the cache
 
 
 class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
-    """Learns from healthy data alone, then alarms on at most about `false_alarm_rate` of healthy rows.
+    """Detect anomalies: learn from healthy data alone, and alarm when new rows stop looking like it.
 
-    Every answer for a row uses only that row and earlier ones. `age` is the number of rows between the end of the
-    healthy data and the start of a sequence; sensors that wander are allowed further as it grows.
+    Every answer for a row uses only that row and earlier ones.
 
-    Args:
-        model: an `HMM` to fit to the raw rows for the likelihood check. By default one autoregressive state.
-        likelihood: "forward" scores all of that model's paths, and "viterbi" the best one.
-        limits: plain limits by a sensor's name or place, such as {"heat": (None, 80)}.
+    Parameters
+    ----------
+    model : HMM, optional
+        A model to fit to the raw rows for the likelihood check.
+    false_alarm_rate : float, default 0.01
+        The share of healthy rows that may be in alarm.
+    limits : dict, optional
+        Plain limits by a sensor's name or place, such as ``{"heat": (None, 80)}``. They alarm at once.
+    likelihood : {"forward", "viterbi"}, default "forward"
+        Whether all the paths of `model` are scored, or the best one.
 
-    Attributes:
-        rows_needed_: how many more healthy rows would confirm the rate; 0 if none.
-        widening_: how many times wider the likelihood's limit is meanwhile.
-        wandering_: the sensors whose level the healthy data does not pin down.
+    Attributes
+    ----------
+    wandering_ : list of str
+        The sensors whose level the healthy data does not pin down, and whose limits are therefore wide.
+    rows_needed_ : int
+        How many more healthy rows would confirm the false-alarm rate; 0 if none.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(1100, 2))
+    >>> rows[1050:, 1] += 5
+    >>> monitor = sw.Monitor().fit(rows[:1000])
+    >>> monitor.events(rows[1000:]).select("sensors", "ongoing").rows()
+    [(['1'], True)]
     """
 
     checks_: Checks
@@ -56,15 +72,35 @@ class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
     wandering_: list[str]
 
     def __init__(
-        self, model: Any = None, false_alarm_rate: float = 0.01, *, likelihood: str = "forward", limits: Any = None
+        self,
+        model: HMM | None = None,
+        false_alarm_rate: float = 0.01,
+        *,
+        likelihood: str = "forward",
+        limits: Mapping[Any, tuple[float | None, float | None]] | None = None,
     ) -> None:
         self.model = model
         self.false_alarm_rate = false_alarm_rate
         self.likelihood = likelihood
         self.limits = limits
 
-    def fit(self, X: Any, y: None = None, *, lengths: Any = None) -> Self:
-        """Learn from one or more healthy sequences. `y` is ignored. A fit that fails leaves the monitor as it was."""
+    def fit(self, X: Data, y: None = None, *, lengths: Lengths = None) -> Self:
+        """Learn from healthy data. A fit that fails leaves the monitor as it was.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+            One or more healthy sequences, with at least 100 rows in all.
+        y : None
+            Ignored.
+        lengths : array-like of shape (n_sequences,), optional
+            The rows in each sequence, if `X` holds several one after another.
+
+        Returns
+        -------
+        Monitor
+            This monitor.
+        """
         rate = self.false_alarm_rate
         if not isinstance(rate, Real) or not 0 < rate < 0.5:
             raise InputError(f"false_alarm_rate must lie between 0 and 0.5, not {rate!r}")
@@ -98,28 +134,81 @@ class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
         """That model's emission."""
         return None if self.model_ is None else self.model_.emission_
 
-    def predict(self, X: Any, *, lengths: Any = None, age: Any = 0) -> Any:
-        """Whether each row is in alarm, in the shape in which `X` was given."""
+    def predict(self, X: Data, *, lengths: Lengths = None, age: ArrayLike = 0) -> np.ndarray | list[np.ndarray]:
+        """Say whether each row is in alarm.
+
+        Parameters
+        ----------
+        X, lengths, age
+            As for `assess`.
+
+        Returns
+        -------
+        ndarray of bool of shape (n_rows,), or a list of them
+            In the shape in which `X` was given.
+        """
         data, findings, _ = self._findings(X, lengths, age)
         return data.restore(findings.checks.max(axis=1) > 1)
 
-    def assess(self, X: Any, *, lengths: Any = None, age: Any = 0) -> pl.DataFrame:
-        """For each row: score (1 at the alarm limit), health (1 down to 0), alarm, grade, and the leading check and sensor."""
+    def assess(self, X: Data, *, lengths: Lengths = None, age: ArrayLike = 0) -> pl.DataFrame:
+        """Score every row.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_columns), frame, list of them or Sequences
+            The rows to check.
+        lengths : array-like of shape (n_sequences,), optional
+            The rows in each sequence, if `X` holds several one after another.
+        age : int or array-like of shape (n_sequences,), default 0
+            The rows between the end of the healthy data and each sequence. Wandering sensors stray further with it.
+
+        Returns
+        -------
+        polars.DataFrame
+            `sequence`, `row`, any `time`, `score` (1 at the alarm limit), `health` (from 1 down to 0), `alarm`,
+            `grade`, and in an alarm the leading `check` and `sensor`.
+        """
         return row_table(*self._findings(X, lengths, age))
 
-    def events(self, X: Any, *, lengths: Any = None, age: Any = 0) -> pl.DataFrame:
-        """For each alarm: start, end (exclusive), peak score, grade, leading check, driving sensors, and if it is ongoing.
+    def events(self, X: Data, *, lengths: Lengths = None, age: ArrayLike = 0) -> pl.DataFrame:
+        """List the alarms.
 
-        Data with a time column also gets start_time, end_time and elapsed.
+        Parameters
+        ----------
+        X, lengths, age
+            As for `assess`.
+
+        Returns
+        -------
+        polars.DataFrame
+            `sequence`, `start`, `end` (exclusive), the `peak` score, `grade`, the leading `check`, the driving
+            `sensors` and `ongoing`. Data with a time also gets `start_time`, `end_time` and `elapsed`.
         """
         return event_table(*self._findings(X, lengths, age))
 
     def stream(self, *, fleet: bool = False) -> HealthStream | HealthFleet:
-        """An object whose `update` gives what `assess` would, in constant memory; with `fleet`, for machines by key."""
+        """Follow live rows in constant memory.
+
+        Parameters
+        ----------
+        fleet : bool, default False
+            Whether rows come from many machines, each with a key.
+
+        Returns
+        -------
+        HealthStream or HealthFleet
+            Its `update` gives what `assess` would.
+        """
         return (HealthFleet if fleet else HealthStream)(self._checks(), self.columns_)
 
     def summary(self) -> str:
-        """What was learned, and how far to trust it."""
+        """Describe what was learned, and how far to trust it.
+
+        Returns
+        -------
+        str
+            A line on what was learned, then one for each caveat.
+        """
         rows, rate = self._checks().readings.rows, f"{100 * self.false_alarm_rate:g}%"
         lines = [f"Learned {self.n_features_in_:,} sensor(s) from {rows:,} healthy rows, for {rate} false alarms."]
         if self.rows_needed_:
