@@ -16,7 +16,7 @@ import statewise as sw
 from statewise import limits
 from statewise.emissions.linear import impute, missing
 from statewise.engine import forward, workspace
-from statewise.engine.kernels import filling, integrals
+from statewise.engine.kernels import conditioning, imputation
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.rowwise import leading_rows
 
@@ -60,17 +60,17 @@ def test_a_thread_keeps_a_small_workspace_and_gives_back_a_huge_one(monkeypatch)
 
 def test_costly_gaps_return_to_python_often_enough_for_ctrl_c(monkeypatch):
     model, x = gapped("autoregressive", 400, states=20, width=12, n_jobs=1, max_iter=1)
-    steps, fill, integrate = [], filling.fill_waves, integrals.moments
-    monkeypatch.setattr(missing, "_WORK_AT_ONCE", 200_000)  # a step of 10 holes takes over 50,000
-    monkeypatch.setattr(filling, "fill_waves", lambda *a: (steps.append(np.ptp(a[4].keys) // SPAN), fill(*a)))
-    monkeypatch.setattr(integrals, "moments", lambda *a: (steps.append(len(a[3]) / WIDTH), integrate(*a)))
+    steps, fill, integrate = [], imputation.fill_waves, conditioning.expected_moments
+    monkeypatch.setattr(missing, "_WORK_AT_ONCE", 200_000)  # a step of 10 missing cells takes over 50,000
+    monkeypatch.setattr(impute, "fill_waves", lambda *a: (steps.append(np.ptp(a[4].keys) // SPAN), fill(*a)))
+    monkeypatch.setattr(conditioning, "expected_moments", lambda *a: (steps.append(len(a[3]) / WIDTH), integrate(*a)))
     model.fit(x)
     assert 0 < max(steps) <= 4
 
 
 def test_a_short_run_of_costly_gaps_is_filled_side_by_side(monkeypatch):
     model, x = gapped("autoregressive", 500, states=8, width=12, n_jobs=1)
-    steps, fill = [], filling.fill_waves
+    steps, fill = [], imputation.fill_waves
     with monkeypatch.context() as patch:
         patch.setattr(impute, "_COSTLY", 0)
         in_turn = model.score_samples(x)
@@ -79,7 +79,7 @@ def test_a_short_run_of_costly_gaps_is_filled_side_by_side(monkeypatch):
         steps.append(len(np.unique(plan.keys[plan.stale[beliefs.places[plan.rows]]] // SPAN)))
         fill(table, beliefs, states, guide, plan, *room)
 
-    monkeypatch.setattr(filling, "fill_waves", counted)
+    monkeypatch.setattr(impute, "fill_waves", counted)
     assert_allclose(model.score_samples(x), in_turn, atol=1e-8)
     assert 0 < sum(steps) < len(x) / 2
 

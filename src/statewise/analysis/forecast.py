@@ -118,7 +118,7 @@ class _ChainForecast:
         self.first, self.steps = first, steps
         graph = chain.graph(chain.design_for(inputs, steps))
         self.shown, self._nodes = graph.shown, len(graph.start) + graph.junctions
-        places, self._source, self._target = graph.moves
+        places, self._source, self._target = graph.edges
         if graph.varying is None:
             self._hops = [self._matrices(graph.weights.ravel()[places])] * steps
         else:

@@ -23,7 +23,7 @@ def best_paths(batch: Batch, parameters: Parameters, n: int) -> list[tuple[float
     n = min(n, int(names.max() + 1) ** min(rows, 64))
     check_memory(n * (4 * rows * states + 16 * rows + 80 * (nodes + 1)), f"{n:,} best paths of {rows:,} rows")
 
-    places, source, target = graph.moves
+    places, source, target = graph.edges
     with np.errstate(divide="ignore"):
         fixed = graph.varying is None
         weights = np.log(graph.weights.ravel()[places])[None] if fixed else log_densities(graph.varying, offsets)  # type: ignore[arg-type]

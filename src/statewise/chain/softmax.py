@@ -14,7 +14,7 @@ from statewise.engine.compiler import kernel
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.functions import NEGLIGIBLE, exp, log
 from statewise.engine.kernels.lanes import WIDTH, filled_like, load, maximum, store, where
-from statewise.engine.likelihood import Moves, single_columns, weigh
+from statewise.engine.likelihood import TransitionWeights, single_columns, weigh
 from statewise.engine.workspace import flat
 
 _FLAT_CURVATURE = 1e-12  # relative; adding the same to all of a state's log-odds changes nothing
@@ -64,7 +64,7 @@ def _compare(probabilities: np.ndarray, leaving: Any, flows: np.ndarray, out: np
                 store(flows, (t, move), load(flows, (t, move)) - load(out, (t, move)))
 
 
-class SoftmaxTransitions(Moves):
+class SoftmaxTransitions(TransitionWeights):
     """The allowed transitions out of each row of `inputs`, in order of target. Terms are (inputs − centre) / scale.
 
     Statistics: each state's objective to second order, pull·w − w·curvature·w / 2. In that form, sums from other data and

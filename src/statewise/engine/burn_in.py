@@ -130,7 +130,7 @@ class BurnIn:
     def _lay_out(self, runner: Sweep, chosen: np.ndarray | slice, rows: np.ndarray, guess: int) -> list[Job]:
         chunks, (ends, owners, _) = np.empty((FIELDS, rows.size), np.int64), self._boundaries
         carried = len(runner.entries) > 2  # there are given entries after the two guesses
-        planning.list_run_ups(self._runs, ends[chosen], owners[chosen], rows, guess, self._skip, carried, chunks)
+        planning.list_burn_ins(self._runs, ends[chosen], owners[chosen], rows, guess, self._skip, carried, chunks)
         return lay_out(chunks, runner.costs)
 
     def _messages(self, runner: Sweep, jobs: list[Job], count: int) -> np.ndarray:

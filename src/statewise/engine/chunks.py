@@ -136,13 +136,13 @@ class Chunker:
     def _choose_boundaries(self, sweep: Sweep) -> Boundaries:
         length, groups = self._chunk_length(sweep)
         rows, owners = np.empty((2, self.rows // length), np.int64)
-        count = planning.choose_cuts(self.runs, length, WIDTH * groups, rows, owners)
+        count = planning.choose_boundaries(self.runs, length, WIDTH * groups, rows, owners)
         return Boundaries(rows[:count], owners[:count], length)
 
     def _chunks(self, sweep: Sweep, boundaries: Boundaries, ahead: np.ndarray, carried: bool) -> np.ndarray:
         chunks = np.empty((FIELDS, self.count + np.count_nonzero(ahead >= 0)), np.int64)
         skip = max(self.skip, sweep.likelihood.skip)
-        planning.list_pieces(self.runs, boundaries.rows, boundaries.owners, ahead, skip, carried, chunks)
+        planning.list_chunks(self.runs, boundaries.rows, boundaries.owners, ahead, skip, carried, chunks)
         return chunks
 
     def _lay_out(self, chunks: np.ndarray, sweep: Sweep) -> list[Job]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from statewise.engine.likelihood import Moves
+from statewise.engine.likelihood import TransitionWeights
 from statewise.limits import check_limit
 
 # Scaled arithmetic drops what is e^-500 below a row's peak. Later rows can favour a dropped state by at most
@@ -32,7 +32,7 @@ class Graph:
     junctions : int
         The number of nodes that emit nothing. An edge into one and an edge out of it make one step, which spares listing
         every pair of states.
-    varying : Moves, optional
+    varying : TransitionWeights, optional
         Weights that differ from row to row, for the edges in order of target. They replace `weights`.
     memory : int
         Rows for which the chain is sure to remember where it started. It affects only speed.
@@ -53,7 +53,7 @@ class Graph:
     target: np.ndarray | None = None
     emits: np.ndarray | None = None
     junctions: int = 0
-    varying: Moves | None = None
+    varying: TransitionWeights | None = None
     memory: int = 0
 
     def __post_init__(self) -> None:
@@ -77,7 +77,7 @@ class Graph:
         return self.is_matrix and bool(self.weights.min() >= SAFE_TRANSITION)
 
     @cached_property
-    def moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The edges in order of target: their places in the flattened `weights`, sources and targets."""
         if self.source is None or self.target is None:
             target, source = np.nonzero(self.weights.T)
@@ -99,7 +99,7 @@ class Graph:
             return True
         from scipy.sparse import coo_array, csgraph
 
-        _, source, target = self.moves
+        _, source, target = self.edges
         nodes = len(self.start) + self.junctions
         links = coo_array((np.ones(len(source)), (source, target)), (nodes, nodes))
         parts = csgraph.connected_components(links, connection="strong")[1]

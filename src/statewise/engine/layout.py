@@ -71,7 +71,7 @@ class Tile:
     def fill_unscored(self, block: np.ndarray, value: float = 0.0) -> None:
         """Put `value` in the unscored rows of a block that has the likelihood's layout."""
         if self._has_unscored:
-            planning.silence(self.table, self.steps, value, block)
+            planning.fill_unscored(self.table, self.steps, value, block)
 
     def for_recursion(self, block: np.ndarray, space: Workspace, name: str) -> np.ndarray:
         """One of the likelihood's blocks in the recursion's layout."""

@@ -55,7 +55,7 @@ class EmissionLikelihood:
         return statistics
 
 
-class Moves(EmissionLikelihood):
+class TransitionWeights(EmissionLikelihood):
     """Transition weights that vary by row, computed like log-densities with an edge in the place of each state."""
 
     def densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace) -> None:
@@ -75,7 +75,7 @@ def weigh(
     """Add each state's weighted sums of these products of the block's columns to sums[name]."""
     if name not in sums:
         sums[name] = np.zeros((weights.shape[1], len(pairs)))
-    products.weigh(weights, block, pairs, sums[name], space.array("products", products.CHUNK, 4, WIDTH))
+    products.weigh(weights, block, pairs, sums[name], space.array("products", products.STEPS, 4, WIDTH))
 
 
 def look_up(

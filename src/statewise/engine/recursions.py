@@ -71,7 +71,7 @@ class Dense:
         """
         tile, space = block.tile, block.space
         weights, pulled = space.array("weights", *block.values.shape), space.array("pulled", self.states, *tile.lanes)
-        dense.smooth(block.values, block.kept, tile.spans, self.transitions, later, passed, weights, pulled, False)
+        dense.backward(block.values, block.kept, tile.spans, self.transitions, later, passed, weights, pulled, False)
         if counts is not None:
             if tile.in_lanes:
                 weigh(block.values, block.kept, single_columns(self.states), space, counts, "moves")
@@ -83,7 +83,9 @@ class Dense:
         """Follow one path back: Viterbi's, or one drawn with `uniforms`."""
         tile = block.tile
         column = block.space.array("column", self.states, *tile.lanes)
-        dense.trace(block.values, tile.spans, flat(self.into), uniforms, later, path.reshape(-1, *tile.lanes), column)
+        dense.backtrack(
+            block.values, tile.spans, flat(self.into), uniforms, later, path.reshape(-1, *tile.lanes), column
+        )
 
     def transition_counts(self, counts: Statistics) -> Statistics:
         """What `backward` added up, as expected counts in the shape of the graph's weights."""
@@ -143,7 +145,7 @@ class Wide(Dense):
             return super().backward(block, later, passed, counts)
         carried = self._across(later, 0.0, space, "later"), self._across(passed, 0.0, space, "passed")
         scratch = space.array("weights", *block.across.shape), space.array("pulled", self.vectors, WIDTH)
-        dense.smooth(
+        dense.backward(
             block.across, block.kept, tile.spans_in_every_lane(), self._matrix(backward=True), *carried, *scratch, True
         )
         later[:] = self._plain(carried[0])
@@ -166,11 +168,11 @@ class Sparse:
     def __init__(self, graph: Graph, best: bool) -> None:
         self.graph, self.best, self.states = graph, best, len(graph.start)
         self.nodes = self.states + graph.junctions
-        places, source, target = graph.moves
+        places, source, target = graph.edges
         weights = graph.weights.reshape(-1)[places].astype(float) if graph.varying is None else np.ones(len(places))
         factor, power = (np.log(weights), np.zeros(len(places))) if best else np.frexp(weights)
         first = np.searchsorted(target, np.arange(self.nodes + 1))
-        self.moves = first, source, factor, np.where(graph.varying is None, power, 0.0), graph.shown
+        self.edges = first, source, factor, np.where(graph.varying is None, power, 0.0), graph.shown
         self.most_inflows = int(np.diff(first).max())
         self.cost = (3 if best else 12) * (len(places) + 2 * self.states)
         self.scalar_cost = _SCALAR_SLOWDOWN * self.cost
@@ -181,7 +183,7 @@ class Sparse:
         tile, space = block.tile, block.space
         block.varying = self._varying(block)
         block.kept = space.array("kept", tile.size if keep else 1, self.nodes, 1 if self.best else 2, *tile.lanes)
-        shared = block.values, tile.spans, self.moves, block.varying, block.message, block.exits, block.scores
+        shared = block.values, tile.spans, self.edges, block.varying, block.message, block.exits, block.scores
         if self.best:
             sparse.viterbi(*shared, block.kept)
         else:
@@ -190,28 +192,28 @@ class Sparse:
             sparse.forward(*shared, row_scores, block.kept, (prior, split))
 
     def _varying(self, block: Block) -> np.ndarray:
-        tile, moves, space = block.tile, self.graph.varying, block.space.part("moves")
-        if moves is None:
+        tile, varying, space = block.tile, self.graph.varying, block.space.part("varying")
+        if varying is None:
             return nothing(2, tile.lanes)
-        weights = space.array("weights", tile.height, moves.states, WIDTH)
+        weights = space.array("weights", tile.height, varying.states, WIDTH)
         if self.best:
-            moves.log_densities(tile.rows(space, 0), weights, space, False)
+            varying.log_densities(tile.rows(space, 0), weights, space, False)
             np.maximum(weights, NEGLIGIBLE, out=weights)
         else:
-            moves.densities(tile.rows(space, 0), weights, space)
+            varying.densities(tile.rows(space, 0), weights, space)
         return tile.for_recursion(weights, space, "varying")
 
     def backward(self, block: Block, later: np.ndarray, passed: np.ndarray, counts: Statistics | None) -> np.ndarray:
         """As `Dense.backward`, with the probabilities summed for each of the emission's states."""
         tile, space, varying = block.tile, block.space, self.graph.varying
         weights = space.array("weights", *block.values.shape)
-        flows = space.full("flows", 0.0, 1 if varying is None else tile.size, len(self.moves[1]), *tile.lanes)
+        flows = space.full("flows", 0.0, 1 if varying is None else tile.size, len(self.edges[1]), *tile.lanes)
         scratch = space.array("smoothed", self.nodes, *tile.lanes), space.array("terms", self.most_inflows, *tile.lanes)
-        sparse.smooth(block.kept, tile.spans, self.moves, block.varying, later, passed, weights, flows, scratch)
+        sparse.backward(block.kept, tile.spans, self.edges, block.varying, later, passed, weights, flows, scratch)
         if counts is not None:
             add_statistics(counts, {"moves": flows.sum(axis=0).reshape(flows.shape[1], -1).sum(axis=1)})
             if varying is not None:
-                space = space.part("moves")
+                space = space.part("varying")
                 varying.accumulate(tile.rows(space, 0), tile.for_likelihood(flows, space), space, counts)
         return weights
 
@@ -220,14 +222,14 @@ class Sparse:
         tile = block.tile
         kept, varying, uniforms = (x if tile.in_lanes else x[..., None] for x in (block.kept, block.varying, uniforms))
         scratch = block.space.array("candidates", 2, max(self.states, self.most_inflows))
-        sparse.trace(kept, (tile.steps, tile.own, tile.total), self.moves, varying, uniforms, later, path, scratch)
+        sparse.backtrack(kept, (tile.steps, tile.own, tile.total), self.edges, varying, uniforms, later, path, scratch)
 
     def transition_counts(self, counts: Statistics) -> Statistics:
         """What `backward` added up, as expected counts in the shape of the graph's weights."""
-        moves = np.zeros(self.graph.weights.shape)
-        moves.reshape(-1)[self.graph.moves[0]] = counts["moves"]
+        expected = np.zeros(self.graph.weights.shape)
+        expected.reshape(-1)[self.graph.edges[0]] = counts["moves"]
         own = {} if self.graph.varying is None else self.graph.varying.finish(counts)
-        return {"start": counts["start"], "moves": moves, **own}
+        return {"start": counts["start"], "moves": expected, **own}
 
 
 Recursion = Dense | Sparse

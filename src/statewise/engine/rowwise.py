@@ -7,8 +7,8 @@ import numpy as np
 
 from statewise.engine.forward import TILE_BYTES
 from statewise.engine.kernels import transpose
-from statewise.engine.kernels.holes import clear_slots
 from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.kernels.missing import clear_slots
 from statewise.engine.kernels.planning import MOST_JOBS
 from statewise.engine.likelihood import EmissionLikelihood, Statistics, add_statistics, look_up
 from statewise.engine.threads import map_in_threads, stop_if_abandoned

@@ -8,7 +8,7 @@ from statewise.engine.kernels import simulate
 
 def walk(graph: Graph, steps: int, rng: np.random.Generator) -> np.ndarray:
     """A path of engine states drawn from the graph's start and fixed weights."""
-    places, source, target = graph.moves
+    places, source, target = graph.edges
     states, nodes = len(graph.start), len(graph.start) + graph.junctions
     beginnings = np.flatnonzero(graph.start)
     source = np.concatenate([source, np.full(len(beginnings), nodes)])
@@ -17,8 +17,8 @@ def walk(graph: Graph, steps: int, rng: np.random.Generator) -> np.ndarray:
     running = np.cumsum(np.concatenate([graph.weights.reshape(-1)[places], graph.start[beginnings]])[order])
     running -= np.concatenate([[0.0], running])[first[source[order]]]
     path = np.empty(steps, np.int64)
-    moves = first, np.concatenate([target, beginnings])[order], running
-    simulate.walk(moves, states, rng.random((steps, 2 if graph.junctions else 1)), path)
+    edges = first, np.concatenate([target, beginnings])[order], running
+    simulate.walk(edges, states, rng.random((steps, 2 if graph.junctions else 1)), path)
     return path
 
 

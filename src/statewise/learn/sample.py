@@ -29,10 +29,10 @@ def take_blocks(
 
 def cut_blocks(data: Sequences, longest: int) -> tuple[np.ndarray, np.ndarray]:
     """The first rows and lengths of even blocks that cover each sequence."""
-    pieces = -(-data.lengths // longest)
-    owner = np.repeat(np.arange(len(data)), pieces)
-    place = np.arange(len(owner)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-    begins = data.offsets[owner] + place * data.lengths[owner] // pieces[owner]
+    blocks = -(-data.lengths // longest)
+    owner = np.repeat(np.arange(len(data)), blocks)
+    place = np.arange(len(owner)) - np.repeat(np.cumsum(blocks) - blocks, blocks)
+    begins = data.offsets[owner] + place * data.lengths[owner] // blocks[owner]
     return begins, np.diff(begins, append=data.n_rows)
 
 

@@ -48,7 +48,7 @@ def _smooth_windows(
     for _ in range(windows):
         for state in range(later.shape[1]):
             later[0, state] = 0.0
-        sparse.smooth(kept, spans, moves, varying, later, later[:0], weights, counts, nodes)
+        sparse.backward(kept, spans, moves, varying, later, later[:0], weights, counts, nodes)
         spans[0][0] += 1
         spans[0][1] += 1
 
@@ -60,7 +60,7 @@ def _trace_windows(
     """The same with Viterbi's backtracking."""
     later, candidates = scratch
     for _ in range(windows):
-        sparse.trace(kept, spans, moves, varying, later[:0], later, path, candidates)
+        sparse.backtrack(kept, spans, moves, varying, later[:0], later, path, candidates)
         spans[0][0] += 1
         spans[0][1] += 1
 
@@ -158,7 +158,7 @@ class DelayedStream(Live, tag="DelayedStream"):
                 varying = np.maximum(log_densities(graph.varying, chunk.offsets)[chunk.places], NEGLIGIBLE)
                 varying = varying if recursion.best else np.exp(varying)
             kept, message, scores = np.empty((count, *self.waiting_.shape[1:])), chunk.entries, np.empty(count)
-            shared = densities, _spans(count), recursion.moves, varying, message, message, np.zeros(1)
+            shared = densities, _spans(count), recursion.edges, varying, message, message, np.zeros(1)
             if recursion.best:
                 sparse.viterbi(*shared, kept)
                 scores = kept[:, : recursion.states, 0].max(axis=1)
@@ -176,13 +176,13 @@ class DelayedStream(Live, tag="DelayedStream"):
             path, (steps, own, _) = np.zeros((len(kept), 1)), _spans(length)
             scratch = np.zeros((1, 1)), np.empty((2, max(recursion.states, recursion.most_inflows)))
             spans = steps, own[:, None], own[:, None]
-            _trace_windows(windows, spans, kept[..., None], recursion.moves, self.varying_[..., None], path, scratch)
+            _trace_windows(windows, spans, kept[..., None], recursion.edges, self.varying_[..., None], path, scratch)
             numbers = chain.owners[recursion.graph.shown[path[:count, 0].astype(int)]]
         else:
             weights = np.empty((len(kept), len(chain.owners)))
             nodes = np.empty(recursion.nodes), np.empty(recursion.most_inflows)
-            space = np.empty((1, recursion.states)), np.zeros((1, len(recursion.moves[1]))), nodes
-            _smooth_windows(windows, _spans(length), kept, recursion.moves, self.varying_, weights, space)
+            space = np.empty((1, recursion.states)), np.zeros((1, len(recursion.edges[1]))), nodes
+            _smooth_windows(windows, _spans(length), kept, recursion.edges, self.varying_, weights, space)
             probabilities = by_named_state(weights[:count], chain)
             numbers = probabilities.argmax(axis=1)
 

@@ -6,7 +6,7 @@ from statewise.engine import EmissionLikelihood, Graph
 from statewise.engine.forward import TILE_BYTES
 from statewise.engine.kernels import transpose
 from statewise.engine.kernels.lanes import WIDTH
-from statewise.engine.kernels.planning import FIELDS, FIRST, NAME, OWN, QUIET, TOTAL
+from statewise.engine.kernels.planning import FIELDS, FIRST, NAME, OWN, TOTAL, UNSCORED
 from statewise.engine.layout import Tile
 from statewise.engine.recursions import Block, recursion_for
 from statewise.engine.workspace import borrowed_workspace, flat
@@ -26,7 +26,7 @@ def fleet_step(
             groups = len(places)
             table = space.array("pieces", FIELDS, groups, WIDTH, dtype=np.int64)
             table[FIRST], table[OWN : TOTAL + 1], table[NAME:] = rows.take(places), 1, -1  # no names or boundaries
-            table[QUIET] = context.take(places) < evidence.skip if evidence.skip else 0
+            table[UNSCORED] = context.take(places) < evidence.skip if evidence.skip else 0
             tile = Tile(table, np.ones(groups, np.int64))
             message = space.array("message", groups, states, WIDTH)
             row_scores = space.array("row scores", groups, WIDTH)

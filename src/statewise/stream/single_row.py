@@ -12,7 +12,7 @@ from statewise.data import Sequences
 from statewise.emissions import HasLinearGaussian
 from statewise.emissions.linear import NO_IMPUTATION, JointLikelihood, linear_likelihood, room_to_condition
 from statewise.engine.compiler import inline, kernel
-from statewise.engine.kernels import dense, gaussian, integrals, sparse
+from statewise.engine.kernels import conditioning, dense, gaussian, sparse
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.recursions import Dense, recursion_for
 from statewise.engine.workspace import Workspace, flat
@@ -97,7 +97,7 @@ class _MissingCellsStep:
         states, table = self._joint.with_effects, self._joint.table._replace(cells=flat(self._cells))
         room = room_to_condition(states, len(self._cells), Workspace())
         bound = table, NO_IMPUTATION, states, np.zeros(1, np.int64), *room, self._densities, self._densities[:0]
-        return partial(_typed(integrals.densities, *bound), *bound)
+        return partial(_typed(conditioning.marginal_densities, *bound), *bound)
 
     def __call__(self, row: np.ndarray, out: np.ndarray) -> float:
         cells = row.tolist()
@@ -140,7 +140,7 @@ def compiled_step(tracker: Tracker) -> tuple[RowStep, RowStep, int] | None:
         step, moves = _dense_step, (np.arange(2), recursion.into, np.empty((1, states)))
     else:
         scratch = np.empty((recursion.states, 2)), np.empty((states, 2))
-        step, moves = _sparse_step, (np.arange(2), recursion.moves, np.empty((1, recursion.nodes, 2)), scratch)
+        step, moves = _sparse_step, (np.arange(2), recursion.edges, np.empty((1, recursion.nodes, 2)), scratch)
     bound = evidence, carried, work, moves
     call = partial(_typed(step, *bound, numbers, numbers), *bound)
     return call, _MissingCellsStep(joint, call, work), columns

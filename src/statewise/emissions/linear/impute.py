@@ -12,8 +12,8 @@ import numpy as np
 from statewise.emissions.linear.missing import NO_IMPUTATION, room_to_condition, steps_at_once
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.stability import companion_matrix, resting_level, shrink_roots, spectral_radius
-from statewise.engine.kernels import filling
-from statewise.engine.kernels.conditioning import CHUNK, Beliefs, States
+from statewise.engine.kernels.conditioning import PACK_STEPS, Imputation, States
+from statewise.engine.kernels.imputation import Guide, Plan, fill_waves, list_incomplete, number_waves
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.kernels.transpose import Table
 from statewise.engine.threads import map_while_others_wait, stop_if_abandoned
@@ -33,7 +33,7 @@ _SCANNED_CELLS, _PART_ROWS = 300_000, 2_000  # the least work for a thread
 _ROWS_AT_ONCE = 16_384  # at most, between two looks for Ctrl-C
 
 
-def _guide(model: Linear) -> filling.Guide:
+def _guide(model: Linear) -> Guide:
     slopes, noise = model.slopes.mean(axis=0), model.variances.mean(axis=0)
     level = resting_level(slopes, model.intercepts.mean(axis=0), noise)
     history = np.tile(level, model.lags)
@@ -46,7 +46,7 @@ def _guide(model: Linear) -> filling.Guide:
     each = np.dstack([model.slopes, offsets]).transpose(2, 1, 0).reshape(len(history) + 1, -1)
     growth = np.column_stack([np.square(model.slopes).mean(axis=0), noise])
     parts = level, each, growth, slopes, [*variances, _LARGEST_VARIANCE * noise]
-    return filling.Guide(*(np.array(part, order="C") for part in parts))
+    return Guide(*(np.array(part, order="C") for part in parts))
 
 
 def _spreads(model: Linear, offsets: np.ndarray) -> np.ndarray:
@@ -62,27 +62,27 @@ def _spreads(model: Linear, offsets: np.ndarray) -> np.ndarray:
         return np.asarray(np.abs(np.einsum("kpp->kp", covariance) + mean[:, :, 0] ** 2)[:, -width:])
 
 
-def impute_lags(model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None) -> Beliefs:
+def impute_lags(
+    model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None
+) -> Imputation:
     """A mean and a variance for every missing cell. `known` is (rows, 2, columns), with NaN where nothing is known yet."""
     rows, total = _incomplete_rows(table), len(table.cells) // table.stride
     check_memory(16 * len(rows) * (table.stride + 3), f"filling the gaps in {len(rows):,} rows")
-    imputation = Beliefs(np.zeros(total, np.int32), np.empty((len(rows) + 1, table.stride, 2)))
+    imputation = Imputation(np.zeros(total, np.int32), np.empty((len(rows) + 1, table.stride, 2)))
     imputation.places[rows] = np.arange(1, len(rows) + 1, dtype=np.int32)
     stale, span, guide = np.ones(len(rows) + 1, bool), len(table.centre) + 1, _guide(model)
 
     def fill(rows: np.ndarray) -> None:
         keys = np.empty(len(rows), np.int64)
         onwards = offsets[offsets.searchsorted(rows[0], side="right") - 1 :] if len(rows) else offsets
-        filling.number_waves(
-            table, imputation, guide, rows, onwards, NO_IMPUTATION.cells if known is None else known, keys
-        )
+        number_waves(table, imputation, guide, rows, onwards, NO_IMPUTATION.cells if known is None else known, keys)
         rows, keys = rows[keys >= span], keys[keys >= span] - span
         if not len(rows):
             return
         most = max(int((missing := keys % span).max()), 1)
         waves = _stretch_waves(missing, steps := steps_at_once(states, most))
         with borrowed_workspace() as space:
-            blend = space.array("blend", CHUNK, min(most, table.stride) + 1, 2, WIDTH)
+            blend = space.array("blend", PACK_STEPS, min(most, table.stride) + 1, 2, WIDTH)
             room = *room_to_condition(states, most, space), (blend, space.array("spare", guide.slopes.shape[1] + span))
             # Estimates forget their start, so the stretches of a long gap run side by side from a guess, and are corrected.
             stretches = int(keys.max()) // (period := waves * span) + 1
@@ -91,7 +91,7 @@ def impute_lags(model: Linear, states: States, table: Table, offsets: np.ndarray
             for plan in [*guessed, _planned(rows, keys, stale)]:
                 for part in _portions(plan, steps, span):
                     stop_if_abandoned()
-                    filling.fill_waves(table, imputation, states, guide, part, *room)
+                    fill_waves(table, imputation, states, guide, part, *room)
 
     map_while_others_wait(fill, _independent_parts(rows, model.lags))
     return imputation
@@ -103,7 +103,7 @@ def _incomplete_rows(table: Table) -> np.ndarray:
     def scan(begin: int) -> np.ndarray:
         with borrowed_workspace() as space:
             found = space.array("incomplete", size + 1, dtype=np.int64)
-            return found[: filling.list_incomplete(table, begin, min(begin + size, total), found)].copy()
+            return found[: list_incomplete(table, begin, min(begin + size, total), found)].copy()
 
     return np.concatenate(map_while_others_wait(scan, range(0, total, size)))
 
@@ -124,16 +124,16 @@ def _stretch_waves(missing: np.ndarray, steps: int) -> int:
     return min(max(len(missing) // WIDTH + 1, _FEWEST_WAVES), _MOST_WAVES)
 
 
-def _planned(rows: np.ndarray, keys: np.ndarray, stale: np.ndarray) -> filling.Plan:
+def _planned(rows: np.ndarray, keys: np.ndarray, stale: np.ndarray) -> Plan:
     order = np.argsort(keys.astype(np.uint16) if keys.max() < 2**16 else keys, kind="stable")  # a radix sort, if short
-    return filling.Plan(rows[order], keys[order], stale)
+    return Plan(rows[order], keys[order], stale)
 
 
-def _portions(plan: filling.Plan, steps: int, span: int) -> Iterator[filling.Plan]:
+def _portions(plan: Plan, steps: int, span: int) -> Iterator[Plan]:
     """The plan in parts of about so many `steps`. A wave, whose keys cover `span`, takes one even for a single row."""
     begin = 0
     while begin < len(plan.rows):
         keys = plan.keys[begin : begin + min(steps * WIDTH, _ROWS_AT_ONCE)]
         end = begin + int(keys.searchsorted(keys[0] + steps * span))
-        yield filling.Plan(plan.rows[begin:end], plan.keys[begin:end], plan.stale)
+        yield Plan(plan.rows[begin:end], plan.keys[begin:end], plan.stale)
         begin = end

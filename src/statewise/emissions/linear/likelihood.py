@@ -12,7 +12,7 @@ from statewise.emissions.linear.missing import NO_IMPUTATION, MissingSlots
 from statewise.emissions.linear.model import Linear
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import gaussian, transpose
-from statewise.engine.kernels.conditioning import Beliefs, States
+from statewise.engine.kernels.conditioning import Imputation, States
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.likelihood import weigh
 from statewise.engine.workspace import flat
@@ -121,7 +121,7 @@ class JointLikelihood(_DesignLikelihood):
         effects[:, :-1] = self.joint.whiten.transpose(0, 2, 1)
         return States(*self.joint[:3], flat(effects))
 
-    def imputation(self, known: np.ndarray | None = None) -> Beliefs:
+    def imputation(self, known: np.ndarray | None = None) -> Imputation:
         """The imputed lags. The first call may give the estimates for some rows that lack full lags as `known`."""
         with self._filling:
             if self._imputation is None:

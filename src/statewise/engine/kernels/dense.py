@@ -1,10 +1,10 @@
-"""Recursions for chains given as a full matrix.
+"""The forward, backward and Viterbi recursions for a full transition matrix.
 
 Shared arguments: `spans` is (steps, own, total). Group g takes the steps from steps[g] to steps[g + 1]; in each lane the
-first own[g] of them count, and those up to total[g] only inform. `message[g]` holds the log of the predicted
+first own[g] of them count, and those up to total[g] are look-ahead. `message[g]` holds the log of the predicted
 probabilities at the group's first step, and on return after its last; `exits[g]`, unless empty, after its last own step.
 
-With `across`, the lanes hold the states of one piece instead: WIDTH of them count as one, the last being padded with
+With `across`, the lanes hold the states of one chunk instead: WIDTH of them count as one, the last being padded with
 impossible ones, and the matrix is as `multiply_across` takes it.
 """
 
@@ -13,18 +13,9 @@ from typing import Any
 import numpy as np
 
 from statewise.engine.compiler import inline, kernel
+from statewise.engine.kernels import lanes
 from statewise.engine.kernels.functions import LN2, exp, log, split
-from statewise.engine.kernels.lanes import (
-    any_lane,
-    filled_like,
-    load,
-    max_lanes,
-    maximum,
-    minimum,
-    store,
-    sum_lanes,
-    where,
-)
+from statewise.engine.kernels.lanes import any_lane, filled_like, load, maximum, minimum, store, where
 from statewise.engine.kernels.products import multiply, multiply_across, multiply_max
 from statewise.engine.kernels.transpose import pick_rows
 
@@ -73,12 +64,12 @@ def forward(
                 peak = filled_like(length, -np.inf)
                 for k in range(states):
                     peak = maximum(load(row, (k,)), peak)
-                peak = filled_like(peak, max_lanes(peak)) if across else peak
+                peak = filled_like(peak, lanes.max_lanes(peak)) if across else peak
             for k in range(states):
                 joint = load(prior, (k,)) * (exp(load(row, (k,)) - peak) if in_logs or t == begin else load(row, (k,)))
                 store(row, (k,), joint)
                 total += joint
-            total = filled_like(total, sum_lanes(total)) if across else total
+            total = filled_like(total, lanes.sum_lanes(total)) if across else total
             scale = where(total > 0.0, 1.0 / total, 0.0)
             for k in range(states):
                 store(row, (k,), load(row, (k,)) * scale)
@@ -100,21 +91,21 @@ def forward(
 
 
 @kernel
-def smooth(
+def backward(
     filtered: np.ndarray,
     predicted: np.ndarray,
     spans: Any,
     transitions: np.ndarray,
     later: np.ndarray,
-    seams: np.ndarray,
+    passed: np.ndarray,
     weights: np.ndarray,
     pulled: np.ndarray,
     across: bool,
 ) -> None:
-    """Walk back from `later`, the smoothed probabilities after the last step, and leave those of the first there.
+    """Run backward from `later`, the smoothed probabilities after the last step, and leave those of the first there.
 
-    `weights` gets the smoothed probabilities of own steps, and `seams`, unless empty, those of the step after them.
-    `predicted` becomes the ratio that, times filtered and transitions, gives the probability of each move.
+    `weights` gets the smoothed probabilities of own steps, and `passed`, unless empty, those of the step after them.
+    `predicted` becomes the ratio that, times filtered and transitions, gives the probability of each transition.
     """
     steps, own, total = spans
     states = filtered.shape[1]
@@ -133,9 +124,9 @@ def smooth(
                 value = minimum(load(filtered, (t, k)) * (load(pulled, (k,)) + ending), 1.0)
                 store(smoothed, (k,), value)
                 store(weights, (t, k), where(counts, value, 0.0))
-            if len(seams) and any_lane(length == step):
+            if len(passed) and any_lane(length == step):
                 for k in range(states):
-                    store(seams, (group, k), where(length == step, load(smoothed, (k,)), load(seams, (group, k))))
+                    store(passed, (group, k), where(length == step, load(smoothed, (k,)), load(passed, (group, k))))
 
 
 @kernel
@@ -161,7 +152,7 @@ def viterbi(
                 value = load(row, (k,)) + load(prior, (k,))
                 store(row, (k,), value)
                 peak = maximum(value, peak)
-            peak = filled_like(peak, max_lanes(peak)) if across else peak
+            peak = filled_like(peak, lanes.max_lanes(peak)) if across else peak
             peaks += where(length > step, peak, 0.0)
             for k in range(states):
                 store(row, (k,), load(row, (k,)) - peak)
@@ -176,7 +167,7 @@ def viterbi(
 
 
 @kernel
-def trace(
+def backtrack(
     block: np.ndarray,
     spans: Any,
     into: np.ndarray,
@@ -185,7 +176,7 @@ def trace(
     path: np.ndarray,
     column: np.ndarray,
 ) -> None:
-    """Walk back from `later`, the state after the last step, and leave the first step's state there.
+    """Backtrack from `later`, the state after the last step, and leave the first step's state there.
 
     With `uniforms`, draw from filtered probabilities; without, take the best of Viterbi scores, with `into` in logs.
     `into` is flat. `later` is (groups, lanes) even for scalars.

@@ -91,13 +91,13 @@ def share_weights(weights: np.ndarray, shares: np.ndarray) -> None:
 
 
 @inline
-def _mark_missing(row: np.ndarray, doubt: np.ndarray) -> bool:
-    """Set `doubt` to 1 where `row` is NaN, and the NaN to 0. False if there is an infinity."""
+def _mark_missing(row: np.ndarray, missing: np.ndarray) -> bool:
+    """Set `missing` to 1 where `row` is NaN, and the NaN to 0. False if there is an infinity."""
     check = filled_like(load(row, (0,)), 0.0)
     for p in range(len(row)):
         x = load(row, (p,))
         store(row, (p,), where(x == x, x, 0.0))
-        store(doubt, (p,), where(x == x, 0.0, 1.0))
+        store(missing, (p,), where(x == x, 0.0, 1.0))
         check += where(x == x, x, 0.0) * 0.0
     return is_finite(check)  # type: ignore[no-any-return]
 
@@ -122,13 +122,13 @@ def _whole_step(row: np.ndarray, cells: np.ndarray, offsets: np.ndarray, out: np
 
 
 @inline
-def _masked_step(row: np.ndarray, doubt: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+def _masked_step(row: np.ndarray, missing: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
     for k in range(len(out)):
         total = filled_like(load(row, (0,)), 0.0)
         for d in range(len(row)):
             residual = _standardised(load(row, (d,)), cells, k, d)
             term = residual * residual + load(cells, (k, d, 2))
-            total = where(load(doubt, (d,)) > 0.0, total, total + term)
+            total = where(load(missing, (d,)) > 0.0, total, total + term)
         store(out, (k,), total * -0.5)
 
 
@@ -139,13 +139,13 @@ def independent_densities(
     cells: np.ndarray,
     offsets: np.ndarray,
     design: np.ndarray,
-    doubt: np.ndarray,
+    missing: np.ndarray,
     out: np.ndarray,
 ) -> tuple[bool, bool]:
     """Read `design`, with zeros for NaN, and give independent columns their log-densities in as many states as `out` has.
 
-    cells[k, d] is (scale, bias, −2 × that cell's share of offsets[k]). With one step, `design` and `doubt` are scratch.
-    Returns whether some cell is missing, in which case `doubt` is 1 in those and else 0, and whether some is infinite.
+    cells[k, d] is (scale, bias, −2 × that cell's share of offsets[k]). With one step, `design` and `missing` are scratch.
+    Returns whether some cell is missing, in which case `missing` is 1 in those and else 0, and whether some is infinite.
     """
     keep, has_holes = int(len(design) > 1), False
     for t in range(len(rows)):
@@ -153,12 +153,12 @@ def independent_densities(
         if is_finite(gather_step(table, rows[t], row)):
             _whole_step(row, cells, offsets, out[t])
             for d in range(len(row) * has_holes):
-                store(doubt, (t * keep, d), 0.0)
+                store(missing, (t * keep, d), 0.0)
             continue
         for earlier, d in np.ndindex((0 if has_holes else t * keep, len(row))):
-            store(doubt, (earlier, d), 0.0)
-        if not _mark_missing(row, doubt[t * keep]):
+            store(missing, (earlier, d), 0.0)
+        if not _mark_missing(row, missing[t * keep]):
             return True, True
-        _masked_step(row, doubt[t * keep], cells, out[t])
+        _masked_step(row, missing[t * keep], cells, out[t])
         has_holes = True
     return has_holes, False

@@ -1,8 +1,8 @@
-"""Bookkeeping for pieces of sequences. On a few thousand rows, doing it in NumPy would cost more than the recursions.
+"""Bookkeeping for chunks of sequences. On a few thousand rows, doing it in NumPy would cost more than the recursions.
 
-A table of pieces has a row for each of these fields:
-FIRST, its first stacked row; OWN, the rows that it answers for; TOTAL, those and the later rows that it reads too;
-QUIET, leading rows that carry no evidence; NAME, where its score goes; OPENS, the boundary at its start, or −1 for a plain
+A table of chunks has a row for each of these fields:
+FIRST, its first stacked row; OWN, the rows that it gives results for; TOTAL, those and the rows that it looks ahead to;
+UNSCORED, leading rows that serve only as lags; NAME, where its score goes; OPENS, the boundary at its start, or −1 for a plain
 start; CLOSES, the boundary after its own rows, or −1.
 """
 
@@ -14,9 +14,9 @@ from statewise.engine.compiler import brief, inline
 from statewise.engine.kernels.lanes import WIDTH
 
 FIELDS = 7
-FIRST, OWN, TOTAL, QUIET, NAME, OPENS, CLOSES = range(FIELDS)
+FIRST, OWN, TOTAL, UNSCORED, NAME, OPENS, CLOSES = range(FIELDS)
 MOST_JOBS = 32
-_STRETCHES = (1.05, 1.15, 1.3, 1.5, 2.0)
+_STRETCHES = (1.05, 1.15, 1.3, 1.5, 2.0)  # factors on a chunk's length, tried until the chunks fit the lanes
 
 
 class Runs(NamedTuple):
@@ -28,58 +28,58 @@ class Runs(NamedTuple):
 
 
 @inline
-def _set(pieces: np.ndarray, place: int, fields: tuple[int, ...]) -> None:
+def _set(chunks: np.ndarray, place: int, fields: tuple[int, ...]) -> None:
     for field in range(FIELDS):
-        pieces[field, place] = fields[field]
+        chunks[field, place] = fields[field]
 
 
 @brief
-def choose_cuts(runs: Runs, length: int, most: int, cuts: np.ndarray, owners: np.ndarray) -> int:
-    """Cut into the shortest pieces, from about `length` on, that number at `most` so many. Returns the count of cuts."""
+def choose_boundaries(runs: Runs, length: int, most: int, boundaries: np.ndarray, owners: np.ndarray) -> int:
+    """Split into at `most` so many chunks, of `length` rows or a little more. Fills `boundaries`, and returns their count."""
     longest = count = 0
     for stretch in _STRETCHES:
-        longest, pieces = int(stretch * length), 0
+        longest, chunks = int(stretch * length), 0
         for sequence in range(len(runs.ends)):
-            pieces -= (runs.begins[sequence] - runs.ends[sequence]) // longest
-        if pieces <= most:
+            chunks -= (runs.begins[sequence] - runs.ends[sequence]) // longest
+        if chunks <= most:
             break
     for sequence in range(len(runs.ends)):
         rows = runs.ends[sequence] - runs.begins[sequence]
         parts = -(-rows // longest)
         for part in range(1, parts):
-            cuts[count], owners[count], count = runs.begins[sequence] + rows * part // parts, sequence, count + 1
+            boundaries[count], owners[count], count = runs.begins[sequence] + rows * part // parts, sequence, count + 1
     return count
 
 
 @brief
-def list_pieces(
-    runs: Runs, cuts: np.ndarray, owners: np.ndarray, tails: np.ndarray, skip: int, carried: bool, out: np.ndarray
+def list_chunks(
+    runs: Runs, boundaries: np.ndarray, owners: np.ndarray, ahead: np.ndarray, skip: int, carried: bool, out: np.ndarray
 ) -> None:
-    """The pieces between the cuts, in order. Each reads tails[cut] rows past its cut; a negative tail undoes that cut.
+    """The chunks in order. The one up to boundaries[i] looks ahead[i] rows further; a negative number drops that boundary.
 
-    Boundaries are the cuts, then if `carried` the sequences.
+    Messages are numbered as `boundaries`. If `carried`, one for each sequence follows.
     """
-    cut = place = 0
+    index = place = 0
     for sequence in range(len(runs.ends)):
         first, last, name = runs.begins[sequence], runs.ends[sequence], sequence
-        opens = outer = len(cuts) + sequence if carried else -1
+        opens = outer = len(boundaries) + sequence if carried else -1
         while True:
-            while cut < len(cuts) and tails[cut] < 0:
-                cut += 1
-            goes_on = cut < len(cuts) and owners[cut] == sequence
-            end, tail, closes = (cuts[cut], tails[cut], cut) if goes_on else (last, 0, outer)
-            quiet = max(runs.origins[sequence] + skip - first, 0)
-            _set(out, place, (first, end - first, min(end + tail, last) - first, quiet, name, opens, closes))
+            while index < len(boundaries) and ahead[index] < 0:
+                index += 1
+            goes_on = index < len(boundaries) and owners[index] == sequence
+            end, extra, closes = (boundaries[index], ahead[index], index) if goes_on else (last, 0, outer)
+            unscored = max(runs.origins[sequence] + skip - first, 0)
+            _set(out, place, (first, end - first, min(end + extra, last) - first, unscored, name, opens, closes))
             place += 1
             if not goes_on:
                 break
-            first, name, opens, cut = end, len(runs.ends) + cut, cut, cut + 1
+            first, name, opens, index = end, len(runs.ends) + index, index, index + 1
 
 
 @brief
-def list_run_ups(
+def list_burn_ins(
     runs: Runs,
-    cuts: np.ndarray,
+    boundaries: np.ndarray,
     owners: np.ndarray,
     rows: np.ndarray,
     guess: int,
@@ -87,17 +87,17 @@ def list_run_ups(
     carried: bool,
     out: np.ndarray,
 ) -> None:
-    """Piece r × cuts + c runs up to cut c over rows[r, c] rows.
+    """Chunk r × len(boundaries) + c is a burn-in of rows[r, c] rows that leads up to row boundaries[c].
 
-    Boundaries 0 and 1 are guesses, taken in turn from `guess` on; then, if `carried`, come the sequences.
+    Messages 0 and 1 are the guesses, taken in turn from `guess` on. If `carried`, one for each sequence follows.
     """
-    for rung in range(len(rows)):
-        for cut in range(len(cuts)):
-            owner, place = owners[cut], rung * len(cuts) + cut
-            first = max(cuts[cut] - rows[rung, cut], runs.begins[owner])
-            opens = (guess + rung) % 2 if first > runs.begins[owner] else 2 + owner if carried else -1
-            own, quiet = cuts[cut] - first, max(runs.origins[owner] + skip - first, 0)
-            _set(out, place, (first, own, own, quiet, place, opens, place))
+    for trial in range(len(rows)):
+        for index in range(len(boundaries)):
+            owner, place = owners[index], trial * len(boundaries) + index
+            first = max(boundaries[index] - rows[trial, index], runs.begins[owner])
+            opens = (guess + trial) % 2 if first > runs.begins[owner] else 2 + owner if carried else -1
+            own, unscored = boundaries[index] - first, max(runs.origins[owner] + skip - first, 0)
+            _set(out, place, (first, own, own, unscored, place, opens, place))
 
 
 @inline
@@ -117,7 +117,7 @@ def _share_out(lengths: np.ndarray, tile_steps: int, job_steps: int, tiles: np.n
 
 @brief
 def count_scalars(lengths: np.ndarray, fewest: int, job_steps: int) -> tuple[int, int]:
-    """How many pieces at each end of these descending `lengths` would keep fewer than `fewest` lanes busy."""
+    """How many chunks at each end of these descending `lengths` would keep fewer than `fewest` lanes busy."""
     begin = rows = 0
     for length in lengths[:WIDTH]:
         rows += length
@@ -130,9 +130,9 @@ def count_scalars(lengths: np.ndarray, fewest: int, job_steps: int) -> tuple[int
 
 @brief
 def arrange(
-    pieces: np.ndarray, order: np.ndarray, tile_steps: int, job_steps: int, out: np.ndarray, tiles: np.ndarray
+    chunks: np.ndarray, order: np.ndarray, tile_steps: int, job_steps: int, out: np.ndarray, tiles: np.ndarray
 ) -> int:
-    """Set these pieces, longest first, in `out` (fields, groups, lanes), and return the number of tiles.
+    """Set these chunks, longest first, in `out` (fields, groups, lanes), and return the number of tiles.
 
     `tiles` is (2, groups + 1), and gets each one's job and first group, then the number of groups.
     """
@@ -141,7 +141,7 @@ def arrange(
         for group in range(groups):
             for lane in range(lanes):
                 place = group * lanes + lane
-                out[field, group, lane] = pieces[field, order[place]] if place < len(order) else -int(field >= NAME)
+                out[field, group, lane] = chunks[field, order[place]] if place < len(order) else -int(field >= NAME)
     _share_out(out[TOTAL, :, 0], tile_steps, job_steps, tiles)
     count, job, tile = 0, -1, -1
     for group in range(groups):
@@ -154,28 +154,27 @@ def arrange(
 
 @brief
 def describe(table: np.ndarray, lengths: np.ndarray, places: np.ndarray, steps: np.ndarray) -> tuple[bool, bool]:
-    """Copy a tile's first three fields to `places`, and sum up its `steps`. Are there quiet rows, and boundaries?"""
-    is_quiet = has_boundaries = False
+    """Copy a tile's first three fields to `places`, and sum up its `steps`. Are there unscored rows, and boundaries?"""
+    has_unscored = has_boundaries = False
     steps[0] = 0
     for group in range(len(lengths)):
         steps[group + 1] = steps[group] + lengths[group]
         for lane in range(table.shape[2]):
             for field in range(len(places)):
                 places[field, group, lane] = table[field, group, lane]
-            is_quiet |= table[QUIET, group, lane] > 0
+            has_unscored |= table[UNSCORED, group, lane] > 0
             has_boundaries |= table[OPENS, group, lane] >= 0 or table[CLOSES, group, lane] >= 0
-    return is_quiet, has_boundaries
+    return has_unscored, has_boundaries
 
 
 @brief
-def silence(table: np.ndarray, steps: np.ndarray, value: float, block: np.ndarray) -> None:
-    """Put `value` in the slots of a tile's quiet rows."""
+def fill_unscored(table: np.ndarray, steps: np.ndarray, value: float, block: np.ndarray) -> None:
+    """Put `value` in the slots of a tile's unscored rows."""
     groups, lanes = table.shape[1:]
     for group in range(groups):
         for lane in range(lanes):
-            for step in range(
-                min(table[QUIET, group, lane], table[TOTAL, group, lane], steps[group + 1] - steps[group])
-            ):
+            rows = min(table[UNSCORED, group, lane], table[TOTAL, group, lane], steps[group + 1] - steps[group])
+            for step in range(rows):
                 t, side = divmod((steps[group] + step) * lanes + lane, WIDTH)
                 for k in range(block.shape[1]):
                     block[t, k, side] = value

@@ -17,7 +17,7 @@ from statewise.engine.kernels.lanes import (
     sum_lanes,
 )
 
-CHUNK = 8  # steps whose products fit the first-level cache beside the weights that stream past them
+STEPS = 8  # steps whose products fit the first-level cache beside the weights that stream past them
 _LANE_BITS = WIDTH.bit_length() - 1
 
 
@@ -117,12 +117,12 @@ def _add_products(weights: np.ndarray, products: np.ndarray, out: np.ndarray, k0
 def weigh(weights: np.ndarray, block: np.ndarray, pairs: np.ndarray, out: np.ndarray, products: np.ndarray) -> None:
     """out[k, n] += the sum over steps and lanes of weights[:, k] × block[:, pairs[n, 0]] × block[:, pairs[n, 1]].
 
-    A negative index stands for a column of ones. `products` is scratch of shape (CHUNK, 4, lanes).
+    A negative index stands for a column of ones. `products` is scratch of shape (STEPS, 4, lanes).
     """
     last = weights.shape[1] - 1
     one = filled_like(load(weights, (0, 0)), 1.0)
-    for begin in range(0, len(weights), CHUNK):
-        size = min(CHUNK, len(weights) - begin)
+    for begin in range(0, len(weights), STEPS):
+        size = min(STEPS, len(weights) - begin)
         for first in range(0, len(pairs), 4):
             for n in range(4):
                 pair = min(first + n, len(pairs) - 1)

@@ -18,12 +18,12 @@ def _search(cumulative: np.ndarray, low: int, high: int, uniform: float) -> int:
 
 
 @kernel
-def walk(moves: Any, states: int, uniforms: np.ndarray, path: np.ndarray) -> None:
-    """Follow `moves` (first, target, running weights; in order of source) from the last node, which is the start.
+def walk(edges: Any, states: int, uniforms: np.ndarray, path: np.ndarray) -> None:
+    """Follow `edges` (first, target, running weights; in order of source) from the last node, which is the start.
 
-    `uniforms` has a column for each move of a step: one, or two if there are junctions.
+    `uniforms` has a column for each edge of a step: one, or two if there are junctions.
     """
-    first, target, cumulative = moves
+    first, target, cumulative = edges
     node = len(first) - 2
     for t in range(len(path)):
         for hop in range(uniforms.shape[1]):

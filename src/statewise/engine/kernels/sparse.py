@@ -1,9 +1,9 @@
-"""Recursions for chains given as a list of moves, at a cost per move, with no underflow.
+"""The forward, backward and Viterbi recursions for a list of edges, at a cost per edge and with no underflow.
 
 A probability is a mantissa and a power of two, each a double: the range of logarithms without their cost.
-`moves` is (first, source, factor, power, emits). The moves into node j are first[j] to first[j + 1], and weigh
+`edges` is (first, source, factor, power, emits). The edges into node j are first[j] to first[j + 1], and weigh
 factor × 2^power (for Viterbi, `factor` is the log), or what `varying[t]` says unless that is empty. Nodes past the
-states are junctions, which a move passes through between two steps. State j shows emission emits[j].
+states are junctions, which a path passes through between two steps. State j emits as the emission's state emits[j].
 Other shared arguments are as for dense chains. `kept` holds all steps, or with a single row is scratch.
 """
 
@@ -17,23 +17,23 @@ from statewise.engine.kernels.lanes import Value, any_lane, filled_like, load, m
 
 
 @inline
-def _factor(moves: Any, varying: np.ndarray, t: int, move: int, like: Value) -> Value:
-    return load(varying, (t, move)) if len(varying) else filled_like(like, moves[2][move])
+def _factor(edges: Any, varying: np.ndarray, t: int, edge: int, like: Value) -> Value:
+    return load(varying, (t, edge)) if len(varying) else filled_like(like, edges[2][edge])
 
 
 @inline
-def _inflow(nodes: np.ndarray, node: int, moves: Any, varying: np.ndarray, t: int, terms: Any) -> tuple[Value, Value]:
-    """The probability that flows into `node`, as (mantissa, exponent), with each move's share of the mantissa."""
-    first, source, _, power, _ = moves
+def _inflow(nodes: np.ndarray, node: int, edges: Any, varying: np.ndarray, t: int, terms: Any) -> tuple[Value, Value]:
+    """The probability that flows into `node`, as (mantissa, exponent), with each edge's share of the mantissa."""
+    first, source, _, power, _ = edges
     top = filled_like(load(nodes, (0, 0)), -np.inf)
-    for move in range(first[node], first[node + 1]):
-        top = maximum(load(nodes, (source[move], 1)) + power[move], top)
+    for edge in range(first[node], first[node + 1]):
+        top = maximum(load(nodes, (source[edge], 1)) + power[edge], top)
     total = filled_like(top, 0.0)
-    for move in range(first[node], first[node + 1]):
-        scale = power_of_two(load(nodes, (source[move], 1)) + power[move] - top)
-        term = load(nodes, (source[move], 0)) * _factor(moves, varying, t, move, top) * scale
+    for edge in range(first[node], first[node + 1]):
+        scale = power_of_two(load(nodes, (source[edge], 1)) + power[edge] - top)
+        term = load(nodes, (source[edge], 0)) * _factor(edges, varying, t, edge, top) * scale
         if terms is not None:
-            store(terms, (move - first[node],), term)
+            store(terms, (edge - first[node],), term)
         total += term
     return total, top
 
@@ -42,7 +42,7 @@ def _inflow(nodes: np.ndarray, node: int, moves: Any, varying: np.ndarray, t: in
 def forward(
     block: np.ndarray,
     spans: Any,
-    moves: Any,
+    edges: Any,
     varying: np.ndarray,
     message: np.ndarray,
     exits: np.ndarray,
@@ -53,7 +53,7 @@ def forward(
 ) -> None:
     """Filter into `kept` (steps, nodes, 2). With `row_scores`, also turn `block` into filtered probabilities."""
     steps, own, total = spans
-    emits, (prior, densities) = moves[4], scratch
+    emits, (prior, densities) = edges[4], scratch
     states, keep = len(emits), int(len(kept) > 1)
     for group in range(len(own)):
         length, last = load(own, (group,)) - 1.0, load(total, (group,)) - 1.0
@@ -97,7 +97,7 @@ def forward(
                         store(block, (t, emits[j]), minimum(load(block, (t, emits[j])) + value, 1.0))
 
             for j in range(len(nodes) - 1, -1, -1):  # junctions first
-                mantissa, exponent = _inflow(nodes, j, moves, varying, t, None)
+                mantissa, exponent = _inflow(nodes, j, edges, varying, t, None)
                 target = prior if j < states else nodes
                 store(target, (j, 0), mantissa)
                 store(target, (j, 1), exponent)
@@ -110,20 +110,20 @@ def forward(
 
 
 @kernel
-def smooth(
+def backward(
     kept: np.ndarray,
     spans: Any,
-    moves: Any,
+    edges: Any,
     varying: np.ndarray,
     later: np.ndarray,
-    seams: np.ndarray,
+    passed: np.ndarray,
     weights: np.ndarray,
     counts: np.ndarray,
     scratch: Any,
 ) -> None:
-    """As for dense chains, with `weights` per emission. Adds each move's probability to `counts` (steps or 1, moves)."""
+    """As for dense chains, with `weights` per emission. Adds each edge's probability to `counts` (steps or 1, edges)."""
     steps, own, total = spans
-    first, source, _, _, emits = moves
+    first, source, _, _, emits = edges
     smoothed, terms = scratch
     states, keep = len(emits), int(len(counts) > 1)
     for group in range(len(own)):
@@ -134,13 +134,13 @@ def smooth(
             for j in range(len(nodes)):
                 store(smoothed, (j,), 0.0)
             for j in range(len(nodes)):  # junctions last
-                mass, _ = _inflow(nodes, j, moves, varying, t, terms)
+                mass, _ = _inflow(nodes, j, edges, varying, t, terms)
                 arriving = load(later, (group, j)) if j < states else load(smoothed, (j,))
                 ratio = where(mass > 0.0, arriving / mass, 0.0)
-                for move in range(first[j], first[j + 1]):
-                    flow = load(terms, (move - first[j],)) * ratio
-                    store(smoothed, (source[move],), load(smoothed, (source[move],)) + flow)
-                    store(counts, (t * keep, move), load(counts, (t * keep, move)) + flow * counted)
+                for edge in range(first[j], first[j + 1]):
+                    flow = load(terms, (edge - first[j],)) * ratio
+                    store(smoothed, (source[edge],), load(smoothed, (source[edge],)) + flow)
+                    store(counts, (t * keep, edge), load(counts, (t * keep, edge)) + flow * counted)
             for k in range(weights.shape[1]):
                 store(weights, (t, k), 0.0)
             for j in range(states):
@@ -149,16 +149,16 @@ def smooth(
                     value = where(last == step, load(nodes, (j, 0)) * power_of_two(load(nodes, (j, 1))), value)
                 store(later, (group, j), value)
                 store(weights, (t, emits[j]), minimum(load(weights, (t, emits[j])) + value * counted, 1.0))
-            if len(seams) and any_lane(length == step):
+            if len(passed) and any_lane(length == step):
                 for j in range(states):
-                    store(seams, (group, j), where(length == step, load(later, (group, j)), load(seams, (group, j))))
+                    store(passed, (group, j), where(length == step, load(later, (group, j)), load(passed, (group, j))))
 
 
 @kernel
 def viterbi(
     block: np.ndarray,
     spans: Any,
-    moves: Any,
+    edges: Any,
     varying: np.ndarray,
     message: np.ndarray,
     exits: np.ndarray,
@@ -167,7 +167,7 @@ def viterbi(
 ) -> None:
     """Put each node's best score, less the step's best, in `kept` (steps, nodes, 1), and add to `scores`."""
     steps, own, _ = spans
-    first, source, _, _, emits = moves
+    first, source, _, _, emits = edges
     states, keep = len(emits), int(len(kept) > 1)
     for group in range(len(own)):
         length, prior = load(own, (group,)), message[group]
@@ -184,8 +184,8 @@ def viterbi(
                 store(nodes, (j, 0), load(nodes, (j, 0)) - peak)
             for j in range(len(nodes) - 1, -1, -1):
                 best = filled_like(length, -np.inf)
-                for move in range(first[j], first[j + 1]):
-                    best = maximum(load(nodes, (source[move], 0)) + _factor(moves, varying, t, move, best), best)
+                for edge in range(first[j], first[j + 1]):
+                    best = maximum(load(nodes, (source[edge], 0)) + _factor(edges, varying, t, edge, best), best)
                 if j < states:
                     store(prior, (j,), best)
                 else:
@@ -221,10 +221,10 @@ def _choose(values: np.ndarray, powers: np.ndarray, count: int, uniform: float) 
 
 
 @kernel
-def trace(
+def backtrack(
     kept: np.ndarray,
     spans: Any,
-    moves: Any,
+    edges: Any,
     varying: np.ndarray,
     uniforms: np.ndarray,
     later: np.ndarray,
@@ -233,7 +233,7 @@ def trace(
 ) -> None:
     """As for dense chains, but lane by lane, so every array has an axis of lanes, of length 1 for scalars."""
     steps, _, total = spans
-    first, source, factor, power, emits = moves
+    first, source, factor, power, emits = edges
     values, powers, states, drawing = scratch[0], scratch[1], len(emits), len(uniforms) > 0
     for group in range(len(total)):
         for t in range(steps[group + 1] - 1, steps[group] - 1, -1):

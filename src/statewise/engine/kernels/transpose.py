@@ -1,4 +1,4 @@
-"""Moves between tables of rows and blocks of lanes, one square of hardware vectors at a time."""
+"""Copies between tables of rows and blocks of lanes, one square of hardware vectors at a time."""
 
 from typing import Any, NamedTuple
 
@@ -242,7 +242,7 @@ def count_codes(weights: np.ndarray, codes: np.ndarray, rows: np.ndarray, table:
 
 @brief
 def list_rows(first: np.ndarray, lengths: np.ndarray, steps: np.ndarray, limits: Any, out: np.ndarray) -> None:
-    """Each slot's row, at least `lowest`; `filler` past a piece's end. `out` is integers viewed as doubles."""
+    """Each slot's row, at least `lowest`; `filler` past a chunk's end. `out` is integers viewed as doubles."""
     lowest, filler = limits
     for group in range(len(first)):
         row, length = load(first, (group,)), load(lengths, (group,))
@@ -252,11 +252,11 @@ def list_rows(first: np.ndarray, lengths: np.ndarray, steps: np.ndarray, limits:
 
 @kernel
 def write_path(
-    path: np.ndarray, first: np.ndarray, own: np.ndarray, steps: np.ndarray, names: Any, out: Any, seams: np.ndarray
+    path: np.ndarray, first: np.ndarray, own: np.ndarray, steps: np.ndarray, names: Any, out: Any, passed: np.ndarray
 ) -> None:
-    """Copy each piece's own part of `path` (steps, lanes) to its rows of `out`, through the table `names`.
+    """Copy each chunk's own part of `path` (steps, lanes) to its rows of `out`, through the table `names`.
 
-    `seams` gets the state after that part, where `path` has it.
+    `passed` gets the state after that part, where `path` has it.
     """
     for group in range(len(first)):
         for lane in range(first.shape[1]):
@@ -268,7 +268,7 @@ def write_path(
             for t in range(min(length, len(states))):
                 target[t] = names[np.uint32(states[t, lane])]
             if 0 <= length < len(states):
-                seams[group, lane] = states[length, lane]
+                passed[group, lane] = states[length, lane]
 
 
 @kernel

@@ -100,7 +100,7 @@ def row_likelihoods(tracker: Tracker, rows: Sequences, slots: np.ndarray, viterb
         if graph.varying is not None:
             raise InputError("the Viterbi likelihood cannot be used with transitions that depend on inputs")
         densities = np.ascontiguousarray(log_densities(evidence, chunk.offsets)[chunk.places])
-        places, sources, targets = graph.moves
+        places, sources, targets = graph.edges
         order = np.argsort(targets < len(graph.start), kind="stable")
         moves = sources[order], targets[order], np.log(graph.weights.ravel()[places[order]])
         messages, nodes, gains = (

@@ -1,4 +1,4 @@
-"""Finds the slots of a block that have missing cells, and sets them side by side in order of their patterns."""
+"""Finds the slots of a block that have missing cells, and packs them side by side, sorted by which cells they lack."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ MOST_BUCKETS = 8192  # for sorting; the counts stay in the first-level cache
 
 
 class Found(NamedTuple):
-    """Room for what `sort_holes` finds. Slots are numbered through the block, lane by lane within a step."""
+    """Room for what `sort_missing` finds. Slots are numbered through the block, lane by lane within a step."""
 
     observed: np.ndarray  # (steps, lanes) how many targets each slot has
-    slots: np.ndarray  # those with a target and a hole, ascending
+    slots: np.ndarray  # those with a target and a missing cell, ascending
     positions: np.ndarray  # where each of them goes when sorted
     rows: np.ndarray  # their rows, sorted
     empty: np.ndarray  # those with no target
@@ -40,20 +40,20 @@ def _rank(keys: np.ndarray, buckets: np.ndarray) -> None:
 
 
 @kernel
-def sort_holes(
+def sort_missing(
     table: Table, rows: np.ndarray, predictors: int, required: int, design: np.ndarray, found: Found
 ) -> tuple[int, int, int, bool]:
     """Gather `design` with zeros for NaN. A slot that lacks one of the `required` first cells counts as having no target.
 
-    Returns the numbers of `slots` and of `empty` ones, the most holes in one of the first, and if there is an infinity.
-    Slots are sorted by their number of holes, then by as many of their last holes as the buckets have room for.
+    Returns the numbers of `slots` and of `empty` ones, the most missing cells in a slot, and whether any is infinite.
+    Slots are sorted by their number of missing cells, then by as much of their pattern as the buckets have room for.
     """
     size, patterns = design.shape[1], 1
     while patterns * (size + 1) ** 2 <= min(len(found.buckets), rows.size):
         patterns *= size + 1
     shrink = 1 / (size + 1)
     check = zero = filled_like(load(design, (0, 0)), 0.0)
-    holed = empty = highest = 0
+    listed = empty = highest = 0
     for t in range(len(rows)):
         gather_step(table, rows[t], design[t])
         count = pattern = zero
@@ -75,15 +75,15 @@ def sort_holes(
         bits = lane_bits((count > 0.0) & (observed > 0.0))
         while bits:
             lane = lowest_bit(bits)
-            found.slots[holed], found.positions[holed] = t * WIDTH + lane, int(found.keys[0, lane])
-            highest, holed, bits = max(highest, found.positions[holed]), holed + 1, bits & bits - 1
+            found.slots[listed], found.positions[listed] = t * WIDTH + lane, int(found.keys[0, lane])
+            highest, listed, bits = max(highest, found.positions[listed]), listed + 1, bits & bits - 1
         bits = lane_bits(observed == 0.0)
         while bits:
             found.empty[empty], empty, bits = t * WIDTH + lowest_bit(bits), empty + 1, bits & bits - 1
-    _rank(found.positions[:holed], found.buckets[: highest + 1])
-    for item in range(holed):
+    _rank(found.positions[:listed], found.buckets[: highest + 1])
+    for item in range(listed):
         found.rows[found.positions[item]] = rows[_step_and_lane(found.slots[item])]
-    return holed, empty, highest // patterns, not is_finite(check)
+    return listed, empty, highest // patterns, not is_finite(check)
 
 
 @inline
