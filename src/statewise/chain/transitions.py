@@ -41,7 +41,7 @@ def transition_range(can_move: np.ndarray, rules: Rules) -> Range | None:
     if not bounded and rules.stays is None:
         return None
     low, high = np.zeros(can_move.shape), np.ones(can_move.shape)
-    if bounded:
+    if bounded and rules.bounds is not None:
         low, high = rules.bounds.range_of("transitions", rules.states, rules.states)
     if rules.stays is not None:
         stays = _typical_stays(can_move, rules)
