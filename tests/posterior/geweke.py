@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import stats
-from statewise.posterior.result import values_of
 
 import statewise as sw
 from statewise.data import Sequences
 from statewise.learn.batch import Batch, Parameters
 from statewise.posterior import chain_priors, diagnostics
 from statewise.posterior.gibbs import Gibbs, target_for
+from statewise.posterior.result import values_of
 
 LENGTHS = [5, 4]
 CASES = {
