@@ -24,8 +24,8 @@ from statewise.emissions.base import Inputs
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.learn.batch import Batch, Parameters
+from statewise.learn.baum_welch import CAPPED
 from statewise.learn.checkpoints import Checkpoint, CheckpointWriter, fingerprint
-from statewise.learn.em import CAPPED
 from statewise.learn.fit import fit_model
 from statewise.learn.labels import names_array, refuse_lengths, state_names
 from statewise.learn.problem import Problem, Progress, Reading, Training, require_agreement
@@ -852,7 +852,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         chain, emission = run.parameters.chain.checked(), run.parameters.emission.checked()
         checks = check_fit(problem, run.parameters, outcome.sample)
         self.reset(reading)
-        self.chain_, self.emission_, self.states_ = chain, emission, problem.request.states
+        self.chain_, self.emission_, self.states_ = chain, emission, problem.config.states
         self.history_, self.n_iter_ = run.history, len(run.history)
         self.converged_, self.stop_reason_ = run.reason != CAPPED, run.reason
         self.fit_record_, self.data_checks_ = outcome.record, checks
@@ -955,12 +955,12 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     ) -> tuple[Training, np.random.Generator]:
         """Begin or resume a checkpoint. A resumed search must repeat the first one, so the seed comes from the file."""
         data, labels, settings = training.data, training.labels, self.get_params(deep=False) | {"n_jobs": None}
-        names = dumps([data.columns, data.levels, labels and training.request.states])
+        names = dumps([data.columns, data.levels, labels and training.config.states])
         labelled = [] if labels is None else [labels.codes, labels.allowed]
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else int(rng.integers(2**63))
         of_data = fingerprint([data.values, data.offsets, names, *labelled, *training.marks()])
         writer = CheckpointWriter(path, Checkpoint(of_data, fingerprint([dumps(settings)]), seed))
-        return replace(training, keeper=writer), generator(writer.checkpoint.seed)
+        return replace(training, checkpoint_writer=writer), generator(writer.checkpoint.seed)
 
     # scikit-learn, notebooks and model files
 

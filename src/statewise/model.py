@@ -19,7 +19,7 @@ from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.emissions import Emission, Gaussian, default_emission
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.em import Stopping
+from statewise.learn.baum_welch import Stopping
 from statewise.learn.labels import RowLabels, state_names
 from statewise.learn.problem import FitConfig, Progress, Reading, Training
 from statewise.prepare import Step, apply_steps, fit_steps
@@ -72,7 +72,7 @@ class ModelView:
     def batch(self, X: Data, y: Labels | None = None, lengths: Lengths = None) -> Batch:
         """`X` and its labels, ready for forward-backward or Viterbi."""
         data = self.sequences(X, lengths)
-        labels = None if y is None else RowLabels(data, y).evidence(self.states)
+        labels = None if y is None else RowLabels(data, y).for_states(self.states)
         return Batch(data, self.parameters, labels, self.n_jobs)
 
 
@@ -159,7 +159,7 @@ class ModelSpec:
                 states, named = state_names(found), True
         if states and len(states) > max(data.n_rows, _FEW_STATES) and row_labels is None and not emission.given():
             raise InputError(f"{len(states):,} is more states than the data has rows ({data.n_rows:,})")
-        labels = None if row_labels is None or states is None else row_labels.evidence(states)
+        labels = None if row_labels is None or states is None else row_labels.for_states(states)
         config = FitConfig(
             states or [], named, self.chain, emission, as_prior(self.prior), self.frozen, self._stopping()
         )

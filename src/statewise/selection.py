@@ -134,10 +134,10 @@ def select(
     require_choice("criterion", criterion, CRITERIA)
     model = HMM(**shared).set_params(states=None)
     training, rng = model.spec().training(X, None, lengths, progress), generator(random_state)
-    if training.request.states:
+    if training.config.states:
         raise InputError("select chooses the number of states, so it takes no parameters that fix it")
-    if is_autoregressive := emission is None and not training.request.emission.takes_symbols:
-        training = replace(training, request=replace(training.request, emission=Autoregressive()))
+    if is_autoregressive := emission is None and not training.config.emission.takes_symbols:
+        training = replace(training, config=replace(training.config, emission=Autoregressive()))
     with single_threaded_blas():
         fits = CandidateFits(training, rng)
         candidates = _candidates(fits, states, {"lags": lags, "covariance": covariance})
@@ -167,7 +167,7 @@ def _listed(name: str, values: object) -> list[Any]:
 
 
 def _candidates(fits: CandidateFits, states: int | Iterable[int], asked: dict[str, object]) -> list[Candidate]:
-    emission = fits.training.request.emission
+    emission = fits.training.config.emission
     counts = sorted(whole_number("each of states", count, 1) for count in _listed("states", states))
     check_limit("states", counts[-1])
     settings = {name: _listed(name, values) for name, values in asked.items() if values is not None}

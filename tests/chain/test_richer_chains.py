@@ -185,7 +185,7 @@ def test_a_long_sequence_in_pieces_matches_a_plain_recursion(kind):
     np.testing.assert_allclose(np.bincount(drawn) / len(x), (smoothed @ named).mean(axis=0), atol=0.01)
     if graph.source is not None:
         training = model.spec().training(x)
-        problem = build_problem(training.request, training.data, None)
+        problem = build_problem(training.config, training.data, None)
         counts = problem.batch.e_step(problem.neutral, problem.rules).counts["moves"]
         size = len(graph.start)
         np.testing.assert_allclose(np.bincount(graph.target, counts)[:size], moves.sum(axis=0), atol=1e-6)

@@ -44,7 +44,7 @@ def test_the_numpy_methods_make_the_em_step_of_a_fit(emission):
     densities = emission.log_density(x)
     assert special.logsumexp(densities, b=even[0], axis=1).sum() == pytest.approx(model.score(x))
     training = model.spec().training(x, None, None)
-    rules = build_problem(training.request, training.data, None).rules
+    rules = build_problem(training.config, training.data, None).rules
     fitted = emission.maximise(emission.statistics(x, special.softmax(densities, axis=1)), rules)
     assert_same_parameters(fitted, model.fit(x).emission_)
 

@@ -171,6 +171,6 @@ def test_groups_are_matched_to_the_states_described(kind, told_by):
         "neither": {"bounds": sw.Bounds(deviations=(0.1, 9))},
     }
     training = sw.HMM(5, sw.Gaussian(kind), **knowledge[told_by]).spec().training(x, None, None)
-    problem = build_problem(training.request, training.data, None)
+    problem = build_problem(training.config, training.data, None)
     found = problem.neutral.emission.match_states(problem.batch.encoded, training.data.offsets, groups, problem.rules)
     assert found is None if told_by == "neither" else found.tolist() == np.argsort(means).tolist()

@@ -13,7 +13,7 @@ from statewise.analysis.segments import name_series
 from statewise.emissions import HasResiduals
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.em import CAPPED
+from statewise.learn.baum_welch import CAPPED
 from statewise.learn.record import FitRecord
 from statewise.learn.states import EMPTY_ROWS
 from statewise.model import ModelView

@@ -85,16 +85,16 @@ class FleetFollower(Keyed, Follower):
 
     def update(self, keys: Any, rows: Any) -> pl.DataFrame:
         """The answer for each row. `keys` names each row's machine; one may have several rows, in order."""
-        seating, (data, count) = self._seat(keys), self._read(rows)
-        seating.require_rows(count)
-        if seating.new:
-            self._begin(seating.new_slots, np.zeros(len(seating.new)))
-        answers = self._answers(data, seating.slots.copy())  # read-only slots would compile the kernels again
-        self._admit(seating)
-        return as_table(answers).insert_column(0, name_series(seating.keys).alias("sequence"))
+        assignment, (data, count) = self._assign_slots(keys), self._read(rows)
+        assignment.require_rows(count)
+        if assignment.new:
+            self._begin(assignment.new_slots, np.zeros(len(assignment.new)))
+        answers = self._answers(data, assignment.slots.copy())  # read-only slots would compile the kernels again
+        self._add_keys(assignment)
+        return as_table(answers).insert_column(0, name_series(assignment.keys).alias("sequence"))
 
     def reset(self, keys: Any, ages: Any = 0) -> None:
         """Begin afresh on these machines, as after a repair, or add them. They have already run for `ages` rows."""
-        seating = self._seat(keys)
-        self._begin(seating.slots, checked_ages(ages, len(seating.keys)))
-        self._admit(seating)
+        assignment = self._assign_slots(keys)
+        self._begin(assignment.slots, checked_ages(ages, len(assignment.keys)))
+        self._add_keys(assignment)

@@ -12,7 +12,7 @@ from statewise.emissions import Emission
 from statewise.engine import Labels
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.em import Stopping
+from statewise.learn.baum_welch import Stopping
 from statewise.learn.features import Features
 from statewise.learn.problem import FitConfig, Problem, Training, build_problem
 from statewise.learn.sample import SAMPLE_ROWS, cut_blocks, sample_blocks, take_blocks
@@ -53,7 +53,7 @@ class CandidateFits:
     def __init__(self, training: Training, rng: np.random.Generator) -> None:
         self.training, self.rng = training, rng
         self.skip = 0  # leading rows of each sequence that no candidate is scored on
-        chain = training.request.chain
+        chain = training.config.chain
         is_ergodic = isinstance(chain.topology, str) and chain.topology == "ergodic"
         self.keeps_whole = whole = not is_ergodic or "start" in chain.given  # the chain cannot begin mid-sequence
         self.data, self.labels = sample_blocks(training.data, training.labels, SAMPLE_ROWS, _MOST_LAGS, whole, rng)
@@ -61,11 +61,11 @@ class CandidateFits:
 
     def emission_of(self, candidate: Candidate) -> Emission:
         """The candidate's emission, before any fit."""
-        return self.training.request.emission.replace(**dict(candidate.settings)).checked()
+        return self.training.config.emission.replace(**dict(candidate.settings)).checked()
 
     def config_of(self, candidate: Candidate) -> FitConfig:
         """The user's settings with the candidate's choices filled in."""
-        config = self.training.request
+        config = self.training.config
         states = config.states if len(config.states) == candidate.states else list(range(candidate.states))
         return replace(config, states=states, emission=self.emission_of(candidate))
 
@@ -75,7 +75,7 @@ class CandidateFits:
             problem, outcome = self.fit(self.config_of(candidate), self.data, self.labels, self._neighbours(candidate))
             parameters, batch, record = outcome.run.parameters, problem.batch, outcome.record
             score = batch.score(parameters)
-            count, rows = parameters.count(problem.request.frozen), max(batch.count_informative_rows(self.skip), 1)
+            count, rows = parameters.count(problem.config.frozen), max(batch.count_informative_rows(self.skip), 1)
             bic = float(count * np.log(rows) - 2 * score)
             figures = {"parameters": count, "log_likelihood": score, "bic": bic, "aic": 2 * (count - score)}
             figures["icl"] = float(bic + 2 * (score - batch.path(parameters)[0].sum()))
@@ -98,7 +98,7 @@ class CandidateFits:
                 seen = take_blocks(self.data, self.labels, begins[~held], lengths[~held])
                 parameters = self.fit(self.config_of(candidate), *seen, [])[1].run.parameters
                 unseen = take_blocks(self.data, None, begins[held], lengths[held])[0]
-                batch = Batch(unseen, parameters, None, self.training.request.n_jobs, skip=self.skip)
+                batch = Batch(unseen, parameters, None, self.training.config.n_jobs, skip=self.skip)
                 score += batch.score(parameters)
                 rows += batch.count_informative_rows(self.skip)
             figures["held_out"] = score / max(rows, 1)

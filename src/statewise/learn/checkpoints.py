@@ -14,7 +14,7 @@ from statewise.emissions import Emission
 from statewise.engine import Expectation
 from statewise.errors import InputError
 from statewise.learn.batch import Parameters
-from statewise.learn.em import Run
+from statewise.learn.baum_welch import Run
 from statewise.storage import Stored, load
 
 _SECONDS_BETWEEN_SAVES = 1.0  # quicker steps would spend their time waiting for the disk

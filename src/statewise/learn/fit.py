@@ -7,8 +7,8 @@ import numpy as np
 
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
+from statewise.learn.baum_welch import Run, Stopping
 from statewise.learn.candidates import Candidate, CandidateFits, lags_to_try
-from statewise.learn.em import Run, Stopping
 from statewise.learn.problem import Problem, Training
 from statewise.learn.search import Outcome, run_final_em, solve
 from statewise.learn.sticky import should_be_sticky, solve_sticky, sticky_stages
@@ -22,23 +22,23 @@ _ROWS_PER_STATE = 3
 
 def fit_model(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
     """Choose whatever was left open, search for a good optimum, and run EM to the end on all the data."""
-    config = training.request
+    config = training.config
     with single_threaded_blas():
         if config.states and not config.emission.open_choices and not is_automatic(config.stays):
-            problem = training.posed(config)
+            problem = training.build_full_problem(config)
             return problem, solve(problem, rng)
-        if training.posing is None and training.keeper is None:
+        if training.problem_builder is None and training.checkpoint_writer is None:
             return _choose_and_fit(training, rng)
         # Choose and search in memory. Only the final run reads the files, or writes checkpoints.
-        found, outcome = _choose_and_fit(replace(training, request=replace(config, stopping=Stopping(0))), rng)
-        problem = training.posed(replace(found.request, stopping=config.stopping))
+        found, outcome = _choose_and_fit(replace(training, config=replace(config, stopping=Stopping(0))), rng)
+        problem = training.build_full_problem(replace(found.config, stopping=config.stopping))
         for rules in sticky_stages(problem) if outcome.record.sticky else [problem.rules]:
             outcome = run_final_em(replace(problem, rules=rules), replace(outcome, run=Run(outcome.run.parameters)))
         return problem, outcome
 
 
 def _choose_and_fit(training: Training, rng: np.random.Generator) -> tuple[Problem, Outcome]:
-    config, fits = training.request, CandidateFits(training, rng)
+    config, fits = training.config, CandidateFits(training, rng)
     ranges = {name: _values_to_try(name, fits) for name in config.emission.open_choices}
     most = max(1, min(_MOST_STATES, fits.data.n_rows // _ROWS_PER_STATE))
     counts = [len(config.states)] if config.states else list(range(1, most + 1))

@@ -11,7 +11,7 @@ from statewise.engine import Labels
 from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
 from statewise.learn.batch import Batch
-from statewise.learn.em import Run, Stopping, run_em
+from statewise.learn.baum_welch import Run, Stopping, run_em
 from statewise.learn.features import Features, cluster
 from statewise.learn.problem import FitConfig, Problem, build_problem
 from statewise.learn.states import tells_states_apart
@@ -27,7 +27,7 @@ _IMPOSSIBLE = -100.0  # nats; stands for the log of zero, so that sums still com
 
 def kinds_for(problem: Problem) -> list[str]:
     """The kinds of start to try in turn."""
-    init, emission = problem.request.init, problem.request.emission
+    init, emission = problem.config.init, problem.config.emission
     if not is_automatic(init):
         return _checked_kinds(init, problem)
     if {name.rpartition(".")[2] for name in emission.given().keys() - set(emission.shared)} - set(_UNPLACED):
@@ -45,7 +45,7 @@ def _checked_kinds(init: str | Sequence[str], problem: Problem) -> list[str]:
         require_choice("init, unless it is 'auto',", kind, KINDS)
     if "labels" in kinds and problem.batch.labels is None:
         raise InputError("init asks for a start from labels, but y labels no row")
-    if "given" in kinds and not problem.request.emission.given():
+    if "given" in kinds and not problem.config.emission.given():
         raise InputError("init asks for a start from given values, but the emission has none")
     return kinds
 
@@ -133,7 +133,7 @@ class Initialiser:
                 suited = emission.match_states(batch.encoded, batch.data.offsets, parts, self.problem.seeding_rules)
             if suited is not None:
                 return suited
-        if len(self.owners) > self.states or (chain.is_symmetric and not self.problem.request.chain.given):
+        if len(self.owners) > self.states or (chain.is_symmetric and not self.problem.config.chain.given):
             return order
         sizes = np.maximum(np.bincount(parts, minlength=self.states), 1)
         order = np.argsort(np.argsort(np.bincount(parts, self.features.progress, self.states) / sizes, kind="stable"))

@@ -79,7 +79,7 @@ class RowLabels:
         if len(names) > max(_SMALL, len(self.codes) / 2) and any(isinstance(name, float) for name in names):
             raise InputError(f"y holds {len(names):,} different numbers, but it must name states: leave it out")
 
-    def evidence(self, names: list[Any]) -> Labels | None:
+    def for_states(self, names: list[Any]) -> Labels | None:
         """The labels for a model with these states; None if no row has one."""
         places = {name: place for place, name in enumerate(names)}
         allowed = np.zeros((len(self.kinds), len(names)), bool)

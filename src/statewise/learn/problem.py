@@ -13,8 +13,8 @@ from statewise.emissions import Emission
 from statewise.engine import Labels, Statistics
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
+from statewise.learn.baum_welch import Source, Stopping
 from statewise.learn.checkpoints import CheckpointWriter
-from statewise.learn.em import Source, Stopping
 from statewise.limits import check_memory
 from statewise.priors import Bounds, Prior, Rules
 
@@ -55,12 +55,12 @@ class FitConfig:
 class Problem:
     """A fit that is ready to run. `neutral` has the given values, and elsewhere values that treat all states alike."""
 
-    request: FitConfig
+    config: FitConfig
     batch: Batch
     rules: Rules
     neutral: Parameters
     source: Source | None = None  # all the data, if `batch` is only a sample of it
-    keeper: CheckpointWriter | None = None  # saves the final run's progress
+    checkpoint_writer: CheckpointWriter | None = None  # saves the final run's progress
 
     @property
     def seeding_rules(self) -> Rules:
@@ -68,8 +68,8 @@ class Problem:
 
         An emission's parameter that is frozen but not given is fitted here, or all states would stay alike.
         """
-        rules, emission = self.rules, self.request.emission
-        frozen = rules.frozen - set(emission.parameters) | self.request.chain.given | set(emission.given())
+        rules, emission = self.rules, self.config.emission
+        frozen = rules.frozen - set(emission.parameters) | self.config.chain.given | set(emission.given())
         return rules.once("seeding", lambda: replace(rules, frozen=frozen, prior=replace(rules.prior, weak=True)))
 
     def seeded(self, path: np.ndarray, rng: np.random.Generator, batch: Batch | None = None) -> Parameters:
@@ -89,20 +89,26 @@ class Reading(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Training:
-    """Prepared training data and the settings of a fit. If `request.states` is empty, the states are to be chosen."""
+    """Prepared training data and the settings of a fit. If `config.states` is empty, the states are to be chosen."""
 
-    request: FitConfig
+    config: FitConfig
     data: Sequences
     labels: Labels | None
     source: Reading
-    posing: Callable[[FitConfig], Problem] | None = None  # builds the problem on all the data, if `data` is a sample
+    problem_builder: Callable[[FitConfig], Problem] | None = (
+        None  # builds the problem on all the data, if `data` is a sample
+    )
     marks: Callable[[], list[bytes | np.ndarray]] = list  # what identifies the rest of that data, for a checkpoint
-    keeper: CheckpointWriter | None = None
+    checkpoint_writer: CheckpointWriter | None = None
 
-    def posed(self, config: FitConfig) -> Problem:
+    def build_full_problem(self, config: FitConfig) -> Problem:
         """The problem on all the data."""
-        problem = build_problem(config, self.data, self.labels) if self.posing is None else self.posing(config)
-        return replace(problem, keeper=self.keeper)
+        problem = (
+            build_problem(config, self.data, self.labels)
+            if self.problem_builder is None
+            else self.problem_builder(config)
+        )
+        return replace(problem, checkpoint_writer=self.checkpoint_writer)
 
 
 def build_problem(

@@ -58,7 +58,7 @@ def sample_blocks(
 
 def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
     """The same emission under a first-order chain, on a sample of large data. It may be `problem` itself."""
-    config, batch, (chain, emission) = problem.request, problem.batch, problem.neutral
+    config, batch, (chain, emission) = problem.config, problem.batch, problem.neutral
     arguments, states = config.chain, len(config.states)
     is_first_order = arguments.kind == "chain" and not chain.takes_inputs and chain.graph().is_matrix
     if is_replaced := not is_first_order and arguments.kind not in (None, "substates"):
@@ -102,4 +102,4 @@ def with_surprises(small: Problem, whole: Batch, found: Parameters) -> Problem |
     if labels is not None and sample.labels is not None:
         labels = Labels(np.append(sample.labels.codes, labels.codes), labels.allowed)
     data = Sequences.stacked(values, lengths, more.columns, more.levels)
-    return replace(small, batch=Batch(data, found, labels, sample.n_jobs, skip=small.request.skip))
+    return replace(small, batch=Batch(data, found, labels, sample.n_jobs, skip=small.config.skip))

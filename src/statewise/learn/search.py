@@ -10,7 +10,7 @@ import numpy as np
 from statewise.engine import Inference
 from statewise.engine.threads import map_in_threads
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.em import LABELLED, Run, Stopping, run_em
+from statewise.learn.baum_welch import LABELLED, Run, Stopping, run_em
 from statewise.learn.initialise import Initialiser, kinds_for, sure_states
 from statewise.learn.problem import Problem
 from statewise.learn.record import FitRecord
@@ -62,14 +62,14 @@ class _Search:
         work = self.rows * (3 * likelihood.cost + 3 * np.count_nonzero(graph.weights) + 30 * self.states)
         self.effort = min(_QUICK_EFFORT if quick else 1.0, _AMPLE_WORK / work)
         self.finalists, self.long = (1, _QUICK) if quick else (_FINALISTS, _LONG)
-        self.n_jobs = problem.request.n_jobs if work > _THREADED_WORK else 1
+        self.n_jobs = problem.config.n_jobs if work > _THREADED_WORK else 1
         self.record = FitRecord()
 
     def run(self, hints: Sequence[Parameters]) -> Parameters:
         """The best parameters found."""
-        problem, kinds, starts = self.problem, kinds_for(self.problem), self.problem.request.n_init
+        problem, kinds, starts = self.problem, kinds_for(self.problem), self.problem.config.n_init
         if isinstance(starts, str):
-            is_settled = self.states == 1 or (kinds == ["given"] and problem.request.emission.is_complete)
+            is_settled = self.states == 1 or (kinds == ["given"] and problem.config.emission.is_complete)
             starts = 1 if is_settled else max(_FEWEST_STARTS, round(_STARTS * self.effort))
         if starts == 1 and kinds[0] != "flat":
             return problem.seeded(self.initialiser.guess(kinds[0], problem.batch, self.rng), self.rng)
@@ -95,7 +95,7 @@ class _Search:
 
     def _each(self, stage: str | None, function: Callable[..., _Trial], items: Sequence[Any]) -> list[_Trial]:
         """`function` of each item, in threads. Each call gets its own batch and random numbers."""
-        progress, done = self.problem.request.progress, list[None]()
+        progress, done = self.problem.config.progress, list[None]()
 
         def call(job: tuple[Any, int]) -> _Trial:
             result = function(job[0], self.problem.batch.fork(), np.random.default_rng(job[1]))
@@ -122,7 +122,7 @@ class _Search:
         share = 0.0 if batch.labels is None else np.mean(~batch.labels.allowed[batch.labels.codes].all(axis=1))
         if not 0 < share < 1:
             return 0.0
-        unlabelled = Inference(batch.data.offsets, None, batch.n_jobs, skip=self.problem.request.skip)
+        unlabelled = Inference(batch.data.offsets, None, batch.n_jobs, skip=self.problem.config.skip)
         return float((1 / share - 1) * (batch.score(parameters) - unlabelled.score(*batch.bind(parameters)).sum()))
 
     def _start(self, kind: str | Parameters, batch: Batch, rng: np.random.Generator) -> _Trial:
@@ -142,7 +142,7 @@ class _Search:
         return self._advance(trial.run, batch, self.long)
 
     def _can_split(self) -> bool:
-        config, labels = self.problem.request, self.problem.batch.labels
+        config, labels = self.problem.config, self.problem.batch.labels
         return (
             self.states == self.initialiser.states > 1
             and self.rows > 4 * self.states
@@ -156,7 +156,7 @@ class _Search:
         # A large proposal beside a small one gains 0.01 nats a row on two motion captures.
         sizes = 2, min(1 + self.states // 2, _MOST_SPLITS)
         proposers = [SplitMerge(self.problem, self.initialiser, splits) for splits in sizes]
-        rounds, progress, idle = max(1, round(rounds * self.effort)), self.problem.request.progress, 0
+        rounds, progress, idle = max(1, round(rounds * self.effort)), self.problem.config.progress, 0
 
         def attempt(proposer: SplitMerge, batch: Batch, rng: np.random.Generator) -> _Trial:
             proposal = self.initialiser.matched(proposer.propose(path, rng), rng)
@@ -189,14 +189,14 @@ class _Search:
 
 def _labelled_path(problem: Problem) -> np.ndarray | None:
     """Each row's state, if the labels leave nothing hidden."""
-    if problem.batch.labels is None or len(problem.neutral.chain.owners) > len(problem.request.states):
+    if problem.batch.labels is None or len(problem.neutral.chain.owners) > len(problem.config.states):
         return None
     return path if (path := sure_states(problem.batch.labels)).min() >= 0 else None
 
 
 def _searched(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters], quick: bool) -> Outcome:
     """The outcome of the search alone: its run has the best parameters found, and no steps yet."""
-    config = problem.request
+    config = problem.config
     if not is_automatic(config.n_init):
         whole_number("n_init, unless it is 'auto',", config.n_init, 1)
     kinds_for(problem)  # refuses a wrong `init` even if there is no search
@@ -226,7 +226,7 @@ def _with_rare_states(
 
     This finds a state that is too rare to be in the sample. On most data it changes nothing, for 6% more EM steps.
     """
-    whole = Batch(problem.batch.shown, found, problem.batch.labels, problem.request.n_jobs, skip=problem.request.skip)
+    whole = Batch(problem.batch.shown, found, problem.batch.labels, problem.config.n_jobs, skip=problem.config.skip)
     if not found.emission.takes_symbols and (wider := with_surprises(small, whole, found)) is not None:
         rival = _Search(wider, rng, quick=True).run([found])
         if whole.score(rival) > whole.score(found):
@@ -241,8 +241,8 @@ def solve(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters
 
 def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
     """Run EM to the end, put the states in their standard order, and record what became of them."""
-    config, progress, run, batch = problem.request, problem.request.progress, outcome.run, problem.batch
-    with nullcontext() if problem.keeper is None else problem.keeper.tracking(run) as keep:
+    config, progress, run, batch = problem.config, problem.config.progress, outcome.run, problem.batch
+    with nullcontext() if problem.checkpoint_writer is None else problem.checkpoint_writer.tracking(run) as keep:
 
         def watch(run: Run) -> None:
             if keep is not None:
@@ -267,7 +267,7 @@ def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
 
 def _one_step_is_enough(problem: Problem) -> bool:
     """Whether nothing is hidden, and each M-step has a closed form."""
-    config = problem.request
+    config = problem.config
     return (
         problem.source is None
         and problem.neutral.emission.has_closed_form

@@ -9,7 +9,7 @@ from statewise.emissions import Emission
 from statewise.engine import tally
 from statewise.engine.rowwise import log_densities
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.em import Run, Stopping, run_em
+from statewise.learn.baum_welch import Run, Stopping, run_em
 from statewise.learn.initialise import Initialiser
 from statewise.learn.problem import Problem
 from statewise.priors import Prior
@@ -23,7 +23,7 @@ class SplitMerge:
 
     def __init__(self, problem: Problem, initialiser: Initialiser, splits: int) -> None:
         self.initialiser, self.states, self.splits = initialiser, initialiser.states, splits
-        count, config = self.states + self.splits, problem.request
+        count, config = self.states + self.splits, problem.config
         # The extra states have no names, so nothing that the user said of single states can apply.
         emission = problem.neutral.emission.take_states(np.zeros(count, int))
         neutral = Parameters(build_chain(ChainArguments(), count), emission)

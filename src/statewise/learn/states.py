@@ -42,7 +42,7 @@ def tells_states_apart(prior: Prior) -> bool:
 
 def are_interchangeable(problem: Problem) -> bool:
     """Whether nothing that the user said tells one state from another."""
-    config = problem.request
+    config = problem.config
     return (
         not (config.named or config.bounds is not None or problem.batch.labels is not None)
         and not config.chain.given - ({"start"} if problem.neutral.chain.stationary else set())

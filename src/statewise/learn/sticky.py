@@ -11,8 +11,8 @@ import numpy as np
 
 from statewise.emissions import HasLinearGaussian
 from statewise.learn.batch import Batch, Parameters
+from statewise.learn.baum_welch import Run
 from statewise.learn.candidates import Candidate, CandidateFits
-from statewise.learn.em import Run
 from statewise.learn.problem import FitConfig, Problem
 from statewise.learn.search import Outcome, run_final_em, solve
 from statewise.priors import Prior, Rules
@@ -40,9 +40,9 @@ def solve_sticky(problem: Problem, rng: np.random.Generator, hints: list[Paramet
 def should_be_sticky(fits: CandidateFits, best: Candidate) -> bool:
     """Whether the user left the dwell times open, the best candidate's states last, and its noise has heavy tails."""
     parameters = fits.fitted[best].parameters
-    if best.states == 1 or fits.labels is not None or not _is_left_open(fits.training.request):
+    if best.states == 1 or fits.labels is not None or not _is_left_open(fits.training.config):
         return False
-    batch = Batch(fits.data, parameters, None, fits.training.request.n_jobs)
+    batch = Batch(fits.data, parameters, None, fits.training.config.n_jobs)
     path = batch.path(parameters)[1]
     switches = np.delete(np.diff(path) != 0, fits.data.offsets[1:-1] - 1)
     shares = np.bincount(path) / len(path)

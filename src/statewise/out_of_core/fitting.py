@@ -67,7 +67,7 @@ def training_on(layout: Layout, recipe: Recipe, spec: ModelSpec, progress: Progr
     def identity() -> list[bytes | np.ndarray]:
         return [layout.offsets, *map(_footer, layout.rows.files.paths)]
 
-    return replace(training, posing=full_problem, marks=identity)
+    return replace(training, problem_builder=full_problem, marks=identity)
 
 
 def _shown_columns(layout: Layout, recipe: Recipe, spec: ModelSpec) -> list[str]:

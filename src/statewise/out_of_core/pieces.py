@@ -203,7 +203,7 @@ def load(recipe: Recipe, piece: Piece) -> Loaded:
     table = piece.row_range.read(recipe.wanted)
     with piece.located():
         data = apply_steps(recipe.steps, recipe.stacked(table, piece.offsets))
-        labels = None if recipe.labels is None else RowLabels(data, recipe.labels).evidence(recipe.states)
+        labels = None if recipe.labels is None else RowLabels(data, recipe.labels).for_states(recipe.states)
     return Loaded(piece, data, labels, memory_of(recipe.steps))
 
 

@@ -16,7 +16,7 @@ from statewise.engine.threads import map_in_threads, single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.em import Stopping
+from statewise.learn.baum_welch import Stopping
 from statewise.learn.problem import FitConfig, Progress, build_problem
 from statewise.posterior.chain_priors import ChainPrior, StickyPrior, count_moves
 from statewise.priors import Rules

@@ -130,7 +130,7 @@ class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
         schedule = Schedule(self.draws, self.warmup, self.chains, self.random_state, progress)
         states, plain = state_names(whole_number("max_states", self.max_states, 2)), self._plain(y)
         training = plain.spec().training(X, None, lengths)
-        emission = training.request.emission
+        emission = training.config.emission
         if emission.open_choices:
             chosen = copy.copy(plain).fit(X, lengths=lengths, progress=progress).emission_
             emission = emission.replace(lags=chosen.history)

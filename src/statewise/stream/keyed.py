@@ -14,7 +14,7 @@ from statewise.names import quoted
 Keys: TypeAlias = Collection[Hashable] | ArrayLike
 
 
-class Seating(NamedTuple):
+class SlotAssignment(NamedTuple):
     """The slots of some keys, including those that new keys would get."""
 
     keys: list[Any]
@@ -38,7 +38,7 @@ class Keyed:
     keys_: list[Hashable]  # of each slot; None where a machine was forgotten
     _slots: dict[Hashable, bytes]
     _free: list[int]  # the slots of forgotten machines, lowest last
-    _last: Seating  # of the last call, as a fleet often reports in the same order
+    _last: SlotAssignment  # of the last call, as a fleet often reports in the same order
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -58,17 +58,17 @@ class Keyed:
         keys : list or array
             The machines to drop.
         """
-        seating = self._seat(keys)
-        if seating.new:
+        assignment = self._assign_slots(keys)
+        if assignment.new:
             raise InputError(f"the fleet has no machine {quoted(next(iter(seating.new)))}")
-        slots = np.unique(seating.slots)
-        self._vacate(slots)
+        slots = np.unique(assignment.slots)
+        self._clear_slots(slots)
         for slot in slots.tolist():
             del self._slots[self.keys_[slot]]
             self.keys_[slot] = None
         self._free, self._last = sorted(self._free + slots.tolist(), reverse=True), _NOBODY
 
-    def _vacate(self, slots: np.ndarray) -> None:
+    def _clear_slots(self, slots: np.ndarray) -> None:
         """For a fleet that clears a slot when it is left, and not when it is taken."""
 
     def _index(self, keys: list[Hashable], room: int) -> None:
@@ -79,13 +79,13 @@ class Keyed:
         if not len(self._slots) + len(self._free) == len(keys) <= room:
             raise InputError("the fleet's keys do not match its machines")
 
-    def _seat(self, given: Keys) -> Seating:
+    def _assign_slots(self, given: Keys) -> SlotAssignment:
         keys = _listed(given)
         try:
             if keys == self._last.keys:
                 return self._last
             try:
-                return Seating(keys, _looked_up(self._slots, keys), {})
+                return SlotAssignment(keys, _looked_up(self._slots, keys), {})
             except KeyError:
                 unknown = [key for key in dict.fromkeys(keys) if key not in self._slots]
             is_blank = any(key is None or key != key for key in unknown)
@@ -95,20 +95,22 @@ class Keyed:
             raise InputError("a row has no key, so its machine is unknown")
         free = [*self._free[: -len(unknown) - 1 : -1], *range(len(self.keys_), len(self.keys_) + len(unknown))]
         new = dict(zip(unknown, free, strict=False))
-        return Seating(keys, _looked_up({key: self._slots.get(key) or _packed(new[key]) for key in keys}, keys), new)
+        return SlotAssignment(
+            keys, _looked_up({key: self._slots.get(key) or _packed(new[key]) for key in keys}, keys), new
+        )
 
-    def _admit(self, seating: Seating) -> None:
-        for key, slot in seating.new.items():
+    def _add_keys(self, assignment: SlotAssignment) -> None:
+        for key, slot in assignment.new.items():
             if slot < len(self.keys_):
                 self.keys_[self._free.pop()] = key
             else:
                 self.keys_.append(key)
             self._slots[key] = _packed(slot)
-        if seating is not self._last:
-            self._last = Seating(list(seating.keys), seating.slots, {})
+        if assignment is not self._last:
+            self._last = SlotAssignment(list(assignment.keys), assignment.slots, {})
 
 
-_NOBODY = Seating([], np.empty(0, np.int64), {})
+_NOBODY = SlotAssignment([], np.empty(0, np.int64), {})
 
 
 def _listed(keys: Any) -> list[Any]:

@@ -195,12 +195,12 @@ class Fleet(Keyed, Live, tag="Fleet"):
         scores : ndarray of shape (rows,)
             Each row's log-likelihood given the earlier rows.
         """
-        seating = self._seat(keys)
-        filtered = self.tracker_.advance(rows, seating.slots)
-        self._admit(seating)
+        assignment = self._assign_slots(keys)
+        filtered = self.tracker_.advance(rows, assignment.slots)
+        self._add_keys(assignment)
         return filtered
 
-    def _vacate(self, slots: np.ndarray) -> None:
+    def _clear_slots(self, slots: np.ndarray) -> None:
         self.tracker_.reset(slots)
 
     def _check_restored(self) -> None:

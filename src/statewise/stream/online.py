@@ -149,7 +149,7 @@ def _step(
     """Update `state` and the model's parameters from new rows, and return the labels of those rows."""
     view = model.view()
     data, last_raw = _prepared(raw, view.steps, tail)
-    labels = None if y is None else RowLabels(data, y).evidence(view.states)
+    labels = None if y is None else RowLabels(data, y).for_states(view.states)
     try:
         batch = Batch(data, view.parameters, labels, view.n_jobs)
     except UnknownSymbolError as error:
@@ -182,9 +182,9 @@ def _first_state(model: "HMM", X: Data, y: GivenLabels | None, lengths: Lengths)
         model.fit(X, y, lengths=lengths)
     elif is_new := not model.holds_parameters:
         training = model.spec().training(X, y, lengths)
-        chain, emission = build_problem(training.request, training.data, training.labels).neutral
+        chain, emission = build_problem(training.config, training.data, training.labels).neutral
         model.reset(training.source)
-        model.chain_, model.emission_, model.states_ = chain, emission, training.request.states
+        model.chain_, model.emission_, model.states_ = chain, emission, training.config.states
     return OnlineState(_anchor(model, X, lengths), warm_start=WarmStart() if is_new else None)
 
 
@@ -205,7 +205,7 @@ def _anchor(model: "HMM", X: Data, lengths: Lengths) -> Statistics:
         view.sequences(X, lengths),
         replace(model.spec(), prepare=None, emission=view.emission, states=view.states),
     )
-    return build_problem(spec.training(data).request, data, None).rules.anchor
+    return build_problem(spec.training(data).config, data, None).rules.anchor
 
 
 def _prepared(raw: Sequences, steps: list[Step], tail: Tail | None) -> tuple[Sequences, np.ndarray]:

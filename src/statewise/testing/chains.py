@@ -132,7 +132,7 @@ def _each_parameter_is_learned_unless_frozen(trial: _Trial) -> None:
 
 def _methods_return_copies(trial: _Trial) -> None:
     training = trial.model().spec().training(trial.data)
-    problem = build_problem(training.request, training.data, None)
+    problem = build_problem(training.config, training.data, None)
     chain, rules = problem.neutral.chain, problem.rules
     before = dumps(chain)
     chain.maximise(problem.batch.e_step(problem.neutral, rules).counts, rules)

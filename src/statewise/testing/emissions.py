@@ -87,7 +87,7 @@ class _Trial:
 
     def problem(self) -> Problem:
         training = self.model(prior=None).spec().training(self.data, None, None)
-        return build_problem(training.request, training.data, None)
+        return build_problem(training.config, training.data, None)
 
 
 def _require(holds: Any, message: str) -> None:
