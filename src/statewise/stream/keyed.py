@@ -60,7 +60,7 @@ class Keyed:
         """
         assignment = self._assign_slots(keys)
         if assignment.new:
-            raise InputError(f"the fleet has no machine {quoted(next(iter(seating.new)))}")
+            raise InputError(f"the fleet has no machine {quoted(next(iter(assignment.new)))}")
         slots = np.unique(assignment.slots)
         self._clear_slots(slots)
         for slot in slots.tolist():
