@@ -34,6 +34,7 @@ from .posterior import StickyHDP as StickyHDP
 from .posterior import sample_posterior as sample_posterior
 from .priors import Bounds as Bounds
 from .priors import Prior as Prior
+from .segment import Segmenter as Segmenter
 from .selection import select as select
 from .storage import load as load
 from .stream import DelayedStream as DelayedStream

@@ -13,32 +13,39 @@ from statewise.data import Sequences
 from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
 from statewise.metrics.profiles import column_profiles, stay_table
+from statewise.segment import Segmenter
 
 _SYMBOLS_SHOWN = 8  # for each state
 
 
-def account_of(model: HMM, summary: Summary, data: Sequences | None = None, segments: Part | None = None) -> list[Part]:
+def account_of(
+    model: HMM | Segmenter, summary: Summary, data: Sequences | None = None, segments: Part | None = None
+) -> list[Part]:
     """The model in words, its states, their profiles and what to doubt.
 
     With `data` and its `segments`, states are described by their rows, in the units of the file. Without, by the model.
     """
     if data is None or segments is None:
         states = _states(summary.states.rename({"occupancy": "share"}))
-        emission = model.emission_
-        figures = _likeliest_symbols(model, emission) if isinstance(emission, HasSymbols) else summary.profiles
+        figures = summary.profiles
+        if isinstance(model, HMM) and isinstance(model.emission_, HasSymbols):
+            figures = _likeliest_symbols(model, model.emission_)
         profiles = Part("profiles", figures, "Profiles" + ", after the preparing steps" * bool(model.steps_))
     else:
         table = pl.DataFrame(segments.content)
-        states = _states(stay_table(name_series(model.states_), table))
+        described = summary.states.select(pl.selectors.by_name("description", require_all=False))
+        states = _states(stay_table(name_series(model.states_), table).hstack(described.get_columns()))
         profiles = _profiles(model, as_modelled(model, data), table)
     doubts = [f"{trouble.problem} {remedy_with_flags(trouble.remedy)}" for trouble in summary.troubles]
     if model.states is None and len(model.states_) == 1:
-        plain = ", or set --lags 0, since lags can explain away a change of level" * bool(model.emission_.history)
+        plain = ", or set --lags 0, since lags can explain away a change of level" * (
+            isinstance(model, HMM) and model.emission_.history > 0
+        )
         doubts.insert(0, f"One state explains the data best. To divide it anyway, give a number with --states{plain}.")
     return [Part("model", [f"{summary.title}.", *summary.notes]), states, profiles, Part("doubts", doubts, "To doubt")]
 
 
-def segments_of(model: HMM, data: Sequences, labels: str | None) -> Part:
+def segments_of(model: HMM | Segmenter, data: Sequences, labels: str | None) -> Part:
     """The segments of the Viterbi path. People see them in the file's own time where it has one."""
     table = model.segments(data, labels)
     shown = ["start_time", "end_time", "elapsed"] if "elapsed" in table.columns else ["start", "end", "duration"]
@@ -47,11 +54,13 @@ def segments_of(model: HMM, data: Sequences, labels: str | None) -> Part:
     return Part("segments", table, f"Segments ({table.height:,})", readable)
 
 
-def transitions_of(model: HMM) -> Part:
-    """The probability of each next state."""
+def transitions_of(model: HMM | Segmenter) -> list[Part]:
+    """The probability of each next state, for a model that learns it."""
+    if not isinstance(model, HMM):
+        return []
     columns = [pl.Series(f"to {state}", to) for state, to in zip(model.states_, model.transitions_.T, strict=True)]
     table = side_by_side([name_series(model.states_).alias("from"), *columns])
-    return Part("transitions", table, "Transitions")
+    return [Part("transitions", table, "Transitions")]
 
 
 def _states(table: pl.DataFrame) -> Part:
@@ -62,7 +71,7 @@ def _states(table: pl.DataFrame) -> Part:
     return Part("states", table, "States", readable)
 
 
-def _profiles(model: HMM, data: Sequences, segments: pl.DataFrame) -> Part:
+def _profiles(model: HMM | Segmenter, data: Sequences, segments: pl.DataFrame) -> Part:
     states = name_series(model.states_).alias("state")
     names = data.columns or modelled_columns(model, data.values.shape[1])
     profiles = list(zip(names, column_profiles(states, segments, data), strict=True))

@@ -1,6 +1,8 @@
 """Answers with an entry per row, as columns that can be set beside the file that was read."""
 
-from typing import Any, cast
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -12,8 +14,11 @@ from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
 from statewise.prepare import apply_steps
 
+if TYPE_CHECKING:
+    from statewise.segment import Segmenter
 
-def as_modelled(model: HMM, data: Sequences) -> Sequences:
+
+def as_modelled(model: HMM | Segmenter, data: Sequences) -> Sequences:
     """The rows that the model's answers are about: those of `data`, unless it cuts them into windows."""
     return data if all(step.keeps_rows for step in model.steps_) else apply_steps(model.steps_, data)
 
@@ -64,7 +69,7 @@ def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame(named)
 
 
-def modelled_columns(model: HMM, count: int) -> list[str]:
+def modelled_columns(model: HMM | Segmenter, count: int) -> list[str]:
     """The names of the `count` columns that a model emits. Unnamed ones count from 1, as in a file without a header."""
     names = model.steps_[-1].columns_out_ if model.steps_ else model.columns_
     return list(names) if names and len(names) == count else [str(number + 1) for number in range(count)]

@@ -54,6 +54,10 @@ def count_columns(model: Any) -> int:
 
 def word_columns(model: Any, width: int) -> frozenset[int]:
     """The places of the columns whose symbols are words."""
+    if getattr(model, "scorer_", None) is not None:
+        return frozenset(model.scorer_.alphabets)
+    if hasattr(model, "scorer_") and not model.steps_:
+        model = model.model_
     is_direct = hasattr(model, "emission_") and not model.steps_
     return text_columns(model.emission_, model.columns_, width) if is_direct else frozenset()
 

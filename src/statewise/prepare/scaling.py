@@ -65,10 +65,10 @@ class Scale(Step, tag="Scale"):
         if hasattr(self, "chosen_") and not isinstance(self.symbols_, dict):
             raise InputError("its Scale has no table of text conditions")
 
-    def _numbers(self, sequences: Sequences) -> Sequences:
+    def as_numbers(self, sequences: Sequences) -> Sequences:
         """Text conditions as the codes that they had in fitting."""
         if not self.symbols_:
-            return super()._numbers(sequences)
+            return super().as_numbers(sequences)
         values, levels = sequences.values.copy(), dict(sequences.levels)
         for place, known in self.symbols_.items():
             present = np.flatnonzero(~np.isnan(values[:, place]))
@@ -83,7 +83,7 @@ class Scale(Step, tag="Scale"):
                 raise InputError(f"{where} has the condition {quoted(word)}, which was not seen in fitting")
         coded = sequences.with_values(values, sequences.columns)
         coded.levels = levels
-        return super()._numbers(coded)
+        return super().as_numbers(coded)
 
     def _fit(self, sequences: Sequences) -> None:
         values = sequences.values[:, self.chosen_]

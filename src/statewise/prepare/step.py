@@ -72,7 +72,7 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         sequences.require_finite()
         draft = copy(self)  # a refusal leaves this step as it was
         draft._fit_columns(sequences)
-        draft._fit(draft._numbers(sequences))
+        draft._fit(draft.as_numbers(sequences))
         self.__dict__.update(draft.__dict__)
         return self
 
@@ -210,12 +210,24 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         sequences = as_sequences(X, lengths, columns=self.columns_in_)
         if (width := sequences.values.shape[1]) != self.n_features_in_:
             raise InputError(f"{type(self).__name__} was fitted on {self.n_features_in_} columns, and X has {width}")
-        sequences = self._numbers(sequences)
+        sequences = self.as_numbers(sequences)
         sequences.require_finite()
         self._check_values(sequences)
         return sequences
 
-    def _numbers(self, sequences: Sequences) -> Sequences:
+    def as_numbers(self, sequences: Sequences) -> Sequences:
+        """Code the words that this step knows as numbers, and refuse any other text.
+
+        Parameters
+        ----------
+        sequences : Sequences
+            The step's input.
+
+        Returns
+        -------
+        Sequences
+            The same rows, with no text.
+        """
         sequences.require_numbers()
         return sequences
 

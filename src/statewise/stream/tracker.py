@@ -99,7 +99,7 @@ class Tracker(Stored, tag="Tracker"):
         if not preparing.steps:
             yield data
             return
-        data.require_numbers()
+        data = preparing.steps[0].as_numbers(data)
         touched = np.zeros(1, np.int64) if slots is None else np.unique(slots)
         held = touched[touched < len(preparing.buffers_[0])]
         before = [buffer[held] for buffer in preparing.buffers_]

@@ -36,7 +36,7 @@ def run(
     if filter and labels:
         raise InputError("--filter takes no labels")
     destination = output.beside(model, *files)
-    fitted = load_model(model)
+    fitted = load_model(model, "HMM", "Segmenter")
     fitted.n_jobs = checked_threads(threads)
     with large.opened(files, reading, fitted) as scan:
         if scan is not None:

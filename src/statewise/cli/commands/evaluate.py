@@ -98,7 +98,7 @@ def _label(typed: str, labels: list[Any]) -> Any:
 
 def _decoded(paths: list[str], reading: Reading) -> tuple[Sequences, Any, list[Any]]:
     """The data, each stacked row's state, and the states' names if they are more than a numbering."""
-    model, data = reading.read_for(paths[0], paths[1:])
+    model, data = reading.read_for(paths[0], paths[1:], "HMM", "Segmenter")
 
     from statewise.cli.rows import as_modelled
 

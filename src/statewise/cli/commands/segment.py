@@ -4,6 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+import statewise
 from statewise.cli.options import MODELLING, OUTPUT, READING, Files, Modelling, Output, Reading
 from statewise.cli.options.output import model_destination
 from statewise.cli.reporting import Report, ReportFile
@@ -23,6 +24,9 @@ def run(
 ) -> None:
     """Find the states in a log, describe them, and list its segments.
 
+    The states are regimes that last. An option of the model other than --states, --stays and --prepare asks for a
+    row-by-row HMM instead.
+
     Args:
         save: Also keep the fitted model in this file.
     """
@@ -30,13 +34,21 @@ def run(
     model_path = None if save is None else model_destination(save, *files, result=destination.path)
     page = Report.asked(report, files, destination.path, model_path)
     data = reading.read(files)
-    model, findings = modelling.fit(data, reading.label_column)
+    by_regimes = not modelling.is_row_by_row
+    model, findings = (
+        (modelling.segmenter(data, reading.label_column), [])
+        if by_regimes
+        else modelling.fit(data, reading.label_column)
+    )
 
     from statewise.cli.accounts import account_of, segments_of
 
     segments = segments_of(model, data, reading.label_column)
     account = account_of(model, model.summary(), data, segments)
     if model_path is not None:
+        if isinstance(model, statewise.Segmenter):
+            model.row_model_ = modelling.row_model(model, data)
+            reading.keep_in(model.row_model_, data)
         reading.save(model, model_path, data)
     if page is not None:
         from statewise.cli.rows import as_modelled

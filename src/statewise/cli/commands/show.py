@@ -21,7 +21,8 @@ def run(
 ) -> None:
     """Describe a saved model, and say what to doubt."""
     destination = output.beside(model, *files)
-    fitted, data = reading.read_for(model, files) if files else (load_model(model), None)
+    fitted = load_model(model, "HMM", "Segmenter")
+    data = reading.read(files, fitted) if files else None
 
     from statewise.cli.accounts import account_of, segments_of, transitions_of
 
@@ -29,4 +30,4 @@ def run(
     segments = None if data is None else segments_of(fitted, data, reading.label_column)
     title, states, profiles, doubts = account_of(fitted, summary, data, segments)
     residuals = [] if summary.residuals is None else [Part("residuals", summary.residuals, _RESIDUALS)]
-    destination.write(title, states, profiles, transitions_of(fitted), *residuals, doubts, main=1)
+    destination.write(title, states, profiles, *transitions_of(fitted), *residuals, doubts, main=1)

@@ -45,7 +45,7 @@ def run(
     if not checkpoint_every >= 0:
         raise InputError(f"--checkpoint-every must be 0 seconds or more, not {checkpoint_every}")
     path = None if checkpoint is None else model_destination(checkpoint, model, "-")
-    fitted = load_model(model, "HMM", "Monitor", "Prognoser")
+    fitted = load_model(model, "HMM", "Segmenter", "Monitor", "Prognoser")
     lines = lines.as_fitted(fitted, None)
     width = count_columns(fitted)
     reader = LineReader(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from statewise.data import Sequences
     from statewise.hmm import HMM
     from statewise.out_of_core import Scan
+    from statewise.segment import Segmenter
 
 MODEL = Group("Model", sort_key=1)
 Threads = Annotated[int | None, Parameter(help="How many threads to use; by default one per core.")]
@@ -36,6 +37,7 @@ _FAMILIES = {
     "mixed": ("Mixed", ()),
 }
 _SAMPLING = ("draws", "chains", "max_states")
+_FOR_REGIMES = {"design", "method", "states", "stays", "prepare", "seed", "threads"}
 _NOT_FOR = {
     "em": _SAMPLING,
     "gibbs": ("max_states",),
@@ -53,7 +55,7 @@ class Design:
         components: The number of Gaussians in each state of a mixture.
         topology: With left-right, states follow in order and never return.
         durations: Learn the dwell times, in this family of distributions.
-        stays: A hint of the typical dwell time, in rows.
+        stays: A hint of the typical dwell time, in rows or as a length of time such as 10min.
         prepare: A step before the fit, such as median:5, difference, scale, pca:3 or angles:COLUMN. Repeat for more.
         starts: How many starting points the search tries.
         max_iter: The most Baum-Welch (EM) iterations in the final run.
@@ -64,7 +66,7 @@ class Design:
     components: int | None = None
     topology: Literal["ergodic", "left-right"] = "ergodic"
     durations: Literal["negative-binomial", "poisson"] | None = None
-    stays: Annotated[float | None, Parameter(metavar="ROWS")] = None
+    stays: Annotated[str | None, Parameter(metavar="ROWS|TIME")] = None
     prepare: Annotated[Names, Parameter(metavar="STEP")] = ()
     starts: int | None = None
     max_iter: int | None = None
@@ -81,12 +83,21 @@ class Design:
             "emission": self._emission(symbols, lags, covariance),
             "topology": self.topology,
             "durations": self.durations,
-            "stays": self.stays,
+            "stays": self.stays_in_rows(data),
             "prepare": steps or None,
             "n_init": "auto" if self.starts is None else self.starts,
             "random_state": self.seed,
             "n_jobs": checked_threads(self.threads),
         } | ({} if self.max_iter is None else {"max_iter": self.max_iter})
+
+    def stays_in_rows(self, data: Sequences) -> float | None:
+        """--stays as a number."""
+        from statewise.io.spans import rows_in
+
+        try:
+            return None if self.stays is None else float(self.stays)
+        except ValueError:
+            return rows_in("--stays", str(self.stays), data.time_step)
 
     def _emission(self, symbols: bool, lags: int | None, covariance: str | None) -> statewise.Emission:
         family = self.emission or ("categorical" if symbols else "gaussian" if self.components is None else "mixture")
@@ -133,7 +144,7 @@ class Modelling:
         """The fitted model, and what else the method found. With a `scan`, `data` is only its first rows."""
         if self.method != "em" and (scan is not None or checkpoint is not None):
             raise InputError(f"--method {self.method} needs the data in memory, and takes no --checkpoint")
-        given = {name for name, value in (vars(self) | vars(self.design)).items() if value not in (None, (), "ergodic")}
+        given = self._given()
         if unusable := [name for name in _NOT_FOR[self.method] if name in given or (name == "labels" and labels)]:
             raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to --method {self.method}")
         sampling = {name: getattr(self, name) for name in _SAMPLING if name in given}
@@ -147,6 +158,30 @@ class Modelling:
             if self.method == "gibbs":
                 return by_gibbs(model, data, labels, progress, **sampling)
             return by_hdp(model, data, progress, **sampling)
+
+    @property
+    def is_row_by_row(self) -> bool:
+        """Whether an option was given that only an HMM has."""
+        return self.method != "em" or not self._given() <= _FOR_REGIMES
+
+    def segmenter(self, data: Sequences, labels: str | None) -> Segmenter:
+        """The fitted segmenter."""
+        design, steps = self.design, [statewise.prepare.from_text(text) for text in self.design.prepare] or None
+        stays, threads = design.stays_in_rows(data), checked_threads(design.threads)
+        model = statewise.Segmenter(
+            self._states(), stays=stays, prepare=steps, random_state=design.seed, n_jobs=threads
+        )
+        return model.fit(data, labels)
+
+    def row_model(self, segmenter: Segmenter, data: Sequences) -> HMM:
+        """A plain HMM of a segmenter's states, for the commands that need the rows' own distribution."""
+        arguments = replace(self.design, stays=None).arguments(data, lags=0)
+        if data.levels and data.n_columns > len(data.levels):
+            arguments["emission"] = statewise.Mixed()
+        return statewise.HMM(segmenter.states_, **arguments).fit(data, segmenter.predict(data))
+
+    def _given(self) -> set[str]:
+        return {name for name, value in (vars(self) | vars(self.design)).items() if value not in (None, (), "ergodic")}
 
     def _states(self) -> Any:
         states = [as_typed(name) for name in items(self.states)]

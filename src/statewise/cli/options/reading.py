@@ -172,6 +172,11 @@ class Reading(Lines):
 
     def save(self, model: Any, path: str, data: Sequences | Scan) -> None:
         """Save a model with the way in which its data was read, so that the flags need not be given again."""
+        self.keep_in(model, data)
+        model.save(path)
+
+    def keep_in(self, model: Any, data: Sequences | Scan) -> None:
+        """Note in a model how its data was read."""
         from statewise.io.options import ReadOptions
 
         is_one_column, step = bool(self.time) or len(data.time_columns) == 1, data.time_step
@@ -184,20 +189,24 @@ class Reading(Lines):
             step=step.total_seconds() if isinstance(step, timedelta) else step,
             width=getattr(data, "unnamed_width", None),
         ).keep_in(model)
-        model.save(path)
 
-    def read_for(self, model_path: str, paths: Sequence[str]) -> tuple[Any, Sequences]:
-        """A saved HMM, and the data in the columns that it was fitted on."""
-        model = load_model(model_path)
+    def read_for(self, model_path: str, paths: Sequence[str], *kinds: str) -> tuple[Any, Sequences]:
+        """A saved model, as `load_model` gives it, and the data in the columns that it was fitted on."""
+        model = load_model(model_path, *kinds)
         return model, self.read(paths, model)
 
 
 def load_model(path: str, *kinds: str, fitted: bool = True) -> Any:
-    """What a model file holds, which must be one of the public classes `kinds`, by default an HMM."""
+    """What a model file holds, which must be one of the public classes `kinds`, by default an HMM.
+
+    Where only an HMM will do, a segmenter that a command saved gives the plain HMM of its states.
+    """
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
     model, kinds = statewise.load(path), kinds or ("HMM",)
+    if kinds == ("HMM",) and hasattr(model, "row_model_"):
+        model = model.row_model_
     if not any(isinstance(model, getattr(statewise, kind)) for kind in kinds):
         raise InputError(f"{path!r} holds a saved {type(model).__name__}, and this command needs {' or '.join(kinds)}")
     try:

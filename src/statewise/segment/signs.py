@@ -1,0 +1,89 @@
+"""The signs that an answer is the one a person would give, and what each is worth.
+
+Likelihood alone cannot choose: real regimes are not stationary, so more states always raise it. The weights are a
+multinomial logit, fitted by `benchmarks/regimes_rule.py`. One state scores 0. Fit them again after any change to the search.
+"""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.special import xlogy
+
+from statewise.segment.rhythm import rhythm_of
+from statewise.segment.scales import Scale
+
+WEIGHTS = {
+    "constant": -22.1,
+    "gain per window": 14.5,
+    "last state's gain": -26.2,
+    "gain per switch": 4.1,
+    "gain in the worst octave": 3.1,
+    "gap to the next split": 4.9,
+    "agreement across scales": 16.6,
+    "phases of a rhythm": -16.7,
+    "log window": 2.1,
+    "states": -1.9,
+    "log states": -11.5,
+}
+_NATS_PER_SWITCH = 3  # what choosing its place gains by chance
+_CHANCE_CONTRAST = 10  # Wald statistics up to about this mean nothing
+_FAINT_RHYTHM = 0.05  # of the variance
+_COMPARED_HOPS = 400
+
+
+def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
+    """Each sign, for each answer of `scale` but the first. Gains are in nats over one state, on a compressed scale."""
+    answers = scale.answers[1:]
+    states, switches = np.array([each.states for each in answers]), np.array([each.switches for each in answers])
+    likelihoods = np.array([each.noise.log_likelihood for each in scale.answers])
+    volumes = np.array([each.noise.log_volumes for each in scale.answers])
+    gains = likelihoods[1:] - likelihoods[0]
+    by_chance = _NATS_PER_SWITCH * switches + (states - 1) * scale.directions.shape[1] / 2
+    weakest = np.array([each.noise.contrasts.min() for each in answers])  # of the pairs of states that it tells apart
+    strongest_unused = np.maximum.accumulate(np.append(weakest[1:], weakest[-1:] * scale.is_full)[::-1])[::-1]
+    return {
+        "constant": np.ones(len(answers)),
+        "gain per window": np.arcsinh((gains - by_chance) / scale.windows),
+        "last state's gain": np.arcsinh(np.diff(likelihoods) / scale.windows),
+        "gain per switch": np.arcsinh(gains / switches),
+        "gain in the worst octave": np.arcsinh(3 * (volumes[0] - volumes[1:]).min(axis=1)),
+        "gap to the next split": np.log((weakest + _CHANCE_CONTRAST) / (strongest_unused + _CHANCE_CONTRAST)),
+        "agreement across scales": _agreement(scale, scales),
+        "phases of a rhythm": _phases(scale),
+        "log window": np.full(len(answers), np.log(scale.window)),
+        "states": states,
+        "log states": np.log(states),
+    }
+
+
+def _phases(scale: Scale) -> np.ndarray:
+    """How strongly the levels repeat over more than a window, times how strongly each answer's path does."""
+    strength = rhythm_of(uniform_filter1d(scale.levels.T, scale.search.hops, axis=0)).strength
+    found = np.zeros(len(scale.answers) - 1)
+    for place, answer in enumerate(scale.answers[1:] if strength > _FAINT_RHYTHM else []):
+        members = np.eye(answer.states, dtype=np.float32)[answer.path]
+        members -= members.mean(axis=0)
+        found[place] = strength * rhythm_of(members).strength / np.mean(members**2)
+    return found
+
+
+def _agreement(scale: Scale, scales: list[Scale]) -> np.ndarray:
+    """Each answer's normalised mutual information with its best match at half the window and at twice, on average."""
+    found = []
+    for other in (each for each in scales if each.window in (scale.window // 2, scale.window * 2)):
+        common, own_hops, other_hops = np.intersect1d(scale.places, other.places, True, return_indices=True)
+        if len(common):
+            some = slice(None, None, len(common) // _COMPARED_HOPS + 1)
+            (own, rows), (others, columns) = _members(scale, own_hops[some]), _members(other, other_hops[some])
+            shares = own.T @ others / len(own)
+            joint = np.add.reduceat(np.add.reduceat(-xlogy(shares, shares), rows, axis=0), columns, axis=1)
+            apart = joint[:, :1] + joint[:1]  # entropies; the first answer of a scale has one state
+            found.append((2 * (apart - joint) / np.maximum(apart, 1e-4)).max(axis=1)[1:])
+    return np.mean(found, axis=0) if found else np.zeros(len(scale.answers) - 1)
+
+
+def _members(scale: Scale, hops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which states these hops are in, with a column for each state of each answer; and each answer's first column."""
+    starts = np.cumsum([0, *(answer.states for answer in scale.answers)])
+    members = np.zeros((len(hops), starts[-1]), np.float32)
+    np.put_along_axis(members, np.array([answer.path[hops] for answer in scale.answers]).T + starts[:-1], 1, axis=1)
+    return members, starts[:-1]
