@@ -66,7 +66,18 @@ class Scale(Step, tag="Scale"):
             raise InputError("its Scale has no table of text conditions")
 
     def as_numbers(self, sequences: Sequences) -> Sequences:
-        """Text conditions as the codes that they had in fitting."""
+        """Give text conditions the codes that they had in fitting.
+
+        Parameters
+        ----------
+        sequences : Sequences
+            The step's input.
+
+        Returns
+        -------
+        Sequences
+            The same rows, with no text.
+        """
         if not self.symbols_:
             return super().as_numbers(sequences)
         values, levels = sequences.values.copy(), dict(sequences.levels)

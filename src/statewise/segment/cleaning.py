@@ -11,7 +11,7 @@ _NO_READING = (999.0, 999.9, 999.25, 9999.0, 9999.9, 99999.0, 999999.0, 32767.0,
 _OVERFLOW = 1e30  # as are 3.4e38 and netCDF's 9.97e36
 _QUANTILES = 256
 _WIDEST_GAP = 20  # noise levels between neighbouring quantiles; two levels so far apart are already unmistakable
-_SPIKE = 6  # noise levels
+_SPIKE = 2  # noise levels
 _MOST_SYMBOLS = 24  # of a column; the rarer ones count as "none of these"
 SPIKE_REACH = 2  # rows on each side that tell a spike from a step
 
@@ -28,12 +28,15 @@ class Signal(Stored, tag="Signal"):
     readings: np.ndarray  # the knots of the map
     values: np.ndarray
     noise: float  # the typical change from row to row, after the map
+    floor: float  # the range of the levels that last three rows, after the map
+    ceiling: float
 
     @classmethod
     def of_symbol(cls, column: int, cells: np.ndarray, symbol: int) -> Self:
         share = np.mean(cells == symbol)
         deviation = float(np.sqrt(share * (1 - share)))
-        return cls(column, symbol, np.array([0.0, 1]), np.array([-share, 1 - share]) / deviation, 1 / deviation)
+        values = np.array([-share, 1 - share]) / deviation
+        return cls(column, symbol, np.array([0.0, 1]), values, 1 / deviation, *values.tolist())
 
     @classmethod
     def of_readings(cls, column: int, cells: np.ndarray) -> Self | None:
@@ -55,7 +58,11 @@ class Signal(Stored, tag="Signal"):
         values = values[bends][places]
         mapped = np.interp(ordered, knots, values)
         deviation = float(mapped.std())
-        return cls(column, None, knots, (values - mapped.mean()) / deviation, float(noise / widest / deviation))
+        values, padded = (values - mapped.mean()) / deviation, np.pad(cells, 2, mode="wrap")[None]
+        lasting = _over_three(np.maximum, padded).min(), _over_three(np.minimum, padded).max()
+        return cls(
+            column, None, knots, values, float(noise / widest / deviation), *np.interp(lasting, knots, values).tolist()
+        )
 
     def of(self, table: np.ndarray) -> np.ndarray:
         """Its value in each row of a table; NaN where the cell is missing or a sentinel."""
@@ -90,12 +97,15 @@ def cleaned(signals: list[Signal], table: np.ndarray) -> np.ndarray:
 
 
 def without_spikes(x: np.ndarray, signals: list[Signal]) -> np.ndarray:
-    """Cleaned signals with each tall peak or pit of one or two rows cut off, by morphological opening and closing."""
-    limits = np.array([_SPIKE * signal.noise for signal in signals], np.float32)[:, None]
+    """Cleaned signals without the peaks and pits of one or two rows that go far beyond every level that lasts."""
+    limits = np.array([[each.floor - _SPIKE * each.noise, each.ceiling + _SPIKE * each.noise] for each in signals])
+    low, high = limits.reshape(-1, 2, 1).transpose(1, 0, 2)
+    if not ((x < low) | (x > high)).any():
+        return x
     padded = np.pad(x, ((0, 0), (SPIKE_REACH, SPIKE_REACH)), constant_values=np.nan)
     opened = _over_three(np.fmax, _over_three(np.minimum, padded))
     closed = _over_three(np.fmin, _over_three(np.maximum, padded))
-    return np.where(x - opened > limits, opened, np.where(closed - x > limits, closed, x))
+    return np.where(x > high, np.fmin(opened, x), np.where(x < low, np.fmax(closed, x), x))
 
 
 def _over_three(extreme: np.ufunc, x: np.ndarray) -> np.ndarray:

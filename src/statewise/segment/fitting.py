@@ -13,7 +13,7 @@ from statewise.segment.scales import Series, windows_for
 from statewise.segment.scoring import RegimeScores
 from statewise.segment.search import switch_cost
 
-_FORCED = -12.0  # the score down to which a given number of states is taken to mean lasting regimes
+_SMOOTH = 0.5  # the correlation from row to row above which a plain HMM would only slice the signal by height
 _PLAUSIBLE = -4.0  # the score down to which another number of states is worth naming
 
 
@@ -64,8 +64,7 @@ def find_regimes(
         or len(np.unique(series.labels[series.labels >= 0])) == len(known_states(labels))
     )
     found = ranked(series, windows, states, stays, seed, n_jobs) if states != 1 and is_whole else []
-    least = _PLAUSIBLE if stays is not None else 0.0 if states is None else _FORCED
-    if found and states in (None, found[0].answer.states) and (found[0].score > least or series.labels is not None):
+    if found and states in (None, found[0].answer.states) and _is_accepted(found[0], series, states, stays):
         return _regimes(data, signals, series, found)
     if states not in (None, 1):
         return None
@@ -74,6 +73,16 @@ def find_regimes(
         data.levels, [], Filters.drawn(np.zeros((1, 1)), 1, np.random.default_rng(0)), nothing, nothing, 1
     )
     return Regimes(scorer.fit(data), finer=_best_count(found, range(2, data.n_rows)))
+
+
+def _is_accepted(best: Candidate, series: Series, states: int | None, stays: float | None) -> bool:
+    """Whether to take the best candidate over one state or, if `states` is given, over a plain HMM."""
+    if series.labels is not None or best.score > (0 if stays is None else _PLAUSIBLE):
+        return True
+    levels = np.nan_to_num(series.levels)
+    return states is not None and (
+        stays is not None or bool(np.vdot(levels[:, 1:], levels[:, :-1]) > _SMOOTH * np.vdot(levels, levels))
+    )
 
 
 def _known_by_row(labels: Labels | None, rows: np.ndarray) -> np.ndarray | None:

@@ -64,8 +64,8 @@ def _texture_axes(textures: np.ndarray, hops: int, rng: np.random.Generator) -> 
     count, stride = textures.shape[1], max(hops // 2, textures.shape[1] // _MOST_WINDOWS)
     taper = np.convolve(np.ones(hops), np.ones(hops // 2 + 1)).astype(np.float32)
     starts = count - len(taper) + 1
-    windows: np.ndarray = sum(
-        weight * textures[:, lag : lag + starts : stride] for lag, weight in enumerate(taper / taper.sum())
+    windows = np.asarray(
+        sum(weight * textures[:, lag : lag + starts : stride] for lag, weight in enumerate(taper / taper.sum()))
     )
     deviations = np.sqrt(np.einsum("fw,fw->f", windows, windows) / windows.shape[1])[:, None]
     scales = (deviations > _STILL) / np.maximum(deviations, np.float32(_STILL))
