@@ -33,6 +33,7 @@ from .posterior import ParticleFilter as ParticleFilter
 from .posterior import StickyHDP as StickyHDP
 from .posterior import sample_posterior as sample_posterior
 from .priors import Bounds as Bounds
+from .priors import Parameter as Parameter
 from .priors import Prior as Prior
 from .segment import Segmenter as Segmenter
 from .selection import select as select
