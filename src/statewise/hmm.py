@@ -19,6 +19,7 @@ from statewise.analysis.paths import best_paths
 from statewise.chain import Chain, ChainArguments, Durations
 from statewise.chain.transitions import best_within, transition_range
 from statewise.data import Data, Labels
+from statewise.data.fingerprint import Fingerprint
 from statewise.emissions import Emission
 from statewise.emissions.base import Inputs
 from statewise.errors import InputError
@@ -148,6 +149,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         The objective, prior included, that each step of the final run started from.
     n_iter_, converged_, stop_reason_
         How that run ended.
+    fingerprint_
+        Checksums by which a report knows the training rows again.
 
     Examples
     --------
@@ -168,6 +171,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     converged_: bool
     stop_reason_: str
     online_: OnlineState
+    fingerprint_: Fingerprint
 
     # Until a fit, `emission_` and the like are copies of the arguments, since the user's own objects may serve other
     # models too. This holds each copy and its first snapshot. It is replaced, not changed: shallow copies share it.
@@ -820,7 +824,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         Returns
         -------
         dict
-            Those of `columns_`, `n_features_in_` and `steps_` that a fit has set.
+            Those of `columns_`, `n_features_in_`, `steps_` and `fingerprint_` that a fit has set.
         """
         return {name: vars(self)[name] for name in Reading.__annotations__ if name in vars(self)}  # type: ignore[return-value]
 

@@ -16,6 +16,7 @@ from statewise.chain import Chain, ChainArguments, build_chain
 from statewise.chain.build import shown_columns
 from statewise.chain.transitions import transition_range
 from statewise.data import Data, Labels, Sequences, as_sequences
+from statewise.data.fingerprint import Fingerprint
 from statewise.emissions import Emission, Gaussian, default_emission
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
@@ -145,7 +146,9 @@ class ModelSpec:
         data = as_sequences(X, lengths, symbols=self.emission is not None and self.emission.takes_symbols)
         if isinstance(y, str) and y in (data.columns or ()) and not isinstance(X, Sequences):  # not to be modelled
             data = Sequences(X, lengths=lengths, ignore=y)
-        reading = Reading(columns_=data.columns, n_features_in_=data.n_columns, steps_=[])
+        reading = Reading(
+            columns_=data.columns, n_features_in_=data.n_columns, steps_=[], fingerprint_=Fingerprint.of(data)
+        )
         if self.prepare is not None:
             reading["steps_"], data = fit_steps(self.prepare, data)
         emission = self.emission or default_emission(data)

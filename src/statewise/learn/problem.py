@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from statewise.chain import ChainArguments, build_chain
 from statewise.data import Sequences
+from statewise.data.fingerprint import Fingerprint
 from statewise.emissions import Emission
 from statewise.engine import Labels, Statistics
 from statewise.errors import InputError
@@ -85,6 +86,7 @@ class Reading(TypedDict, total=False):
     columns_: tuple[str, ...] | None
     n_features_in_: int
     steps_: list["Step"]
+    fingerprint_: Fingerprint
 
 
 @dataclass(frozen=True)
