@@ -243,6 +243,19 @@ class Emission(Stored, BaseEstimator):
         """How many earlier rows a row's density depends on. So many first rows of a sequence are not scored."""
         return 0
 
+    @property
+    def state_history(self) -> int:
+        """How many earlier rows' states a row's density depends on, at most `history`.
+
+        The bound likelihood then has a state for each run of states, numbered with the present one as the leading digit.
+        """
+        return 0
+
+    @property
+    def input_columns(self) -> tuple[str | int, ...]:
+        """The names or positions of the columns that are conditioned on, and not modelled."""
+        return ()
+
     def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
         """The groups of columns that are each read as one symbol.
 
@@ -471,6 +484,11 @@ def refuse_priors(emission: Emission, rules: Rules, *honoured: str) -> None:
     refused += [f"the prior's {name}" for name in settings if name not in honoured]
     if refused:
         raise InputError(f"{type(emission).__name__} cannot honour {' or '.join(refused)}")
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """`top` / `bottom`, and 0 where `bottom` is 0."""
+    return np.asarray(np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0))
 
 
 class NumpyLikelihood(EmissionLikelihood):

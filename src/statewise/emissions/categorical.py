@@ -9,7 +9,7 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.alphabet import MISSING, UNKNOWN, Alphabet, Coded, distinct
-from statewise.emissions.base import UNSET, Argument, Array, Emission, Inputs, refuse_priors
+from statewise.emissions.base import UNSET, Argument, Array, Emission, Inputs, ratio, refuse_priors
 from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.conjugate import Conjugate, Learner, own_states
 from statewise.emissions.predictive import Predictive, StateForecast
@@ -22,7 +22,7 @@ from statewise.engine.simulation import pick
 from statewise.engine.workspace import flat
 from statewise.errors import InputError
 from statewise.limits import check_memory
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.priors.dirichlet import concentrations, count_pairs, draw_dirichlet
 from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.validation import Shapes, require_choice, require_distributions
@@ -232,6 +232,16 @@ class Categorical(CompiledEmission, tag="Categorical"):
         novelty = (new + (new.sum() + 0.5) / (rows.sum() + 1)) / (rows + 1)
         spellings = {"spellings": self._alphabet.spelling.learn(by_symbol)} if self.unseen == "spelling" else {}
         return {"novelty": novelty, **spellings}
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """The probabilities. What `unseen` adds follows from the counts."""
+        axes, symbols = ("state", *["previous"] * self.history, "symbol"), self.symbols.tolist()
+        return {"probabilities": Parameter(self.probabilities, "simplex", axes, dict.fromkeys(axes[1:], symbols))}
+
+    def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        """The log-likelihood's derivative in each probability."""
+        counts = statistics["counts"][:-1].T.reshape(self.probabilities.shape)
+        return {"probabilities": ratio(counts, self.probabilities)}
 
     def log_prior(self, rules: Rules) -> float:
         return dirichlet_log_density(self._prior_counts(rules), self.probabilities)

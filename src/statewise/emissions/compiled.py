@@ -15,11 +15,13 @@ from statewise.storage import is_built_in
 
 # For each method of the contract: the built-in features that would be wrong once it is overridden.
 _RESTS_ON = {
-    "log_density": ("residuals", "predictive", "conjugate", "linear_gaussian", "match_states", "has_closed_form"),
-    "statistics": ("conjugate", "recalibrated", "has_closed_form"),
-    "maximise": ("has_closed_form",),
+    "log_density": (
+        "residuals", "predictive", "conjugate", "linear_gaussian", "match_states", "gradient", "has_closed_form",
+    ),
+    "statistics": ("conjugate", "recalibrated", "gradient", "has_closed_form"),
+    "maximise": ("gradient", "has_closed_form"),
     "sample": ("predictive", "moments"),
-}
+}  # fmt: skip
 _STAND_INS = {"has_closed_form": False, "moments": simulated_moments}
 
 

@@ -14,9 +14,11 @@ from statewise.engine.likelihood import single_columns, weigh
 from statewise.engine.rowwise import pool
 from statewise.engine.workspace import flat
 from statewise.errors import InputError
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
+from statewise.priors.declaration import Support
 from statewise.validation import Shapes
 
+SHARPEST = 1e8  # the largest fitted shape or concentration: a relative variance of 1e-8, as for Gaussian states
 _NEVER = -1e280  # stands for the log of 0 in a product, where 0 × infinity would be NaN
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
 
@@ -59,6 +61,8 @@ class ExponentialFamily(CompiledEmission):
 
     support: ClassVar[str]  # the values that a cell may hold, in words
     examples: ClassVar[tuple[float, ...]]  # values that spread the prior of constant data
+    ranges: ClassVar[tuple[Support, ...]]  # of each parameter, in order
+    capped: ClassVar[tuple[str, ...]] = ()  # the parameters that a fit keeps below SHARPEST
     n_features: ClassVar[int] = 2
     allows: ClassVar[Any]  # whether each value of an array lies in the support
     features: ClassVar[Any]  # a kernel that gives the sufficient statistics
@@ -69,6 +73,10 @@ class ExponentialFamily(CompiledEmission):
 
     def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
         """The likeliest parameters for these (features, states, columns) averages."""
+        raise NotImplementedError
+
+    def derivatives(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        """The gradient of the log-likelihood of rows with these (features + 1, states, columns) sums and counts."""
         raise NotImplementedError
 
     def prior_rows(self, pooled: np.ndarray) -> np.ndarray | float:
@@ -139,6 +147,17 @@ class ExponentialFamily(CompiledEmission):
         averages = np.where(filled, sums[:-1] / np.maximum(sums[-1], _EMPTY), self.pooled(rules)[:, None])
         found = self.estimate(averages, rules.frozen)
         return self.replace(**{name: np.where(filled, value, getattr(self, name)) for name, value in found.items()})
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """Each parameter and its range."""
+        return {
+            name: Parameter(value, support, ("state", "column"), most=SHARPEST if name in self.capped else np.inf)
+            for (name, value), support in zip(self.given().items(), self.ranges, strict=False)
+        }
+
+    def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        """The log-likelihood's derivative in each parameter."""
+        return self.derivatives(statistics["sums"])
 
     def log_prior(self, rules: Rules) -> float:
         coefficients = self._coefficients()  # a zero can only have been given, so it is left out

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from statewise.emissions.base import UNSET, Array
+from statewise.emissions.base import UNSET, Array, ratio
 from statewise.emissions.conjugate import Conjugate, Learner, own_states
-from statewise.emissions.exponential import ExponentialFamily
+from statewise.emissions.exponential import SHARPEST, ExponentialFamily
 from statewise.emissions.features import (
     is_amount,
     is_angle,
@@ -26,7 +26,6 @@ from statewise.errors import InputError
 from statewise.priors import Rules
 from statewise.validation import require_positive
 
-_SHARPEST = 1e8  # the largest fitted shape or concentration: a relative variance of 1e-8, as for Gaussian states
 _FEW_ROWS = 0.01  # enough to place an empty state, and too little to blur a sharp one
 _JEFFREYS_EVENTS = 0.5
 _LEAST_RATE = 1e-300  # of a draw: no count may become impossible
@@ -52,6 +51,7 @@ class Poisson(ExponentialFamily, tag="Poisson"):
     rates: Array = UNSET
 
     parameters = ("rates",)
+    ranges = ("positive",)
     support = "counts: whole numbers of at least 0"
     examples = (0.0, 1.0)
     n_features = 1
@@ -65,6 +65,9 @@ class Poisson(ExponentialFamily, tag="Poisson"):
 
     def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
         return {"rates": averages[0]}
+
+    def derivatives(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        return {"rates": ratio(sums[0], self.rates) - sums[1]}
 
     def prior_rows(self, pooled: np.ndarray) -> np.ndarray:
         return 0.5 / np.maximum(pooled[0], 0.5)  # at most half an event, so that a busy state cannot lift a quiet one
@@ -138,6 +141,7 @@ class Bernoulli(ExponentialFamily, tag="Bernoulli"):
     probabilities: Array = UNSET
 
     parameters = ("probabilities",)
+    ranges = ("probability",)
     support = "0 and 1"
     examples = (0.0, 1.0)
     allows, features = staticmethod(is_flag.py_func), staticmethod(of_flags)
@@ -151,6 +155,9 @@ class Bernoulli(ExponentialFamily, tag="Bernoulli"):
     def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
         ones, zeros = averages
         return {"probabilities": np.minimum(ones / (ones + zeros), np.where(zeros > 0, np.nextafter(1, 0), 1.0))}
+
+    def derivatives(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        return {"probabilities": ratio(sums[0], self.probabilities) - ratio(sums[1], 1 - self.probabilities)}
 
     def prior_rows(self, pooled: np.ndarray) -> float:
         return 1.0
@@ -185,6 +192,7 @@ class Gamma(ExponentialFamily, tag="Gamma"):
     scales: Array = UNSET
 
     parameters = ("shapes", "scales")
+    ranges, capped = ("positive", "positive"), ("shapes",)
     support = "finite numbers above 0"
     examples = (1.0,)
     allows, features = staticmethod(is_amount.py_func), staticmethod(of_amounts)
@@ -208,12 +216,19 @@ class Gamma(ExponentialFamily, tag="Gamma"):
         if "shapes" in frozen:
             return {"scales": mean / self.shapes}
         if "scales" in frozen:
-            wanted = np.minimum(mean_log - np.log(self.scales), math.log(_SHARPEST))
+            wanted = np.minimum(mean_log - np.log(self.scales), math.log(SHARPEST))
             # Minka's approximation to the inverse of digamma
             start = np.where(wanted > -2.22, np.exp(wanted) + 0.5, -1 / np.minimum(wanted + np.euler_gamma, -1))
             return {"shapes": _newton(lambda k: (special.digamma(k) - wanted, special.polygamma(1, k)), start)}
         shapes = gamma_shape(np.log(mean) - mean_log)
         return {"shapes": shapes, "scales": mean / shapes}
+
+    def derivatives(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        total, logs, rows = sums
+        return {
+            "shapes": logs - rows * (special.digamma(self.shapes) + np.log(self.scales)),
+            "scales": (total / self.scales - rows * self.shapes) / self.scales,
+        }
 
     def prior_rows(self, pooled: np.ndarray) -> np.ndarray:
         return np.asarray(_FEW_ROWS * np.exp(pooled[1]) / pooled[0])  # fewer if values span orders of magnitude
@@ -247,6 +262,7 @@ class VonMises(ExponentialFamily, tag="VonMises"):
     concentrations: Array = UNSET
 
     parameters = ("directions", "concentrations")
+    ranges, capped = ("angle", "positive"), ("concentrations",)
     support = "radians from −2π to 2π; numpy.radians converts degrees"
     examples = (0.0, math.pi)
     allows, features = staticmethod(is_angle.py_func), staticmethod(of_angles)
@@ -262,15 +278,23 @@ class VonMises(ExponentialFamily, tag="VonMises"):
     def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
         directions = self.directions if "directions" in frozen else np.arctan2(averages[1], averages[0])
         length = averages[0] * np.cos(directions) + averages[1] * np.sin(directions)
-        length = np.clip(length, 1 / _SHARPEST, 1 - 0.5 / _SHARPEST)
+        length = np.clip(length, 1 / SHARPEST, 1 - 0.5 / SHARPEST)
 
         def miss(kappa: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            ratio = special.i1e(kappa) / special.i0e(kappa)
-            slope = np.where(kappa < 1e4, 1 - ratio**2 - ratio / kappa, 0.5 / kappa**2)  # past that, the first cancels
-            return ratio - length, slope
+            found = special.i1e(kappa) / special.i0e(kappa)
+            slope = np.where(kappa < 1e4, 1 - found**2 - found / kappa, 0.5 / kappa**2)  # past that, the first cancels
+            return found - length, slope
 
         start = length * (2 - length**2) / (1 - length**2)  # Banerjee's approximation
         return {"directions": directions, "concentrations": _newton(miss, start)}
+
+    def derivatives(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+        (cosines, sines, rows), kappa = sums, self.concentrations
+        cosine, sine = np.cos(self.directions), np.sin(self.directions)
+        return {
+            "directions": kappa * (sines * cosine - cosines * sine),
+            "concentrations": cosines * cosine + sines * sine - rows * special.i1e(kappa) / special.i0e(kappa),
+        }
 
     def prior_rows(self, pooled: np.ndarray) -> float:
         return _FEW_ROWS
@@ -284,7 +308,7 @@ class VonMises(ExponentialFamily, tag="VonMises"):
 
 def gamma_shape(gap: np.ndarray) -> np.ndarray:
     """The k for which log k − digamma(k) is `gap`."""
-    gap = np.maximum(gap, 0.5 / _SHARPEST)
+    gap = np.maximum(gap, 0.5 / SHARPEST)
     start = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # Minka's approximation
     return _newton(lambda k: (np.log(k) - special.digamma(k) - gap, 1 / k - special.zeta(2, k)), start)
 
@@ -293,7 +317,7 @@ def _newton(miss: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], value: 
     """A positive root of `miss`, which gives its slope too."""
     for _ in range(_NEWTON_STEPS):
         error, slope = miss(value)
-        value = np.minimum(np.maximum(value - error / slope, value / 2), _SHARPEST)
+        value = np.minimum(np.maximum(value - error / slope, value / 2), SHARPEST)
     return value
 
 

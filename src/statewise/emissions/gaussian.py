@@ -21,7 +21,7 @@ from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import Predictive, StateForecast
 from statewise.errors import InputError
 from statewise.limits import check_limit
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.validation import Shapes, whole_number
 
 
@@ -225,6 +225,13 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
         return taken.replace(
             lags=lags, coefficients=None if self.coefficients is None else taken.coefficients[:, : max(lags)]
         )
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        found = super().declare(rules)
+        if self.has_state_settings:
+            used = np.arange(self.history) < np.array(self.lags)[:, None]
+            found["coefficients"] = replace(found["coefficients"], free=used[:, :, None, None])
+        return found
 
     def parameter_counts(self) -> dict[str, int]:
         counts = super().parameter_counts()

@@ -25,7 +25,8 @@ from statewise.emissions.optional import HasParts, HasSharedSettings, HasSymbols
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
+from statewise.priors.declaration import Declares, HasGradient
 
 _ARGUMENT = "Mixed's parts"
 
@@ -273,6 +274,38 @@ class Mixed(CompiledEmission, tag="Mixed"):
         fitted = self.maximise(statistics, rules)
         frozen = {key: value for key, value in self.given().items() if rules.frozen & {key, key.partition(".")[2]}}
         return fitted.replace(**frozen) if frozen else fitted
+
+    @property
+    def crawls(self) -> bool:
+        """Whether EM is slow for some part."""
+        return any(getattr(part, "crawls", False) for part in self._emissions)
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """The parts' parameters, each labelled with its own columns."""
+
+        def declared(part: Emission, own: Rules) -> dict[str, Parameter]:
+            if isinstance(part, Declares):
+                found = part.declare(own)
+            else:
+                found = {
+                    name: Parameter(value, "real", ("state",)[: name not in part.shared] + ("entry",) * value.ndim)
+                    for name, value in part.given().items()
+                }
+            return {
+                name: replace(
+                    each, axes=each.axes[: each.value.ndim], labels={"column": own.columns or (), **each.labels}
+                )
+                for name, each in found.items()
+            }
+
+        return _joined(declared(part, own) for _, (part, own) in self._ruled(rules))
+
+    def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        """The gradients of the parts that have one."""
+        return _joined(
+            part.gradient(_part_of(statistics, i), own) if isinstance(part, HasGradient) else {}
+            for i, (part, own) in self._ruled(rules)
+        )
 
     def log_prior(self, rules: Rules) -> float:
         return sum(part.log_prior(own) for _, (part, own) in self._ruled(rules))

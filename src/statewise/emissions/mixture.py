@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import UNSET, Array, Count, Encoded, Inputs
+from statewise.emissions.base import UNSET, Array, Count, Encoded, Inputs, ratio
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
 from statewise.emissions.linear.predictive import GaussianPredictive
@@ -18,7 +18,7 @@ from statewise.engine.kernels import gaussian
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.simulation import pick
 from statewise.limits import check_limit
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.validation import Shapes, require_distributions, whole_number
 
@@ -149,6 +149,12 @@ class GaussianMixture(LinearEmission, tag="GaussianMixture"):
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
         weights = normalised(statistics["rows in components"] + self._weight_counts(rules), self.weights)
         return super().maximise(statistics, rules).replace(weights=weights)
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        return {"weights": Parameter(self.weights, "simplex", ("state", "component")), **super().declare(rules)}
+
+    def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        return super().gradient(statistics, rules) | {"weights": ratio(statistics["rows in components"], self.weights)}
 
     def log_prior(self, rules: Rules) -> float:
         return super().log_prior(rules) + dirichlet_log_density(self._weight_counts(rules), self.weights)

@@ -20,7 +20,7 @@ from statewise.engine import EmissionLikelihood, Statistics
 from statewise.engine.kernels import simulate
 from statewise.errors import InputError
 from statewise.limits import check_limit
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.validation import Shapes, whole_number
 
 
@@ -93,6 +93,10 @@ class Regression(LinearEmission, tag="Regression"):
     def history(self) -> int:
         return int(self.lags or 0)
 
+    @property
+    def input_columns(self) -> Keys:
+        return column_keys("Regression's inputs", self.inputs)
+
     def _count_columns(self) -> int | None:
         known = [value.shape[1] for value in (self.intercepts, self.coefficients) if value is not None]
         known += [] if self.lag_coefficients is None else [self.lag_coefficients.shape[2]]
@@ -159,6 +163,26 @@ class Regression(LinearEmission, tag="Regression"):
         free = np.full(model.slopes.shape[::2], "lag_coefficients" not in rules.frozen)
         free[:, -len(self.inputs) :] = "coefficients" not in rules.frozen
         return replace(super()._constraints(model, rules), slopes=free)
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        order = self._order(names := rules.columns or self.columns, len(rules.anchor["centre"]))
+        names, count = place_names(order, names), len(self.inputs)
+        labels = {
+            "input": names[:count],
+            "column": names[count:],
+            "predictor": names,
+            "lag": range(1, self.history + 1),
+        }
+        found = super().declare(rules)
+        found["coefficients"] = Parameter(self.coefficients, "real", ("state", "column", "input"))
+        if self.lags:
+            found["lag_coefficients"] = Parameter(
+                self.lag_coefficients, "real", ("state", "lag", "column", "predictor")
+            )
+        return {name: replace(each, labels=labels) for name, each in found.items()}
+
+    def _imputes_lags(self, rules: Rules) -> bool:
+        return False
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._sample(states, rng, None)

@@ -14,7 +14,7 @@ from statewise.engine.kernels import transpose
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.workspace import flat
 from statewise.errors import InputError
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.validation import Shapes, require_choice, require_distributions, require_positive
 
 _ROUNDING = 0.005  # a cell's share of the slack in a row's sum: probabilities saved with two decimals pass
@@ -150,6 +150,14 @@ class Scores(CompiledEmission, tag="Scores"):
 
     def maximise(self, statistics: Statistics, rules: Rules) -> Self:
         return self
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """Nothing is estimated by maximum likelihood."""
+        return {}
+
+    def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        """Empty, like `declare`."""
+        return {}
 
     def parameter_counts(self) -> dict[str, int]:
         return {}

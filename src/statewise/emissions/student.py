@@ -23,7 +23,7 @@ from statewise.engine.kernels import gaussian
 from statewise.engine.kernels.functions import log
 from statewise.engine.kernels.lanes import WIDTH, filled_like, load, minimum, store, where
 from statewise.errors import InputError
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.validation import Shapes, require_positive, whole_number
 
 _NO_BLOCK, _NO_COUNTS = np.empty((0, 0, WIDTH)), np.empty((0, WIDTH))
@@ -154,6 +154,18 @@ class StudentT(LinearEmission, tag="StudentT"):
         return fitted.replace(
             degrees=np.where(rows > 0, np.clip(2 * gamma_shape(gaps), *_LEARNED_DEGREES), self.degrees)
         )
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        found, (least, most) = super().declare(rules), _LEARNED_DEGREES
+        if self._learns_degrees:
+            found["degrees"] = Parameter(self.degrees, "positive", ("state",), least=least, most=most)
+        return found
+
+    def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        if "degrees" in (found := super().gradient(statistics, rules)):
+            half = self.degrees / 2
+            found["degrees"] = 0.5 * (statistics["rows"] * (np.log(half) - special.digamma(half)) - statistics["gaps"])
+        return found
 
     def log_prior(self, rules: Rules) -> float:
         if not (self._learns_degrees and rules.prior.weak):

@@ -15,10 +15,12 @@ from statewise.emissions.base import Inputs
 from statewise.engine import Statistics, add_statistics, log_densities, tally
 from statewise.hmm import HMM
 from statewise.learn.problem import Problem, build_problem
+from statewise.priors.declaration import Declares, HasGradient, Parameter
 from statewise.storage import load
 
 _ERRORS_ALLOWED = 5.0  # standard errors: a sound emission fails about once in a million checks
 _ROUNDING = 1e-8
+_STEP, _SLOPE_ERROR = 1e-5, 1e-5  # of central differences, whose own error is about the step squared
 
 
 def check_emission(emission: Emission, *, rows: int = 2000, inputs: Inputs = None, random_state: int = 0) -> None:
@@ -85,8 +87,8 @@ class _Trial:
         values[3::7] = np.nan
         return Sequences.stacked(values, levels=self.data.levels)
 
-    def problem(self) -> Problem:
-        training = self.model(prior=None).spec().training(self.data, None, None)
+    def problem(self, data: Sequences | None = None) -> Problem:
+        training = self.model(prior=None).spec().training(data or self.data, None, None)
         return build_problem(training.config, training.data, None)
 
 
@@ -179,6 +181,41 @@ def _steps_climb(trial: _Trial) -> None:
         )
 
 
+def _gradient(trial: _Trial) -> None:
+    """Along a random direction in each parameter, on rows with missing cells too."""
+    if not isinstance(emission := trial.emission, HasGradient) or not isinstance(emission, Declares):
+        return
+    rng = np.random.default_rng(trial.seed)
+    holed = np.where(rng.random(trial.data.values.shape) < 0.1, np.nan, trial.data.values)
+    for data in (trial.data, Sequences.stacked(holed, levels=trial.data.levels)):
+        problem = trial.problem(data)
+        batch, rules, at = problem.batch, problem.rules, problem.neutral
+        declared, found = emission.declare(rules), emission.gradient(batch.e_step(at, rules).statistics, rules)
+        for name, gradient in found.items():
+            value, step = declared[name].value, _direction(declared[name], rng)
+            _require(gradient.shape == value.shape, f"that of {name} has the shape {gradient.shape}")
+            above, below = (
+                batch.e_step(at._replace(emission=at.emission.replace(**{name: moved})), rules).scores.sum()
+                for moved in (value + _STEP * step, value - _STEP * step)
+            )
+            exact, numerical = np.vdot(gradient, step), (above - below) / (2 * _STEP)
+            _require(
+                abs(exact - numerical) < _SLOPE_ERROR * (1 + np.abs(gradient * step).sum()),
+                f"the slope along {name} is {exact:.6g}, but finite differences give {numerical:.6g}",
+            )
+
+
+def _direction(parameter: Parameter, rng: np.random.Generator) -> np.ndarray:
+    """A random change, a small part of which keeps the parameter in its range."""
+    value = parameter.value
+    noise = rng.standard_normal(value.shape) * parameter.free
+    if parameter.support == "covariance":
+        return np.asarray(value @ noise + (value @ noise).swapaxes(-1, -2))
+    if parameter.support == "simplex":
+        return np.asarray(value * (noise - (value * noise).sum(axis=-1, keepdims=True)))
+    return np.asarray(noise * {"positive": value, "probability": value * (1 - value)}.get(parameter.support, 1.0))
+
+
 def _frozen_parameters(trial: _Trial) -> None:
     for name in trial.emission.parameters:
         fitted = trial.model(frozen=name, max_iter=2).fit(trial.data).emission_.given()
@@ -210,6 +247,7 @@ _CHECKS = (
     _statistics_add_up,
     _learning_from_labels,
     _steps_climb,
+    _gradient,
     _frozen_parameters,
     _reordering_states,
     _saving,

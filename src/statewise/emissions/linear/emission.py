@@ -9,6 +9,7 @@ from statewise.data import Sequences
 from statewise.emissions.base import Array, Encoded, require_columns
 from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.linear import m_step, prior, scale
+from statewise.emissions.linear.gradient import linear_gradient, summed_over_ties
 from statewise.emissions.linear.likelihood import centred, linear_likelihood
 from statewise.emissions.linear.model import COVARIANCE_AXES, Linear, count_covariance_values
 from statewise.emissions.linear.stability import check_sample, resting_level
@@ -16,7 +17,7 @@ from statewise.engine import EmissionLikelihood, Statistics
 from statewise.engine.kernels import simulate
 from statewise.errors import InputError
 from statewise.limits import check_limit, check_memory
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.validation import numbers, require_positive
 
 _OFFSET_STIFFNESS = 4.0  # while only one level is seen, its drift is put down mostly to the sensor's gain
@@ -55,6 +56,11 @@ class LinearEmission(CompiledEmission):
     @property
     def shared(self) -> tuple[str, ...]:
         return ("covariances",) if self.covariance == "tied" else ()
+
+    @property
+    def _tie(self) -> int:
+        """How many consecutive Gaussians share one covariance."""
+        return self._linear_states(self.n_states or 0 if self.shared else 1) if self.covariance == "tied" else 1
 
     def _encode(self, data: Sequences) -> Sequences:
         """The likelihood finds infinities as it reads, which spares a pass over the data."""
@@ -142,6 +148,51 @@ class LinearEmission(CompiledEmission):
         model = self.linear()
         constraints = self._constraints(model, rules)
         return self.from_linear(m_step.maximise(model, centred(statistics, constraints.scale.centre), constraints))
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """The means, or the intercepts and the coefficients of the lags, and the covariances."""
+        given, floor = self.given(), self._scale_and_floor(rules)[1]
+        leading = ("state", "component")[: given["means"].ndim - 1] if "means" in given else ("state",)
+        found = {
+            name: Parameter(given[name], "real", (*leading, "column"))
+            for name in ("means", "intercepts")
+            if name in given
+        }
+        if "coefficients" in given:
+            axes, labels = ("state", "lag", "column", "column"), {"lag": range(1, self.history + 1)}
+            found["coefficients"] = Parameter(given["coefficients"], "real", axes, labels)
+        count = COVARIANCE_AXES[self.covariance]
+        found["covariances"] = Parameter(
+            self.covariances,
+            "covariance" if count == 2 else "positive",
+            leading[: self.covariances.ndim - count] + ("column",) * count,
+            least=floor if count else float(floor.mean()),
+        )
+        if (limits := prior.limits(self, self.n_states or 0, floor, rules)) is not None:
+            if "means" in found:
+                least, most = (end.reshape(given["means"].shape) for end in limits.means)
+                found["means"] = replace(found["means"], least=least, most=most)
+            shape = self.covariances.shape[: self.covariances.ndim - (count == 2)]  # that of the variances
+            least, most = (end[:: self._tie, : None if count else 1].reshape(shape) for end in limits.variances)
+            found["covariances"] = replace(
+                found["covariances"], least=np.maximum(least, found["covariances"].least), most=most
+            )
+        return found
+
+    def _imputes_lags(self, rules: Rules) -> bool:
+        """Whether some lags are missing. Their estimates move with the parameters, which no statistic shows."""
+        return bool(self.history) and bool((rules.survey["cells"][..., 0] < rules.rows).any())
+
+    def _linear_gradient(self, model: Linear, statistics: Statistics, rules: Rules) -> Linear:
+        centre = np.tile(rules.anchor["centre"], self.history + 1)
+        return linear_gradient(model, centred(statistics, centre), centre)
+
+    def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        """The log-likelihood's derivative in each parameter; none if lags are imputed."""
+        if self._imputes_lags(rules):
+            return {}
+        found = self._linear_gradient(self.linear(), statistics, rules)
+        return self.from_linear(summed_over_ties(found, self._tie)).given()
 
     def collapsed(self, rules: Rules) -> np.ndarray:
         """(states,) true where a state has shrunk to the variance floor in a column where others have not."""
