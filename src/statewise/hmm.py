@@ -30,6 +30,7 @@ from statewise.learn.checkpoints import Checkpoint, CheckpointWriter, fingerprin
 from statewise.learn.fit import fit_model
 from statewise.learn.labels import names_array, refuse_lengths, state_names
 from statewise.learn.problem import Problem, Progress, Reading, Training, require_agreement
+from statewise.learn.quasi_newton import finish
 from statewise.learn.search import Outcome
 from statewise.limits import check_memory
 from statewise.model import (
@@ -40,7 +41,7 @@ from statewise.model import (
     Stays,
     UnfittedError,
     chain_arguments,
-    frozen_names,
+    parameter_names,
 )
 from statewise.names import feature_names
 from statewise.prepare import Step
@@ -119,7 +120,10 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
     bounds : Bounds, optional
         Limits on transitions, means and deviations.
     frozen : str or list of str, optional
-        The parameters that a fit leaves alone.
+        The parameters that a fit leaves alone. An index picks part of one, as in "means[0]" or "transitions[0, 1]".
+    shared : str or list of str, optional
+        The emission's parameters that are the same in every state. An index picks part of one, as in
+        "coefficients[:, 0]", or a group of states, as in "covariances[[0, 1]]".
     prepare : Step or list of Step, optional
         Steps from `statewise.prepare`, which are fitted and saved with the model.
     init : str or list of str, default "auto"
@@ -197,6 +201,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         prior: Prior | str | None = "weak",
         bounds: Bounds | None = None,
         frozen: str | Collection[str] | None = (),
+        shared: str | Collection[str] | None = (),
         prepare: Step | str | Sequence[Step | str] | None = None,
         init: str | Sequence[str] = "auto",
         n_init: int | str = "auto",
@@ -220,6 +225,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         self.prior = prior
         self.bounds = bounds
         self.frozen = frozen
+        self.shared = shared
         self.prepare = prepare
         self.init = init
         self.n_init = n_init
@@ -268,6 +274,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         if checkpoint is not None:
             training, rng = self._checkpointed(training, rng, checkpoint)
         problem, outcome = fit_model(training, rng)
+        finish(problem, outcome)
         if isinstance(X, Scanned):
             outcome.record.sequences = len(X)
         self.set_fitted(training.source, problem, outcome)
@@ -777,9 +784,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
 
     @property
     def n_parameters_(self) -> int:
-        """The number of free values: structural zeros and frozen parameters do not count."""
-        view = self.view()
-        return view.parameters.count(view.frozen)
+        """The number of free values: structural zeros and frozen values do not count, and shared ones count once."""
+        return self.view().n_parameters
 
     # For code that builds on a model
 
@@ -803,7 +809,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         if known is None or known[0] != snapshot:
             known = _checked[self] = snapshot, *self._checked_parameters()
         steps = held["steps_"] if "steps_" in held else self._given_steps()
-        settings = frozen_names(self.frozen), self.prior, self.bounds, self.stays, self.n_jobs
+        frozen, shared = parameter_names("frozen", self.frozen), parameter_names("shared", self.shared)
+        settings = frozen, self.prior, self.bounds, self.stays, self.n_jobs, shared
         return ModelView(known[1], list(known[2]), held.get("columns_"), steps, *settings)
 
     def spec(self) -> ModelSpec:

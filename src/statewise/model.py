@@ -21,8 +21,9 @@ from statewise.emissions import Emission, Gaussian, default_emission
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import Stopping
+from statewise.learn.constraints import singles_out_states
 from statewise.learn.labels import RowLabels, state_names
-from statewise.learn.problem import FitConfig, Progress, Reading, Training
+from statewise.learn.problem import FitConfig, Progress, Reading, Training, anchor_of
 from statewise.prepare import Step, apply_steps, fit_steps
 from statewise.priors import Bounds, Prior, Rules
 from statewise.priors.bounds import require_within
@@ -56,6 +57,7 @@ class ModelView:
     bounds: Bounds | None
     stays: Stays
     n_jobs: int | None
+    shared: frozenset[str] = frozenset()
 
     @property
     def chain(self) -> Chain:
@@ -64,6 +66,18 @@ class ModelView:
     @property
     def emission(self) -> Emission:
         return self.parameters.emission
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free values."""
+        return self.parameters.count_free(Rules(self.states, Prior(), self.frozen, shared=self.shared))
+
+    def rules(self, batch: Batch) -> Rules:
+        """The rules under which the model would be fitted to this batch."""
+        settings = as_prior(self.prior), self.frozen, self.bounds, self.stays, batch.rows, batch.shown.columns
+        rules = Rules(self.states, *settings, anchor_of(self.emission, batch.shown), shared=self.shared)
+        rules.survey = self.emission.survey(batch.encoded, rules, self.n_jobs)
+        return rules
 
     def sequences(self, X: Data, lengths: Lengths = None) -> Sequences:
         """`X` narrowed to the model's columns, after its preparing steps."""
@@ -95,13 +109,15 @@ class ModelSpec:
     tol: float | str
     patience: int
     n_jobs: int | None
+    shared: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, model: HMM) -> Self:
         """Read a model's arguments."""
         own: dict[str, Any] = {
             "chain": chain_arguments(model),
-            "frozen": frozen_names(model.frozen),
+            "frozen": parameter_names("frozen", model.frozen),
+            "shared": parameter_names("shared", model.shared),
             "emission": _emission(model),
         }
         return cls(**{field.name: getattr(model, field.name) for field in fields(cls)} | own)
@@ -163,10 +179,11 @@ class ModelSpec:
         if states and len(states) > max(data.n_rows, _FEW_STATES) and row_labels is None and not emission.given():
             raise InputError(f"{len(states):,} is more states than the data has rows ({data.n_rows:,})")
         labels = None if row_labels is None or states is None else row_labels.for_states(states)
+        named = named or singles_out_states(self.frozen | self.shared)
         config = FitConfig(
             states or [], named, self.chain, emission, as_prior(self.prior), self.frozen, self._stopping()
         )
-        settings = {name: getattr(self, name) for name in ("bounds", "stays", "init", "n_init", "n_jobs")}
+        settings = {name: getattr(self, name) for name in ("bounds", "stays", "init", "n_init", "n_jobs", "shared")}
         return Training(replace(config, progress=progress, **settings), data, labels, reading)
 
     def _stopping(self) -> Stopping:
@@ -189,11 +206,15 @@ def chain_arguments(model: HMM) -> ChainArguments:
     return replace(arguments, substates=[by_name.get(name, 1) for name in names] or 1)
 
 
-def frozen_names(frozen: object) -> frozenset[str]:
-    """The argument `frozen` as a set."""
-    names = () if frozen is None else [frozen] if isinstance(frozen, str) else frozen
-    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"frozen must be the names of parameters, not {frozen!r}")
+def parameter_names(argument: str, given: object) -> frozenset[str]:
+    """The argument `frozen` or `shared` as a set."""
+    names = () if given is None else [given] if isinstance(given, str) else given
+    if (
+        not isinstance(names, Collection)
+        or isinstance(names, Mapping)
+        or not all(isinstance(name, str) for name in names)
+    ):
+        raise InputError(f"{argument} must be the names of parameters, such as 'means' or 'means[0]', not {given!r}")
     return frozenset(names)
 
 

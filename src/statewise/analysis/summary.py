@@ -144,7 +144,7 @@ def _assembled(view: ModelView, record: FitRecord, checks: DataChecks, steps: in
     kind = "Gaussian" if kind == "Autoregressive" and not history else kind
     lags = f" with {history} lag{'s' * (history > 1)}" if history else ""
     return Summary(
-        f"{len(states)} {kind} state{'s' * (len(states) > 1)}{lags}, {view.parameters.count(view.frozen):,} free parameters",
+        f"{len(states)} {kind} state{'s' * (len(states) > 1)}{lags}, {view.n_parameters:,} free parameters",
         _notes(record, steps, stop_reason) + [_NOT_UNIQUE] * (stationary is None),
         pl.DataFrame(table).cast({"occupancy": pl.Float64, "stationary": pl.Float64}),
         _profiles(view.parameters, names, columns, checks.averages),

@@ -11,6 +11,7 @@ from statewise.emissions import Emission
 from statewise.engine import EmissionLikelihood, Expectation, Graph, Inference, Labels, Statistics
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
+from statewise.learn.constraints import constrained_m_step, count_constraints, has_constraints
 from statewise.priors import Rules
 
 _CHAIN, _EMISSION = "chain.", "emission."  # prefixes in `flattened`
@@ -38,6 +39,8 @@ class Parameters(NamedTuple):
 
     def updated(self, expected: Expectation, rules: Rules) -> "Parameters":
         """One M-step."""
+        if has_constraints(rules):
+            return Parameters(*constrained_m_step(*self, expected, rules))
         return Parameters(
             self.chain.maximise(expected.counts, rules), self.emission.updated(expected.statistics, rules)
         )
@@ -46,6 +49,10 @@ class Parameters(NamedTuple):
         """The number of free parameters."""
         counts = {**self.chain.parameter_counts(), **self.emission.parameter_counts()}
         return sum(count for name, count in counts.items() if name not in frozen)
+
+    def count_free(self, rules: Rules) -> int:
+        """`count`, less the values that are shared or frozen one by one."""
+        return self.count(rules.frozen) - sum(count_constraints(part, rules) for part in self)
 
     def take_states(self, order: np.ndarray) -> "Parameters":
         """A copy with the named states in this order."""

@@ -16,6 +16,7 @@ from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import Source, Stopping
 from statewise.learn.checkpoints import CheckpointWriter
+from statewise.learn.constraints import is_named, parsed, projected
 from statewise.limits import check_memory
 from statewise.priors import Bounds, Prior, Rules
 
@@ -45,6 +46,7 @@ class FitConfig:
     n_jobs: int | None = None
     skip: int = 0  # leading rows of each sequence to leave unscored, so that models with other lags compare
     progress: Progress | None = field(default=None, repr=False)
+    shared: frozenset[str] = frozenset()
 
     @property
     def is_complete(self) -> bool:
@@ -77,7 +79,8 @@ class Problem:
         """Parameters fitted to a guess at each row's emission state (-1 for none). Given values stay as they are."""
         batch, rules = batch or self.batch, self.seeding_rules
         emission = self.neutral.emission.seeded(batch.encoded, batch.data.offsets, path, rules, rng)
-        return Parameters(self.neutral.chain.seeded(path, batch.data.offsets, rules), emission)
+        chain = self.neutral.chain.seeded(path, batch.data.offsets, rules)
+        return Parameters(projected(chain, self.neutral.chain, rules), projected(emission, emission, rules))
 
 
 class Reading(TypedDict, total=False):
@@ -124,22 +127,28 @@ def build_problem(
     states, shown = len(chain.owners), chain.split(data)[0]
     emission = config.emission.adapted(shown)
     require_agreement(Parameters(chain, emission))
-    _check_frozen(config, Parameters(chain, emission))
+    _check_constraints(config, Parameters(chain, emission))
     if data.lengths.max() <= emission.history:
         raise InputError(f"no sequence is longer than the {emission.history} lags, so there is nothing to fit")
     check_memory(8 * 40 * states**2, f"fitting {states:,} states")
     batch = Batch(data, Parameters(chain, emission), labels, config.n_jobs, skip=config.skip)
 
-    head = Sequences.stacked(shown.cells[:HEAD_ROWS], columns=shown.columns, levels=shown.levels)
     rules = Rules(config.states, config.prior, config.frozen, config.bounds, config.stays, data.n_rows, shown.columns)
-    rules.anchor = emission.anchor(head)
+    rules.shared, rules.anchor = config.shared, anchor_of(emission, shown)
     if survey is None:
         rules.survey = emission.survey(batch.encoded, rules, config.n_jobs)
     else:
         rules.rows, rules.survey = survey(Parameters(chain, emission), rules)
     if not emission.is_complete:
         emission = emission.initial(shown, states, rules).replace(**emission.given())
-    return Problem(config, batch, rules, Parameters(chain, emission))
+    return Problem(
+        config, batch, rules, Parameters(projected(chain, chain, rules), projected(emission, emission, rules))
+    )
+
+
+def anchor_of(emission: Emission, shown: Sequences) -> Statistics:
+    """The emission's notes on the first rows of the columns that it sees."""
+    return emission.anchor(Sequences.stacked(shown.cells[:HEAD_ROWS], columns=shown.columns, levels=shown.levels))
 
 
 def require_agreement(parameters: Parameters) -> None:
@@ -152,8 +161,18 @@ def require_agreement(parameters: Parameters) -> None:
         )
 
 
-def _check_frozen(config: FitConfig, parameters: Parameters) -> None:
-    learned = (*parameters.chain.parameters, *parameters.emission.parameters)
-    for name in sorted(config.frozen):
-        if name not in learned and name not in vars(parameters.emission):
+def _check_constraints(config: FitConfig, parameters: Parameters) -> None:
+    """Refuse names in `frozen` and `shared` that the model does not have."""
+    chain, emission = parameters
+    learned = (*chain.parameters, *emission.parameters)
+    for entry in sorted(config.frozen):
+        name, index = parsed(entry)
+        if name not in learned and (index or name not in vars(emission)):
             raise InputError(f"frozen names {name!r}, but the model's parameters are {', '.join(learned)}")
+        if index and name not in chain.parameters and not any(is_named(name, key) for key in emission.given()):
+            raise InputError(f"frozen holds {entry} at its given value, so give the emission its {name}")
+    for name, _ in map(parsed, sorted(config.shared)):
+        if name not in emission.parameters:
+            raise InputError(
+                f"shared names {name!r}, but the emission's parameters are {', '.join(emission.parameters)}"
+            )

@@ -18,3 +18,4 @@ class FitRecord(Stored, tag="FitRecord"):
     chosen: dict[str, int] = field(default_factory=dict)  # settings that BIC chose, such as "states" and "lags"
     capped: list[str] = field(default_factory=list)  # those of them that reached the largest value tried
     sticky: bool = False  # whether the states were found under a sticky prior
+    quasi_newton_steps: int = 0  # after EM

@@ -29,6 +29,7 @@ class Rules(Stored, tag="Rules"):
     columns: tuple[str, ...] | None = None  # those that the emission sees
     anchor: Statistics = field(default_factory=dict)  # the emission's notes on the first rows, such as a centre
     survey: Statistics = field(default_factory=dict)  # the emission's sums over all rows
+    shared: frozenset[str] = frozenset()  # `learn.constraints` keeps to it, and to indexed entries of `frozen`
 
     def __post_init__(self) -> None:
         self._derived: dict[Hashable, Any] = {}

@@ -1,0 +1,70 @@
+"""The log-likelihood and its gradient as functions of a model's free coordinates."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from statewise.errors import InputError
+from statewise.learn.batch import Batch, Parameters
+from statewise.learn.baum_welch import Source
+from statewise.learn.coordinates import Coordinates
+from statewise.priors import Rules
+from statewise.priors.declaration import HasGradient
+
+STEP = 1e-5  # of a coordinate's scale, for central differences: near the cube root of the rounding error
+
+
+def differences(
+    function: Callable[[np.ndarray], np.ndarray | float], point: np.ndarray, steps: np.ndarray, places: Iterable[int]
+) -> np.ndarray:
+    """Central differences of `function` in each of the coordinates at `places`, along the first axis."""
+    moves = ((steps[place], np.where(np.arange(len(point)) == place, steps, 0.0)) for place in places)
+    return np.array([(function(point + move) - function(point - move)) / (2 * step) for step, move in moves])
+
+
+class LogLikelihood:
+    """The log-likelihood of `source` around the parameters `origin`, under the constraints of `rules`."""
+
+    def __init__(self, source: Source, origin: Parameters, rules: Rules) -> None:
+        self.source, self.coordinates = source, Coordinates(origin, rules)
+        self.steps = STEP * self.coordinates.sizes
+        self.is_exact = True  # until a gradient has needed finite differences
+        self._rules = replace(rules, frozen=frozenset(), shared=frozenset())
+
+    def value(self, point: np.ndarray) -> float:
+        """The log-likelihood; minus infinity where the model cannot be evaluated."""
+        try:
+            with np.errstate(all="ignore"):
+                parameters, source = self.coordinates.at(point), self.source
+                if isinstance(source, Batch):
+                    total = source.score(parameters)
+                else:
+                    total = float(source.e_step(parameters, self._rules).scores.sum())
+        except (InputError, np.linalg.LinAlgError):
+            return -np.inf
+        return total if np.isfinite(total) else -np.inf
+
+    def with_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log-likelihood and its gradient, from one forward-backward pass if every part gives its own gradient."""
+        parameters = self.coordinates.at(point)
+        expected, gradient = self.source.e_step(parameters, self._rules), np.zeros(len(point))
+        of_chain, of_emission = (
+            part.gradient(sums, self._rules) if isinstance(part, HasGradient) else {}
+            for part, sums in zip(parameters, (expected.counts, expected.statistics), strict=True)
+        )
+        for block in self.coordinates.blocks:
+            if (exact := (of_chain if block.is_chain else of_emission).get(block.name)) is not None:
+                gradient[block.span] = block.pulled_back(point, exact)
+            elif places := range(len(point))[block.span]:
+                gradient[block.span], self.is_exact = differences(self.value, point, self.steps, places), False
+        return float(expected.scores.sum()), gradient
+
+
+def gradient_error(batch: Batch, parameters: Parameters, rules: Rules) -> float:
+    """The largest gap between the gradient and finite differences, relative to the largest derivative."""
+    likelihood = LogLikelihood(batch, parameters, rules)
+    point, sizes = np.zeros(likelihood.coordinates.size), likelihood.coordinates.sizes
+    numerical = differences(likelihood.value, point, likelihood.steps, range(len(point))) * sizes
+    gaps = likelihood.with_gradient(point)[1] * sizes - numerical
+    return float(np.abs(gaps).max(initial=0) / np.abs(numerical).max(initial=1))
