@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from statewise.chain import ChainArguments
-from statewise.emissions import Gaussian, HasStateMatching
+from statewise.emissions import Emission, Gaussian, HasStateMatching
 from statewise.engine import Labels
 from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
@@ -14,7 +14,7 @@ from statewise.learn.batch import Batch
 from statewise.learn.baum_welch import Run, Stopping, run_em
 from statewise.learn.features import Features, cluster
 from statewise.learn.problem import FitConfig, Problem, build_problem
-from statewise.learn.states import tells_states_apart
+from statewise.learn.states import count_distinct, tells_states_apart
 from statewise.priors import Prior
 from statewise.validation import is_automatic, require_choice
 
@@ -30,13 +30,20 @@ def kinds_for(problem: Problem) -> list[str]:
     init, emission = problem.config.init, problem.config.emission
     if not is_automatic(init):
         return _checked_kinds(init, problem)
-    if {name.rpartition(".")[2] for name in emission.given().keys() - set(emission.shared)} - set(_UNPLACED):
+    leads = _places_states(emission) and count_distinct(emission) == emission.n_states
+    if leads and emission.is_complete:
         return ["given"]
     graph = problem.batch.bind(problem.neutral)[0]
     kinds = ["rows", "windows", "windows", "plain" if emission.history else "flat", "windows", "blocks"]
     if not graph.may_forget:
         kinds = ["slices", "windows", "blocks", "rows"]
-    return kinds if problem.batch.labels is None else ["labels", *kinds]
+    return ["given"] * leads + ["labels"] * (problem.batch.labels is not None) + kinds
+
+
+def _places_states(emission: Emission) -> bool:
+    """Whether given values say where each state lies."""
+    own = emission.given().keys() - set(emission.shared)
+    return bool({name.rpartition(".")[2] for name in own} - set(_UNPLACED))
 
 
 def _checked_kinds(init: str | Sequence[str], problem: Problem) -> list[str]:
@@ -114,7 +121,7 @@ class Initialiser:
         return np.where(np.isfinite(np.minimum(back, ahead)) & labels.allowed[labels.codes, path], path, -1)
 
     def matched(self, parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Clusters renumbered as the states that they match best: by the labels, else by the prior or the chain."""
+        """Clusters renumbered as the states that they match best: by the labels, else by what the user gave."""
         if self.labels is None:
             return np.asarray(self._best_order(parts)[parts])
         from scipy.optimize import linear_sum_assignment
@@ -128,7 +135,7 @@ class Initialiser:
     def _best_order(self, parts: np.ndarray) -> np.ndarray:
         (chain, emission), batch, order = self.problem.neutral, self.problem.batch, np.arange(self.states)
         if len(self.owners) == self.states:
-            suited = self._suited_to_prior(parts)
+            suited = self._suited_to_emission(parts)
             if suited is None and isinstance(emission, HasStateMatching):
                 suited = emission.match_states(batch.encoded, batch.data.offsets, parts, self.problem.seeding_rules)
             if suited is not None:
@@ -153,17 +160,17 @@ class Initialiser:
                 order, best = swapped, found
         return order
 
-    def _suited_to_prior(self, parts: np.ndarray) -> np.ndarray | None:
-        """For symbols, the state whose prior alone explains each part best; None if the prior treats them alike."""
+    def _suited_to_emission(self, parts: np.ndarray) -> np.ndarray | None:
+        """The state whose given values, or prior on symbols, explain each part best; None if all states are alike."""
         from scipy.optimize import linear_sum_assignment
 
         emission, batch, rules = self.problem.neutral.emission, self.problem.batch, self.problem.seeding_rules
-        if not (emission.takes_symbols and tells_states_apart(rules.prior)):
-            return None
-
-        nothing, offsets = np.full(len(parts), -1), batch.data.offsets
-        from_prior = emission.seeded(batch.encoded, offsets, nothing, rules, np.random.default_rng(0))
-        densities = np.maximum(log_densities(from_prior.bind(batch.encoded), offsets, 1), _IMPOSSIBLE)
+        given, offsets = self.problem.config.emission, batch.data.offsets
+        if not (_places_states(given) and count_distinct(given) > 1):
+            if not (emission.takes_symbols and tells_states_apart(rules.prior)):
+                return None
+            emission = emission.seeded(batch.encoded, offsets, np.full(len(parts), -1), rules, np.random.default_rng(0))
+        densities = np.nan_to_num(log_densities(emission.bind(batch.encoded), offsets, 1), neginf=_IMPOSSIBLE)
         fits = np.eye(self.states)[parts].T @ densities
         return None if np.allclose(fits, fits[:, :1]) else np.asarray(linear_sum_assignment(fits, maximize=True)[1])
 

@@ -16,7 +16,14 @@ from statewise.learn.problem import Problem
 from statewise.learn.record import FitRecord
 from statewise.learn.sample import sampled, with_surprises
 from statewise.learn.split_merge import SplitMerge
-from statewise.learn.states import EMPTY_ROWS, are_interchangeable, collapsed, expected_rows, standard_order
+from statewise.learn.states import (
+    EMPTY_ROWS,
+    are_interchangeable,
+    collapsed,
+    count_distinct,
+    expected_rows,
+    standard_order,
+)
 from statewise.validation import is_automatic, whole_number
 
 _SAME_OPTIMUM = 1e-3  # nats a row; fits that differ by less are taken for the same
@@ -72,7 +79,7 @@ class _Search:
             is_settled = self.states == 1 or (kinds == ["given"] and problem.config.emission.is_complete)
             starts = 1 if is_settled else max(_FEWEST_STARTS, round(_STARTS * self.effort))
         if starts == 1 and kinds[0] != "flat":
-            return problem.seeded(self.initialiser.guess(kinds[0], problem.batch, self.rng), self.rng)
+            return self._seeded(self.initialiser.guess(kinds[0], problem.batch, self.rng), problem.batch, self.rng)
         usable = [hint for hint in hints if hint.chain.is_plain and self.states == self.initialiser.states]
         found = self._each("trying starts", self._start, usable + [kinds[i % len(kinds)] for i in range(starts)])
         labelled = found[len(usable)] if kinds[0] == "labels" else None
@@ -125,13 +132,21 @@ class _Search:
         unlabelled = Inference(batch.data.offsets, None, batch.n_jobs, skip=self.problem.config.skip)
         return float((1 / share - 1) * (batch.score(parameters) - unlabelled.score(*batch.bind(parameters)).sum()))
 
+    def _seeded(self, path: np.ndarray, batch: Batch, rng: np.random.Generator) -> Parameters:
+        """Parameters for a guess at the path. EM cannot part twin states, so given values that make twins give way."""
+        problem, config = self.problem, self.problem.config
+        chain, emission = problem.seeded(path, rng, batch)
+        if config.emission.is_complete and config.stopping.max_iter and count_distinct(emission) < self.states:
+            emission = emission.seeded(batch.encoded, batch.data.offsets, path, problem.rules, rng)
+        return Parameters(chain, emission)
+
     def _start(self, kind: str | Parameters, batch: Batch, rng: np.random.Generator) -> _Trial:
         problem, rules = self.problem, self.problem.rules
         if isinstance(kind, str):
             path = self.initialiser.guess(kind, batch, rng)
         else:
             path = self.initialiser.filled(Batch(batch.data, kind, batch.labels, batch.n_jobs).path(kind)[1], rng)
-        start = problem.seeded(path, rng, batch)
+        start = self._seeded(path, batch, rng)
         if kind == "flat":  # fit the emission first, under uniform transitions
             flat = rules.once("flat", lambda: replace(rules, frozen=rules.frozen | {"start", "transitions"}))
             run = run_em(batch, Run(start._replace(chain=problem.neutral.chain)), flat, Stopping(_FLAT_STEPS))
@@ -160,7 +175,7 @@ class _Search:
 
         def attempt(proposer: SplitMerge, batch: Batch, rng: np.random.Generator) -> _Trial:
             proposal = self.initialiser.matched(proposer.propose(path, rng), rng)
-            start = self.problem.seeded(self.initialiser.filled(proposal, rng), rng, batch)
+            start = self._seeded(self.initialiser.filled(proposal, rng), batch, rng)
             found = self._advance(Run(start), batch, _SHORT)
             is_close = found.score > best.score - _WITHIN_REACH * self.rows
             return self._advance(found.run, batch, self.long) if is_close or best.degenerate else found

@@ -5,7 +5,7 @@ from numbers import Real
 
 import numpy as np
 
-from statewise.emissions import HasVariances
+from statewise.emissions import Emission, HasVariances
 from statewise.engine import Expectation, Graph
 from statewise.learn.batch import Parameters
 from statewise.learn.problem import Problem
@@ -40,13 +40,19 @@ def tells_states_apart(prior: Prior) -> bool:
     return any(np.ndim(getattr(prior, name)) > _AXES_IN_ONE_STATE.get(name, 0) for name in settings)
 
 
+def count_distinct(emission: Emission) -> int:
+    """How many different states the parameters that have a value describe; 1 if they are the same in all."""
+    own = [value.reshape(len(value), -1) for name, value in emission.given().items() if name not in emission.shared]
+    return len(np.unique(np.hstack(own), axis=0)) if own else 1
+
+
 def are_interchangeable(problem: Problem) -> bool:
     """Whether nothing that the user said tells one state from another."""
     config = problem.config
     return (
         not (config.named or config.bounds is not None or problem.batch.labels is not None)
         and not config.chain.given - ({"start"} if problem.neutral.chain.stationary else set())
-        and not config.emission.given().keys() - set(config.emission.shared)
+        and count_distinct(config.emission) == 1
         and not tells_states_apart(config.prior)
         and all(value is None or isinstance(value, Real | str) for value in (config.stays, config.chain.substates))
         and not config.emission.has_state_settings
