@@ -1,6 +1,9 @@
-"""Remaining life on NASA's simulated turbofans (cmapss), with default settings, beside hmmlearn and gradient boosting.
+"""Remaining life with default settings, each figure beside its baseline.
 
-Run: STATEWISE_DATA=folder python benchmarks/life.py [statewise] [hmmlearn] [boosting]
+Run: STATEWISE_DATA=folder python benchmarks/life.py [lives] [cases] [statewise] [hmmlearn] [boosting]
+
+`lives` is bearings, filters, batteries, cracks and simulated fleets, against age alone. `cases` is censored units, late
+starts, limits and `Wear`. The other three are each method on NASA's simulated turbofans (cmapss).
 """
 
 import logging
@@ -18,6 +21,9 @@ import statewise as sw
 
 HORIZON, NEAR, DRAWS, FOLDS = 125, 50, 5, 3
 FAILURE_COST = 10  # services
+LIFE_FOLDS = 4
+FILTER_SENSORS = ["Differential_pressure", "Flow_rate", "Dust_feed"]
+CELL_SENSORS = ["capacity", "SoH", "resistance", "CCCT", "CVCT"]
 TAILS = (0.05, 0.95)
 CONDITIONS = {"FD001": 1, "FD002": 6, "FD003": 1, "FD004": 6}  # told to the peers; statewise finds them
 
@@ -173,13 +179,135 @@ def measure(method, folder, name):
     }
 
 
+def units_of(path, by, columns):
+    return [unit[columns].to_numpy(float) for _, unit in pd.read_csv(path).groupby(by, sort=False)]
+
+
+def until(history, is_beyond):
+    """A life ends once the five-row median of its first column is beyond its limit."""
+    return history[: is_beyond(pd.Series(history[:, 0]).rolling(5, center=True, min_periods=1).median()).argmax() + 1]
+
+
+def simulated(rise, seed):
+    """Twelve units. Two of four sensors move by `rise` over the last 40 rows, and show nothing before."""
+    rng = np.random.default_rng(seed)
+    ramps = [np.clip(1 - np.arange(rows)[::-1] / 40, 0, 1) for rows in (200 * rng.lognormal(0, 0.3, 12)).astype(int)]
+    return [np.outer(ramp, [rise, -rise, 0, 0]) + rng.normal(size=(len(ramp), 4)) for ramp in ramps]
+
+
+def left_out(units):
+    """Every row's answer, from a model that has not seen its unit."""
+    for fold in range(LIFE_FOLDS):
+        train = [unit for place, unit in enumerate(units) if place % LIFE_FOLDS != fold]
+        mean_life, test = np.mean(list(map(len, train))), units[fold::LIFE_FOLDS]
+        soon = int(mean_life / 20)
+        table = sw.Prognoser().fit(train).assess(test, every_row=True, within=soon, costs=(1, FAILURE_COST))
+        table = pd.DataFrame(table.rename({f"fails_within_{soon}": "chance"}).to_dict(as_series=False))
+        left = rows_left(test)
+        yield table.assign(left=left, by_age=(mean_life - table.age).clip(0), fails_soon=left <= soon)
+
+
+def against_age(*fleets):
+    rows = pd.concat(table for units in fleets for table in left_out(units))
+    share = rows.age / (rows.age + rows.left)
+    judged = rows[share >= 0.2]
+    error, by_age = ((judged[name] - judged.left).abs().mean() for name in ("remaining", "by_age"))
+    return {
+        "error": error,
+        "by age alone": by_age,
+        "ratio": error / by_age,
+        "coverage, %": 100 * judged.left.between(judged.low, judged.high).mean(),
+        "rows given under 1%": (judged.chance < 0.01).sum(),
+        "of those, failed soon, %": 100 * judged.fails_soon[judged.chance < 0.01].mean(),
+        "booked when new, %": 100 * rows.book_now[share <= 0.05].mean(),
+    }
+
+
+def real_lives(folder):
+    features = list(pd.read_csv(folder / "femto.csv.gz", nrows=1).columns[3:])
+    cracks = units_of(folder / "virkler.csv", "unit", ["crack_mm"])
+    return {
+        "femto": units_of(folder / "femto.csv.gz", "unit", features),
+        "femto, RMS alone": units_of(folder / "femto.csv.gz", "unit", ["rms_h", "rms_v"]),
+        "filter": units_of(folder / "filter-train.csv.gz", "Data_No", FILTER_SENSORS),
+        "calce": [
+            until(cell, lambda level: level < 0.77) for cell in units_of(folder / "calce.csv", "cell", CELL_SENSORS)
+        ],
+        "virkler, to 25 mm": [crack[: (crack[:, 0] >= 25).argmax() + 1] for crack in cracks],
+    }
+
+
+def lives(folder):
+    figures = {name: against_age(units) for name, units in real_lives(folder / "lives").items()}
+    for name, rise in [("simulated, no sign", 0), ("simulated, late sign", 5)]:
+        figures[name] = against_age(*(simulated(rise, seed) for seed in range(DRAWS)))
+    return pd.DataFrame(figures).T
+
+
+def judge(models, histories, truth, **options):
+    table = pd.concat(
+        pd.DataFrame(model.assess(history, **options).to_dict(as_series=False))
+        for model, history in zip(models, histories, strict=True)
+    )
+    covered = (table.low <= truth) & (truth <= table.high)
+    return {
+        "error": np.abs(table.remaining - truth).mean(),
+        "coverage, %": 100 * covered.mean(),
+        "truth": np.mean(truth),
+    }
+
+
+def cases(folder):
+    sets, figures = real_lives(folder / "lives"), {}
+    test = units_of(folder / "lives" / "filter-test.csv.gz", "Data_No", [*FILTER_SENSORS, "RUL"])
+    test, truth = [[unit[:, :-1] for unit in test]], np.array([10 * unit[-1, -1] for unit in test])
+    running = [len(unit) > 1100 for unit in sets["filter"]]
+    for name, model in {
+        "filter-test, all 35 run to failure": sw.Prognoser().fit(sets["filter"]),
+        "  28 replaced at 1,100 rows": sw.Prognoser().fit([unit[:1100] for unit in sets["filter"]], censored=running),
+        "  those dropped": sw.Prognoser().fit([unit for unit in sets["filter"] if len(unit) <= 1100]),
+    }.items():
+        figures[name] = judge([model], test, truth)
+
+    engines = load(folder / "cmapss", "train", "FD001")
+    models, used = [sw.Prognoser().fit(engines[12 * draw : 12 * draw + 12]) for draw in range(DRAWS)], engines[70:]
+    for left in (20, 50):
+        recent = [[unit[-30 - left : -left] for unit in used]] * DRAWS
+        ages = [len(unit) - 30 - left for unit in used]
+        figures[f"FD001 from 12 units, 30 rows with {left} left"] = judge(models, recent, left, ages=ages)
+        figures[f"  the same with {left} left, age unknown"] = judge(models, recent, left)
+
+    young = [cell[: int(share * len(cell)), :1] for cell in sets["calce"] for share in (0.4, 0.6, 0.8)]
+    truth = np.repeat(list(map(len, sets["calce"])), 3) - list(map(len, young))
+    figures["calce, fails_at on one young cell"] = judge(
+        [sw.Prognoser(fails_at={0: 0.77}).fit(cell) for cell in young], young, truth
+    )
+    lines = [np.polyfit(np.arange(1 - len(cell), 1), cell[:, 0] - 0.77, 1) for cell in young]
+    figures["  a straight line"] = {"error": np.abs([-level / slope for slope, level in lines] - truth).mean()}
+
+    bearings, stages = [unit[:, :24] for unit in sets["femto"]], []
+    for fold in range(LIFE_FOLDS):
+        wear = sw.Wear(3).fit([unit for place, unit in enumerate(bearings) if place % LIFE_FOLDS != fold])
+        stages += wear.predict(bearings[fold::LIFE_FOLDS])
+    ending, share = sum(own[-1] == 2 for own in stages), np.median([np.mean(own == 2) for own in stages])
+    print(f"Wear: {ending} of 17 bearings left out end in the last stage, which holds a median {share:.0%} of a life")
+    return pd.DataFrame(figures).T
+
+
 def main():
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    folder = Path(os.environ["STATEWISE_DATA"]) / "cmapss"
-    methods = {"statewise": Statewise, "hmmlearn": Hmmlearn, "boosting": Boosting}
-    for method in map(methods.__getitem__, sys.argv[1:] or methods):
-        table = pd.DataFrame({name: measure(method, folder, name) for name in CONDITIONS})
-        print(f"{method.__name__}\n{table.assign(mean=table.mean(axis=1)).round(2)}\n", flush=True)
+    folder = Path(os.environ["STATEWISE_DATA"])
+    methods, others = (
+        {"statewise": Statewise, "hmmlearn": Hmmlearn, "boosting": Boosting},
+        {"lives": lives, "cases": cases},
+    )
+    for part in sys.argv[1:] or [*others, *methods]:
+        if part in others:
+            table = others[part](folder)
+        else:
+            table = pd.DataFrame({name: measure(methods[part], folder / "cmapss", name) for name in CONDITIONS})
+            table = table.assign(mean=table.mean(axis=1))
+        print(f"{part}\n{table.round(2).to_string()}\n", flush=True)
 
 
 if __name__ == "__main__":

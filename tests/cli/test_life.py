@@ -78,3 +78,24 @@ def test_watch_follows_a_fleet(run, histories):
     lines = run("watch life.json --by unit", stdin=Path("fleet.csv").read_text()).lines()
     expected = sw.load("life.json").predict(sw.read("fleet.csv"))
     assert [line["remaining"] for line in lines[37::38]] == pytest.approx(expected)
+
+
+def test_a_limit_replaces_failures(run, histories):
+    outcome = run("life fit fleet.csv --fails-at heat=20 -o life.json")
+    assert "0 failures" in outcome.err and "age alone" in outcome.out
+    assert sw.load("life.json").fails_at == {"heat": 20}
+    assert "capacity=1.4" in run("life fit fleet.csv --fails-at heat -o life.json").refusal()
+
+
+def test_folders_of_snapshots_become_histories(run):
+    rng = np.random.default_rng(0)
+    for unit, count in [("a", 11), ("b", 6), ("c", 8)]:
+        Path(unit).mkdir()
+        for number in range(count):
+            clock = np.c_[np.full(256, number), (900 + np.arange(256)) % 1000]
+            np.savetxt(f"{unit}/acc_{number}.csv", np.c_[clock, np.e**number * rng.normal(size=256)], delimiter=",")
+    assert "life features" in run("life fit a b c -o life.json").refusal()
+    assert "column(s) '3' of 25" in run("life features a b c -o histories.csv").err
+    table = pl.read_csv("histories.csv")
+    np.testing.assert_allclose(table["3_log_rms"], table["cycle"] - 1, atol=0.2)
+    assert "3 failures" in run("life fit histories.csv -o life.json").err

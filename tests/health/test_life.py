@@ -10,8 +10,11 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import statewise as sw
-from statewise.health.life import quantiles, tracking
-from statewise.health.life.service import HeldOutLives, service_rule
+from statewise.health.life import tracking
+from statewise.health.life.blend import Forecast
+from statewise.health.life.lifetime import Lifetime
+from statewise.health.life.regressors import Forest
+from statewise.health.life.service import Replays
 from statewise.storage import dumps, loads
 
 ASKED = {"within": 10, "quantiles": 0.25, "costs": (1, 10), "lead_time": 2}
@@ -67,36 +70,12 @@ def test_it_beats_age_alone_with_honest_intervals(model):
     assert error < 0.75 * np.sqrt(np.mean((by_age - truth) ** 2))
     assert model.score(TEST) == pytest.approx(-error)
     assert 0.85 < covered(table, truth) < 0.99
-    assert table["fails_within_10"].mean() == pytest.approx(np.mean(truth <= 10), abs=0.02)
+    assert (
+        0 < table["fails_within_10"].mean() - np.mean(truth <= 10) < 0.03
+    )  # the heavy lower tail errs towards caution
     assert table.select(pl.any_horizontal("unfamiliar", "missing_sensors", "late_start").mean()).item() < 0.05
-    assert model.n_conditions_ == 2
-    assert model.typical_life_ == pytest.approx(stats.gmean([len(unit) for unit in TRAIN]), rel=1e-3)
-
-
-def test_the_filter_is_the_forward_algorithm_given_survival(model):
-    chains = model.model_.chains
-    stages, rows = chains.stages, np.random.default_rng(0).normal(size=(12, chains.stages.means.shape[1]))
-    rows[4] = np.nan
-    given = tracking.Rows(rows, np.array([0, 12]), np.ones(12, bool))
-    curves, surprise, _ = tracking._filter(chains, stages.start[None].copy(), np.zeros(1, int), given)
-    belief = stages.start
-    for place, row in enumerate(rows):
-        density = stats.norm.pdf(row, stages.means, np.sqrt(0.5 / stages.precisions)) * np.sqrt(2 * np.pi)
-        joint = belief * np.nan_to_num(density.prod(axis=1), nan=1.0)
-        filtered = joint / joint.sum()
-        assert surprise[place] == pytest.approx(-np.log(joint.sum()), abs=1e-9)
-        np.testing.assert_allclose(curves[place], filtered @ stages.survival, atol=1e-6)
-        belief = filtered * (1 - stages.leave) + np.roll(filtered * stages.onward, 1)
-
-
-def test_quantiles_answer_as_the_distribution_does():
-    first, second = stats.norm(50, 5), stats.norm(80, 8)
-    held = [each.ppf(quantiles.LEVELS)[None] for each in (first, second)]
-    assert quantiles.quantile(held[0], 0.13) == pytest.approx(first.ppf(0.13))
-    assert quantiles.chance_within(held[0], 44) == pytest.approx(first.cdf(44.5))
-    assert quantiles.capped_mean(held[0], 50) == pytest.approx(50 - 5 / np.sqrt(2 * np.pi), abs=0.01)
-    mixture = quantiles.mixed(*held, np.array([0.3]))
-    assert quantiles.chance_within(mixture, 75) == pytest.approx(0.7 + 0.3 * second.cdf(75.5), abs=0.002)
+    assert model.n_conditions_ == 2 and model.sensors_[:2] == ["heat", "flow"]
+    assert model.typical_life_ == pytest.approx(np.median([len(unit) for unit in TRAIN]), rel=0.05)
 
 
 def damaged(unit):
@@ -128,7 +107,7 @@ def test_a_stream_equals_the_batch_across_saving(model):
 def test_a_fleet_equals_the_batch_in_any_order_of_reports(model, monkeypatch):
     frame = as_frame(TEST[:20]).sort("hours")
     batch = model.assess(by_unit(frame), every_row=True)
-    monkeypatch.setattr(tracking, "_BLOCK_ROWS", 37)
+    monkeypatch.setattr(tracking, "BLOCK_ROWS", 37)
     fleet, parts = model.stream(fleet=True), []
     for chunk in frame.iter_slices(301):
         parts.append(fleet.update(chunk["unit"], chunk))
@@ -216,12 +195,6 @@ def test_advice_is_cheaper_than_any_fixed_age_and_ranks_the_fleet(model):
     assert now["service_in"][1] == 2
 
 
-def test_age_decides_where_the_readings_mislead():
-    lives, ages = np.repeat([95.0, 100, 105], 10), np.tile(np.arange(1.0, 95), (30, 1))
-    alarming = HeldOutLives(lives, ages, np.zeros((*ages.shape, 9)))
-    assert service_rule(alarming, 100, 1, 10, lead_time=4).age == 90
-
-
 @pytest.mark.parametrize(
     "change",
     [
@@ -237,7 +210,7 @@ def test_awkward_fleets_get_usable_answers(change):
     fleet = [change(unit) for unit in TRAIN[:4]]
     fitted = loads(dumps(sw.Prognoser().fit([*fleet, fleet[0][:1]], censored=[0, 0, 0, 0, 1])))
     low, high = fitted.predict_interval(fleet[1][:-15])[0]
-    assert 0 <= low < 15 < high < 500
+    assert 0 <= low <= 15 < high < 500
 
 
 def test_units_of_measurement_and_a_row_counter_do_not_matter():
@@ -250,10 +223,12 @@ def test_units_of_measurement_and_a_row_counter_do_not_matter():
 def test_a_saved_model_gives_the_same_answers_and_a_damaged_one_is_refused(model, tmp_path):
     model.save(tmp_path / "life.json")
     assert_frame_equal(sw.load(tmp_path / "life.json").assess(TEST[:3], **ASKED), model.assess(TEST[:3], **ASKED))
-    for name, value in [("modes", 99), ("lives", -1.0), ("variances", 0.0), ("curves", "nan")]:
+    for path, value in [("predictors forest splits", 10**6), ("replays lives", -1.0), ("new weights", "nan")]:
         document = json.loads(dumps(model))
-        parts = document["content"]["state"]["fitted"]["model_"]["state"]["arguments"]
-        parts["chains"]["state"]["arguments"][name]["values"][0] = value
+        part = document["content"]["state"]["fitted"]["model_"]
+        for name in path.split():
+            part = part["state"]["arguments"][name]
+        part["values"][1] = value
         with pytest.raises(sw.InputError):
             loads(json.dumps(document).encode())
 
@@ -310,3 +285,161 @@ def test_wear_in_sudden_steps_gets_no_absurd_life():
     fleet = [level + rng.normal(0, 0.7, len(level)) for level in levels]
     table = sw.Prognoser().fit(fleet[:10]).assess(fleet[10:], every_row=True)
     assert table["high"].max() < 3 * max(map(len, fleet))
+
+
+def test_lives_follow_a_weibull_distribution_with_censoring():
+    lives = 100 * np.random.default_rng(0).weibull(3, 400)
+    fitted = Lifetime.fit(np.minimum(lives, 90), lives < 90)
+    shape, _, scale = stats.weibull_min.fit(
+        stats.CensoredData.right_censored(np.minimum(lives, 90), lives >= 90), floc=0
+    )
+    assert (fitted.shape, fitted.scale) == pytest.approx((shape, scale), rel=0.01)
+    exact = stats.weibull_min(fitted.shape, scale=fitted.scale)
+    assert fitted.quantiles(np.array([70.0]), np.array([0.3])).item() == pytest.approx(
+        exact.isf(0.7 * exact.sf(70)) - 70
+    )
+    assert fitted.mean(np.array([70.0]), np.inf) == pytest.approx(exact.expect(lb=70, conditional=True) - 70, rel=0.01)
+
+
+def test_chances_and_quantiles_are_of_one_distribution():
+    forecast = Forecast(np.array([5000.0]), np.array([[3000.0, 5000, 8000]]))
+    assert [forecast.quantile(level).item() for level in (0.1, 0.5, 0.9)] == pytest.approx([3000, 5000, 8000], abs=1)
+    for level in (0.02, 0.3, 0.7, 0.99):
+        assert forecast.chance_within(forecast.quantile(level).item()) == pytest.approx(level, abs=1e-3)
+
+
+def test_the_trees_recover_a_step():
+    rng = np.random.default_rng(0)
+    inputs = rng.random((1000, 2))
+    forest = Forest.fit(inputs, (inputs[:, :1] > 0.5) * [1.0, -30], np.ones(1000), rng)
+    np.testing.assert_allclose(
+        forest.predict(np.array([[0.1, 0.5], [0.9, 0.5]])) / [1, -30], [[0, 0], [1, 1]], atol=0.1
+    )
+
+
+def test_the_threshold_of_a_clock_is_the_best_fixed_age():
+    lives = np.random.default_rng(0).normal(100, 5, 300)
+    ages = np.linspace(1, lives, 60).T
+    costs = (1 + 9 * stats.norm(100, 5).cdf(np.arange(1, 120))) / np.arange(1, 120)
+    serviced = 1000 - Replays(lives, ages, 1000 - ages).threshold(1, 10, 4) + 4
+    assert costs[round(serviced) - 1] < 1.02 * costs.min()
+
+
+def late_onset(units, seed, rise):
+    """Units differ for good, but nothing shows their life until the last 40 rows."""
+    rng = np.random.default_rng(seed)
+    ramps = [np.clip(1 - np.arange(rows)[::-1] / 40, 0, 1) for rows in (200 * rng.lognormal(0, 0.3, units)).astype(int)]
+    return [np.outer(ramp, [rise, 0, 0]) + rng.normal(size=(len(ramp), 3)) + rng.normal(size=3) for ramp in ramps]
+
+
+@pytest.mark.parametrize(("rise", "ratio"), [(0, 1.02), (8, 0.95)])
+def test_few_failures_are_no_worse_than_age_and_their_advice_is_steady(rise, ratio):
+    train, test = late_onset(12, 0, rise), late_onset(40, 1, rise)
+    table, truth = sw.Prognoser().fit(train).assess(test, every_row=True, within=10, costs=(1, 10)), left(test)
+    by_age = np.maximum(np.mean(list(map(len, train))) - table["age"].to_numpy(), 0)
+    assert np.abs(table["remaining"].to_numpy() - truth).mean() < ratio * np.abs(by_age - truth).mean()
+    assert covered(table, truth) > 0.8 and np.mean(truth[table["fails_within_10"].to_numpy() < 0.01] <= 10) < 0.02
+    assert not table.filter(pl.col("age") <= 10)["book_now"].any() and table["book_now"].any()
+    assert table.select((pl.col("book_now").cast(int).diff().over("sequence") >= 0).all()).item()
+
+
+def test_the_summary_tells_what_new_units_get(model):
+    table, truth = model.assess(TEST, every_row=True), left(TEST)
+    judged = table["age"].to_numpy() > truth / 4
+    own, by_age = model.summary().rows(named=True)
+    assert own["mean_absolute_error"] == pytest.approx(
+        np.abs(table["remaining"].to_numpy() - truth)[judged].mean(), rel=0.3
+    )
+    assert own["coverage"] == pytest.approx(covered(table.filter(judged), truth[judged]), abs=0.08)
+    assert by_age["method"] == "age alone" and by_age["mean_absolute_error"] > 1.5 * own["mean_absolute_error"]
+    assert own["interval_width_time"] == pytest.approx(10 * own["interval_width"])
+
+
+def repaired(fleet, place):
+    """Machines with three lives each, the last one unfinished. `place` is the marked row of a life."""
+    lives = [
+        pl.DataFrame(rows[: -20 * (number % 3 == 2) or None], NAMES).with_columns(
+            unit=number // 3, replaced=(pl.int_range(pl.len()) == (pl.len() - 1) * -place) & (number % 3 != -2 * place)
+        )
+        for number, rows in enumerate(fleet)
+    ]
+    return pl.concat(lives)
+
+
+@pytest.mark.parametrize("place", [0, -1])
+def test_a_repair_ends_a_life_in_fitting_and_live(place):
+    fitted = sw.Prognoser().fit(sw.Sequences(repaired(TRAIN[:21], place), by="unit"))
+    assert (fitted.n_failed_, fitted.n_censored_, fitted.repairs_) == (14, 7, "replaced")
+    log = repaired(TEST[:6], place)
+    table = fitted.assess(sw.Sequences(log, by="unit"), every_row=True, **ASKED)
+    apart = fitted.assess([TEST[0], TEST[1], TEST[2][:-20], TEST[3], TEST[4], TEST[5][:-20]], every_row=True, **ASKED)
+    assert_frame_equal(table.drop("sequence"), apart.drop("sequence"), rel_tol=0, abs_tol=1e-9)
+    words = log.with_columns(replaced=pl.when("replaced").then(pl.lit("Yes")))
+    live = fitted.stream(fleet=True, **ASKED).update(log["unit"], words)
+    assert_frame_equal(live.drop("sequence"), table.drop("sequence"), rel_tol=0, abs_tol=1e-9)
+    np.testing.assert_allclose(fitted.predict(log.filter(unit=0)), fitted.predict(TEST[2][:-20]))
+    with pytest.raises(sw.InputError, match="should mark a repair"):
+        fitted.predict(log.with_columns(replaced=2))
+
+
+def test_a_countdown_is_refused_and_an_identifier_is_no_sensor():
+    frame = as_frame(TRAIN[:5]).with_columns(serial=pl.col("unit").rank("dense"))
+    assert sw.Prognoser().fit(by_unit(frame)).columns_ == tuple(NAMES)
+    countdown = (pl.col("hours").max().over("unit") - pl.col("hours")).clip(0, 200) / 7
+    for tool in (sw.Prognoser(), sw.Wear()):
+        with pytest.raises(sw.InputError, match="'RUL' counts down"):
+            tool.fit(by_unit(frame.with_columns(RUL=countdown)))
+
+
+def cells(rates, rows, sign=1):
+    rng = np.random.default_rng(0)
+    return [
+        pl.DataFrame({"capacity": sign * (2 - rate * np.arange(rows) + rng.normal(0, 0.005, rows))}) for rate in rates
+    ]
+
+
+def test_a_limit_ends_a_life_where_it_is_crossed_for_good():
+    fleet = cells([0.006, 0.005, 0.0075, 0.004, 0.001], 200)
+    fleet[0][30, "capacity"] = 0
+    fitted = sw.Prognoser(fails_at={"capacity": 1.4}).fit(fleet)
+    assert (fitted.n_failed_, fitted.n_censored_, fitted.simulated_) == (4, 1, False)
+    np.testing.assert_allclose(fitted.model_.replays.lives, [101, 121, 81, 151], atol=2)
+    remaining = fitted.assess(fleet[0], every_row=True)["remaining"]
+    assert remaining[:90].min() > 0 and remaining[105:].max() == 0
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_limit_needs_no_failure(sign):
+    (cell,) = cells([0.003], 120, sign)
+    fitted = loads(dumps(sw.Prognoser(fails_at={"capacity": sign * 1.4}).fit(cell)))
+    low, high = fitted.predict_interval(cell)[0]
+    assert fitted.predict(cell) == pytest.approx(80, rel=0.25) and 10 < low < 80 < high < 240
+    assert fitted.n_failed_ == 0 and "simulated" in fitted.summary()["lives"][0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [({"capacity": 2.5}, "no unit moves"), ({"volts": 1}, "no column 'volts'"), (1.4, "for a column")],
+)
+def test_a_bad_limit_gets_a_message(limit, cause):
+    with pytest.raises(sw.InputError, match=cause):
+        sw.Prognoser(fails_at=limit).fit(cells([0.003], 50))
+
+
+def test_questions_and_live_answers_come_in_the_time_of_the_data():
+    frame = as_frame(TRAIN[:5]).with_columns(hours=datetime(2030, 1, 1) + pl.duration(hours="hours"))
+    fitted, asked = (
+        sw.Prognoser().fit(by_unit(frame)),
+        {"within": timedelta(hours=100), "lead_time": "20h"},
+    )
+    assert_frame_equal(fitted.assess(TEST[0], **ASKED | asked), fitted.assess(TEST[0], **ASKED))
+    answer = loads(dumps(fitted.stream(**ASKED))).update(TEST[0][0])
+    assert answer["service_in_time"] == timedelta(hours=10 * answer["service_in"])
+
+
+def test_six_bearings_give_no_absurd_answer_for_a_seventh(data_dir):
+    frame = pl.read_csv(data_dir / "lives" / "femto.csv.gz")
+    fitted = sw.Prognoser().fit(by_unit(frame.filter(cut=0).drop("cut").rename({"cycle": "hours"})))
+    answer = fitted.assess(frame.filter(unit="Bearing1_6")[:-10], within=30).row(0, named=True)
+    assert answer["remaining"] < 2803 - answer["age"] and answer["high"] < 2803  # the longest life in training
+    assert answer["fails_within_30"] > 0.02

@@ -130,3 +130,19 @@ def test_bad_input_gets_a_message(wear, call, cause):
 
 def test_stages_keep_their_own_types():
     assert set(sw.Wear([0, "worn"]).fit(FLEET).predict(FLEET[0])) == {0, "worn"}
+
+
+def test_failed_units_end_in_the_last_stage_though_they_differ_more_than_they_wear():
+    rng = np.random.default_rng(0)
+    ramps = [np.clip(1 - np.arange(rows)[::-1] / 30, 0, 1) for rows in rng.integers(100, 300, 20)]
+    fleet = [
+        rng.normal(size=(len(ramp), 10)) + np.outer(ramp, np.eye(10)[0] * 12) + rng.normal(size=10) for ramp in ramps
+    ]
+    fitted = loads(dumps(sw.Wear(STAGES).fit(fleet[:10])))
+    assert all(own[-1] == "critical" and own[-40] != "critical" for own in fitted.predict(fleet))
+
+
+def test_running_units_need_not_end_in_the_last_stage():
+    young = [unit[path == 0] for unit, path in zip(FLEET[:10], PATHS, strict=False)]
+    fitted = sw.Wear(STAGES).fit(young + FLEET[10:], censored=[True] * 10 + [False] * 10)
+    np.testing.assert_allclose(fitted.model_.emission_.means[2], [4, 3], atol=0.25)

@@ -23,6 +23,7 @@ COMMANDS = (
     "monitor check",
     "diagnose add",
     "diagnose run",
+    "life features",
     "life fit",
     "life predict",
     "watch",

@@ -9,20 +9,50 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from statewise.analysis.segments import name_series
-from statewise.data import Data, Labels, Sequences
+from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.emissions import Emission
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.health.given import checked_chance
+from statewise.health.life.indices import health_indices
+from statewise.health.life.sensors import Sensors, interpolated
+from statewise.health.lives import find_lives, refuse_countdown
 from statewise.health.wait import Wait
 from statewise.hmm import HMM
 from statewise.learn.labels import names_array, state_names
 from statewise.model import UnfittedError
 from statewise.names import NamedColumns, listed, quoted
-from statewise.prepare import Step
+from statewise.prepare import Step, fit_steps
+from statewise.prepare.context import Context
 from statewise.storage import Stored
 from statewise.stream import DelayedStream, DriftingStream, Fleet, Stream
-from statewise.validation import Lengths, Seed, numbers, require_distributions
+from statewise.validation import Lengths, Seed, Shapes, numbers, require_distributions
+
+_FEW_COLUMNS = 5  # with more, stages fitted to the columns themselves tell units apart, and not their wear
+
+
+class HealthIndices(Step, tag="HealthIndices"):
+    """The preparing step that replaces all columns by the strongest index and that on which failed units agree."""
+
+    sensors_: Sensors
+    weights_: np.ndarray
+
+    def _fit(self, sequences: Sequences) -> None:
+        self.sensors_ = Sensors.fit(list(sequences), float(np.median(sequences.lengths)), np.random.default_rng(0))
+        scaled = [interpolated(self.sensors_.scale(history)) for history in sequences]
+        self.weights_ = health_indices(scaled, self.sensors_.life).weights[:, -2:].copy()
+
+    def _new_names(self, chosen: list[str]) -> list[str]:
+        return ["index1", "index2"]
+
+    def _compute(self, context: Context) -> np.ndarray:
+        indices = np.nan_to_num(self.sensors_.scale(context.current)) @ self.weights_
+        return np.where(np.isnan(context.current).all(axis=1, keepdims=True), np.nan, indices)
+
+    def _check_restored(self) -> None:
+        if hasattr(self, "chosen_"):
+            self.sensors_.check(Shapes())
+        super()._check_restored()
 
 
 class Wear(Stored, NamedColumns, BaseEstimator, tag="Wear"):
@@ -35,7 +65,8 @@ class Wear(Stored, NamedColumns, BaseEstimator, tag="Wear"):
     stages : int or list, default 3
         Their names from new to worn, or how many.
     emission, prepare, random_state
-        As for `HMM`. Give `Categorical()` for readings that are numbered levels.
+        As for `HMM`. Give `Categorical()` for readings that are numbered levels. Without an emission or labels,
+        more than five columns are reduced to a few health indices.
 
     Attributes
     ----------
@@ -86,8 +117,8 @@ class Wear(Stored, NamedColumns, BaseEstimator, tag="Wear"):
         wear.model_ = copy.deepcopy(model)
         return wear
 
-    def fit(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> Self:
-        """Learn the stages by Baum-Welch.
+    def fit(self, X: Data, y: Labels | None = None, *, censored: Labels | None = None, lengths: Lengths = None) -> Self:
+        """Learn the stages by Baum-Welch. Without labels, a unit that ran to failure ends in the last stage.
 
         Parameters
         ----------
@@ -95,6 +126,8 @@ class Wear(Stored, NamedColumns, BaseEstimator, tag="Wear"):
             One sequence of (rows, columns) for each unit.
         y : labels, optional
             Names the stage where it is known, and is None elsewhere.
+        censored : array of bool of shape (units,), optional
+            True for each unit that was still running at its last row.
         lengths : array of int, optional
             The rows of each unit, if `X` is stacked.
 
@@ -103,11 +136,23 @@ class Wear(Stored, NamedColumns, BaseEstimator, tag="Wear"):
         Wear
             This object, fitted.
         """
-        if len(state_names(self.stages)) < 2:
+        if len(stages := state_names(self.stages)) < 2:
             raise InputError("wear needs at least two stages")
-        model = HMM(
-            self.stages, self.emission, topology="left-right", prepare=self.prepare, random_state=self.random_state
-        )
+        prepare = self.prepare
+        if y is None:
+            given = as_sequences(X, lengths, symbols=self.emission is not None and self.emission.takes_symbols)
+            data, unmarked = fit_steps(prepare, given)[1], np.zeros(given.n_rows, bool)
+            lives = find_lives(given, unmarked, True, censored, True)
+            refuse_countdown(given, lives, np.zeros(given.n_columns, bool))
+            labels = np.full(data.n_rows, None)
+            labels[data.offsets[1:][lives.failed & (data.lengths >= len(stages))] - 1] = stages[-1]
+            y = labels if lives.failed.any() else None
+            if self.emission is None and data.n_columns > _FEW_COLUMNS and not data.levels and lives.failed.sum() > 1:
+                prepare = [
+                    *([] if prepare is None else prepare if isinstance(prepare, list | tuple) else [prepare]),
+                    HealthIndices(),
+                ]
+        model = HMM(self.stages, self.emission, topology="left-right", prepare=prepare, random_state=self.random_state)
         self.model_ = model.fit(X, y, lengths=lengths)
         return self
 

@@ -1,5 +1,6 @@
 """`statewise life predict`."""
 
+import copy
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -34,7 +35,7 @@ def run(
     within: Annotated[Names, Parameter(metavar="ROWS")] = (),
     service_cost: float | None = None,
     failure_cost: float | None = None,
-    lead_time: Annotated[int, Parameter(metavar="ROWS")] = 0,
+    lead_time: Annotated[str, Parameter(metavar="ROWS")] = "0",
     report: ReportFile = None,
     reading: Reading = READING,
     output: Output = OUTPUT,
@@ -45,28 +46,32 @@ def run(
         per: An answer after each unit's last row, or after every row.
         level: The chance that the truth lies between low and high.
         quantiles: Add these quantiles of the rows left.
-        within: Add the chance of failing within so many rows.
+        within: Add the chance of failing within so many rows, or a time such as 2d.
         service_cost: The cost of a planned service.
         failure_cost: The cost of a failure.
-        lead_time: The rows from booking a service to having it.
+        lead_time: The rows from booking a service to having it, or a time.
     """
     destination = output.beside(model, *files)
     page = Report.asked(report, [model, *files], destination.path)
     if (service_cost is None) != (failure_cost is None):
         raise InputError("service advice needs both --service-cost and --failure-cost")
     fitted = load_model(model, "Prognoser")
-    data = reading.read(files, fitted)
+    sensors = copy.copy(fitted)  # a file need not have the column of repairs
+    sensors.columns_ = fitted.columns_ and tuple(name for name in fitted.columns_ if name != fitted.repairs_)
+    data = reading.read(files, sensors)
+    if per == "unit" and data.names and data.key_columns:  # a unit whose clock starts again has ended a life
+        data = data.take([name != later for name, later in zip(data.names, [*data.names[1:], object()], strict=True)])
     questions = {
         "level": level,
         "quantiles": items(quantiles),
         "within": items(within),
         "costs": None if service_cost is None else (service_cost, failure_cost),
-        "lead_time": lead_time,
+        "lead_time": int(lead_time) if lead_time.isdecimal() else lead_time,
     }
     table = fitted.assess(data, every_row=per == "row", **questions)
     for flag, meaning in _FLAGS.items():
         if units := table.filter(flag)["sequence"].n_unique():
-            note(f"{units:,} unit(s) are {meaning} (see {flag}), and their answers allow for that.")
+            note(f"{units:,} unit(s) are {meaning} (see {flag}), so their intervals are wider.")
     if fitted.horizon is not None:
         note(f"Lives beyond the horizon are given as {fitted.horizon:g} rows.")
     if page is not None:

@@ -1,4 +1,4 @@
-"""Remaining life: a mixture of left-right chains, corrected and calibrated on units that it has not seen."""
+"""Remaining useful life: a few simple predictors, weighed and calibrated on units that they have not seen."""
 
 from statewise.health.life.prognoser import Prognoser
 

@@ -8,9 +8,9 @@ import numpy as np
 from statewise.errors import InputError
 from statewise.health.following import Answers
 from statewise.health.given import checked_chance
-from statewise.health.life.model import LifeModel, Outlook
-from statewise.health.life.quantiles import capped_mean, chance_within, quantile
-from statewise.health.life.service import ServiceRule, service_rule
+from statewise.health.life.histories import Step, in_own_time
+from statewise.health.life.model import LifeModel
+from statewise.health.life.tracking import LifeTracker, Outlook
 from statewise.storage import Stored
 from statewise.validation import numbers, whole_number
 
@@ -23,7 +23,7 @@ class LifeQuestions(Stored, tag="LifeQuestions"):
     quantiles: Any = ()
     within: Any = ()
     costs: Any = None
-    lead_time: int = 0
+    lead_time: Any = 0
 
     def __post_init__(self) -> None:
         self.quantiles, self.within = (
@@ -46,25 +46,24 @@ class LifeQuestions(Stored, tag="LifeQuestions"):
             )
         self.costs = costs.tolist()
 
-    def rule(self, model: LifeModel) -> ServiceRule | None:
-        """The service rule for these costs, if there are any."""
-        if self.costs is None:
-            return None
-        return service_rule(model.held_out, model.chains.typical_life, self.costs[0], self.costs[1], self.lead_time)
+    def tracker(self, model: LifeModel) -> LifeTracker:
+        """What follows units for these questions."""
+        threshold = 0 if self.costs is None else model.replays.threshold(self.costs[0], self.costs[1], self.lead_time)
+        return LifeTracker(model, threshold)
 
-    def answer(self, outlook: Outlook, horizon: float, rule: ServiceRule | None) -> Answers:
+    def answer(self, outlook: Outlook, horizon: float, step: Step) -> Answers:
         """The columns for these rows."""
-        left = outlook.quantiles
         levels = {"low": (1 - self.level) / 2, "high": (1 + self.level) / 2}
         levels |= {f"quantile_{level}": level for level in self.quantiles}
-        columns = {"age": outlook.age.astype(np.int64), "remaining": capped_mean(left, horizon)}
-        columns |= {name: np.minimum(quantile(left, level), horizon) for name, level in levels.items()}
-        columns |= {f"fails_within_{rows:.0f}": chance_within(left, rows) for rows in self.within}
-        if rule is not None:
-            wait = rule.rows_to_wait(left, outlook.age).astype(np.int64)
-            columns |= {"book_now": wait == 0, "service_in": wait + self.lead_time}
-        flags = ("unfamiliar", "missing_sensors", "late_start")
-        return columns | {flag: getattr(outlook, flag) for flag in flags}
+        lengths = {"remaining": outlook.forecast.mean}
+        lengths |= {name: np.minimum(outlook.forecast.quantile(level), horizon) for name, level in levels.items()}
+        columns = {"age": outlook.age.astype(np.int64)} | lengths
+        columns |= {f"fails_within_{rows:.0f}": outlook.forecast.chance_within(rows) for rows in self.within}
+        if self.costs is not None:
+            lengths["service_in"] = outlook.wait.astype(np.int64) + self.lead_time
+            columns |= {"book_now": outlook.wait == 0, "service_in": lengths["service_in"]}
+        columns |= {flag: getattr(outlook, flag) for flag in ("unfamiliar", "missing_sensors", "late_start")}
+        return columns | in_own_time(lengths, step)
 
 
 def joined(blocks: list[Answers]) -> Answers:

@@ -1,8 +1,7 @@
-"""What the data says about each unit beside its readings: whether it failed, its age at the start, and its clock."""
+"""The data's own time: the age that it shows, and rows as lengths of it."""
 
 import datetime
 import warnings
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,38 +9,34 @@ import polars as pl
 from statewise.data import Sequences
 from statewise.data.clock import ticks_of
 from statewise.errors import InputError
+from statewise.health.following import Answers
 from statewise.health.given import OLDEST
-from statewise.names import quoted
+from statewise.io.spans import rows_in
+from statewise.validation import numbers
+
+Step = float | datetime.timedelta | None
 
 _SHARED_ORIGIN = 0.8  # the share of units whose time must begin at 0 or 1 step for time to count as age
 _OTHER_PACE = 1.5  # the ratio of time steps beyond which rows no longer mean what they did in fitting
-_IN_ROWS = ("remaining", "low", "high", "service_in")
 _LONGEST_SPAN = 2.0**62  # microseconds, within what a duration holds
 
 
-def require_unbroken(data: Sequences) -> None:
-    """Refuse a unit that reading has cut at an outage, since each piece would count as a life."""
-    if data.names is None or data.time is None:
-        return
-    ticks, starts = ticks_of(data.time), data.offsets[1:-1]
-    for unit in np.flatnonzero(ticks[starts] > ticks[starts - 1]).tolist():
-        if data.names[unit] == data.names[unit + 1]:
-            raise InputError(
-                f"a long gap in time cuts {quoted(data.names[unit])} in two at {data.time[int(starts[unit])]}: "
-                "raise max_gap (--max-gap) if it ran meanwhile, or number its rows if it stood still"
-            )
+def checked_step(step: Step) -> Step:
+    """Refuse a time step from a file that is not positive."""
+    length = step.total_seconds() if isinstance(step, datetime.timedelta) else step
+    if length is not None and not float(numbers("the time step", length)) > 0:
+        raise InputError("its time step is not positive")
+    return step
 
 
-def failed_units(data: Sequences, censored: Any) -> np.ndarray:
-    """Whether each unit failed at its last row."""
-    if censored is None:
-        return np.ones(len(data), bool)
-    marks = data.align(censored)[data.offsets[1:] - 1]
-    for unit, mark in enumerate(marks.tolist()):
-        if mark not in (0, 1):
-            place = data.locate(data.offsets[unit + 1] - 1)
-            raise InputError(f"censored must be true (1) or false (0) for each unit, and is {quoted(mark)} at {place}")
-    return ~marks.astype(bool)
+def in_rows(name: str, length: object, step: Step) -> object:
+    """A length of time, or each in a list, as whole rows. Anything else is taken to be rows already."""
+    if isinstance(length, list | tuple):
+        return [in_rows(name, each, step) for each in length]
+    is_time = isinstance(length, datetime.timedelta) or (
+        isinstance(length, str) and length[:1].isdigit() and length[-1].isalpha()
+    )
+    return round(rows_in(name, length, step)) if is_time else length  # type: ignore[arg-type]
 
 
 def age_origin(data: Sequences) -> float | None:
@@ -53,7 +48,7 @@ def age_origin(data: Sequences) -> float | None:
     return float(np.median(firsts[is_new])) if is_new.mean() >= _SHARED_ORIGIN else None
 
 
-def rows_missed(data: Sequences, origin: float | None, step: Any, name: str | None) -> np.ndarray:
+def rows_missed(data: Sequences, origin: float | None, step: Step, name: str | None) -> np.ndarray:
     """The rows that each unit had run before its first, as far as its time, or else the column `name`, shows."""
     time = data.time
     if time is None and data.extra is not None and name is not None:
@@ -67,24 +62,25 @@ def rows_missed(data: Sequences, origin: float | None, step: Any, name: str | No
     return np.asarray(np.rint(elapsed / step).clip(0, OLDEST))
 
 
-def step_for(data: Sequences, fitted: Any) -> Any:
+def step_for(data: Sequences, fitted: Step) -> Step:
     """The time that a row stands for: as in fitting if that was on the same kind of clock."""
     if data.time is None:
-        return None
+        return fitted
     own = data.time_step
     if fitted is None or isinstance(fitted, datetime.timedelta) != data.time.dtype.is_temporal():
         return own
-    if own is not None and not 1 / _OTHER_PACE < own / fitted < _OTHER_PACE:
+    if own is not None and not 1 / _OTHER_PACE < own / fitted < _OTHER_PACE:  # type: ignore[operator]
         warnings.warn(f"rows are {own} apart, and were {fitted} apart in fitting; ages count rows", stacklevel=3)
     return fitted
 
 
-def in_own_time(table: pl.DataFrame, step: Any) -> pl.DataFrame:
-    """`table` with its numbers of rows also as lengths of time, unless that would only repeat them."""
+def in_own_time(columns: Answers, step: Step) -> Answers:
+    """These numbers of rows as lengths of time, under names that end in _time; nothing if that would only repeat them."""
     if step is None or step == 1:
-        return table
-    rows = pl.col([name for name in _IN_ROWS if name in table.columns]).cast(pl.Float64)
+        return {}
     if not isinstance(step, datetime.timedelta):
-        return table.with_columns((rows * step).name.suffix("_time"))
-    ticks = (rows * (step / datetime.timedelta(microseconds=1))).clip(0, _LONGEST_SPAN).round().cast(pl.Int64)
-    return table.with_columns(ticks.cast(pl.Duration("us")).name.suffix("_time"))
+        return {f"{name}_time": rows * float(step) for name, rows in columns.items()}
+    tick = step / datetime.timedelta(microseconds=1)
+    return {
+        f"{name}_time": np.rint(rows * tick).clip(0, _LONGEST_SPAN).astype("m8[us]") for name, rows in columns.items()
+    }

@@ -3,61 +3,40 @@
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.errors import InputError
 from statewise.health.following import Answers, FleetFollower, Follower, MachineFollower
 from statewise.health.given import require_readings
 from statewise.health.life.answers import LifeQuestions, joined
-from statewise.health.life.model import LifeModel, Outlook
-from statewise.health.life.quantiles import SCORES
-from statewise.health.life.tracking import LifeTracks, Rows, advance
+from statewise.health.life.histories import Step, checked_step
+from statewise.health.life.tracking import NO_OUTLOOK, LifeTracker
+from statewise.health.lives import split_marks
 from statewise.storage import Stored
-
-_NO_OUTLOOK = Outlook(np.empty(0), np.empty((0, len(SCORES))), *np.empty((3, 0), bool))
 
 
 class LifeFollower(Follower, Stored):
-    """Answers `questions` about the life left after each row."""
+    """Answers `questions` about the life left after each row. A column of repairs, if the model has one, is the last."""
 
-    def __init__(self, model: LifeModel, columns: tuple[str, ...] | None, questions: LifeQuestions) -> None:
+    def __init__(
+        self, tracker: LifeTracker, columns: tuple[str, ...] | None, questions: LifeQuestions, step: Step
+    ) -> None:
         super().__init__(columns)
-        self.model, self.questions = model, questions
-        self.tracks_ = LifeTracks.new(model.chains, np.zeros(1))
-        self._rule = questions.rule(model)
+        self.tracker, self.questions, self.step = tracker, questions, checked_step(step)
 
     def _advance(self, rows: Sequences | None, slots: np.ndarray) -> Answers:
-        model, order = self.model, np.argsort(slots, kind="stable")
-        if rows is None:
-            return self.questions.answer(_NO_OUTLOOK, model.horizon, self._rule)
-        require_readings(rows, len(model.conditions.metric))
-        units, starts = np.unique(slots[order], return_index=True)
-        by_unit = Rows(
-            model.conditions.standardise(rows.values[order]), np.append(starts, len(slots)), np.ones(len(slots), bool)
-        )
-        outlooks = map(model.outlook, advance(model.chains, self.tracks_, units, by_unit))
-        columns = joined([self.questions.answer(outlook, model.horizon, self._rule) for outlook in outlooks])
-        back = np.argsort(order)
-        return {name: column[back] for name, column in columns.items()}
+        model, outlooks = self.tracker.model, [NO_OUTLOOK]
+        if rows is not None:
+            marks = np.zeros(len(slots), bool)
+            if model.marks_last_rows is not None and rows.n_columns > len(model.sensors.metric):
+                rows, marks = split_marks(rows)
+            require_readings(rows, len(model.sensors.metric))
+            outlooks = list(self.tracker.follow(rows.values, marks, slots, np.ones(len(slots), bool)))
+        return joined([self.questions.answer(outlook, model.predictors.horizon, self.step) for outlook in outlooks])
 
     def _begin(self, slots: np.ndarray, ages: np.ndarray) -> None:
-        fresh, held = LifeTracks.new(self.model.chains, ages).arrays(), len(self.tracks_.given)
-        if (needed := int(slots.max(initial=0)) + 1) > held:
-            # Growing by half keeps the copying linear in the size of the fleet.
-            more = LifeTracks.new(self.model.chains, np.zeros(max(needed - held, held // 2))).arrays()
-            grown = {name: np.concatenate([array, more[name]]) for name, array in self.tracks_.arrays().items()}
-            self.tracks_ = LifeTracks(**grown)
-        for name, array in self.tracks_.arrays().items():
-            array[slots] = fresh[name]
+        self.tracker.begin(slots, ages)
 
     def _check_restored(self) -> None:
-        self._require_names(len(self.model.conditions.metric))
-        blank, tracks = LifeTracks.new(self.model.chains, np.zeros(1)).arrays(), self.tracks_
-        for name, array in tracks.arrays().items():
-            is_usable = array.dtype == np.float64 and (name == "previous" or np.isfinite(array).all())
-            if not is_usable or array.shape != (len(tracks.given), *blank[name].shape[1:]):
-                raise InputError(f"the stream's {name} does not fit its model")
-        least = min(tracks.predicted.min(), tracks.given.min(), tracks.missed.min())
-        if least < 0 or not tracks.predicted.any(axis=1).all():
-            raise InputError("the stream's probabilities or ages are not possible")
+        self._require_names(self.tracker.model.width)
+        self.questions.answer(NO_OUTLOOK, np.inf, self.step)
 
 
 class LifeStream(LifeFollower, MachineFollower, tag="LifeStream"):
@@ -69,4 +48,4 @@ class LifeFleet(LifeFollower, FleetFollower, tag="LifeFleet"):
 
     def _check_restored(self) -> None:
         super()._check_restored()
-        self._index(self.keys_, len(self.tracks_.given))
+        self._index(self.keys_, len(self.tracker.tallies_))

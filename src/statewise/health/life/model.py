@@ -1,152 +1,139 @@
-"""The fitted parts together: how they are learned out of fold, and the answer that they give."""
+"""All that a `Prognoser` learns, and how it is learned from units left out."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
+from scipy import special
 
-from statewise.data import Sequences
-from statewise.data.stack import running_offsets
 from statewise.errors import InputError
-from statewise.health.life.calibration import LifeCalibration, fit_calibration, late_odds
-from statewise.health.life.chains import WearChains, fit_chains
-from statewise.health.life.conditions import OperatingConditions, fit_conditions
-from statewise.health.life.correction import LifeCorrection, correction_inputs, fit_correction
-from statewise.health.life.quantiles import LEVELS, SCORES, WEIGHTS, by_age, capped_mean, mixed
-from statewise.health.life.service import KEPT, HeldOutLives
-from statewise.health.life.tracking import Rows, Signs, follow
+from statewise.health.life.blend import DECILES, Blend, Forecast, Trials
+from statewise.health.life.indices import health_indices
+from statewise.health.life.lifetime import Lifetime
+from statewise.health.life.predictors import AGE, COUNT, SOON, STAGES, STRETCHES, History, Predictors, at_moments
+from statewise.health.life.regressors import PENALTIES
+from statewise.health.life.sensors import FAST, TINY, Sensors, check_fields, interpolated
+from statewise.health.life.service import Replays, urgency
 from statewise.storage import Stored
 from statewise.validation import Shapes
 
-_FEWEST_FAILURES = 3  # every fold needs two failures to learn from
-_SHORTEST_LIFE = 8  # rows; shorter histories cannot tell wear from noise
+FEWEST_FAILURES = 3  # every fold needs two to learn from
+MEASURES = ("mean_absolute_error", "root_mean_squared_error", "interval_width", "coverage")
+_SHORTEST_LIFE = 5  # rows; shorter histories cannot tell wear from noise
 _FOLDS = 5
-_SMALL_FLEET = 20  # failures; up to here a gain in cross-validation is mostly luck, and there are twice the folds
-_MOMENTS = 50  # of each held-out life, which the correction and the calibration learn from
-_MOST_REPLAYS = 300  # lives kept for choosing a service rule, which bounds the size of a saved model
-_FAILED_SHARE = 0.8  # with fewer failures than this, the finished lives are too short a sample to replay
-_UNFAMILIAR_DOUBT, _LATE_DOUBT = 0.5, 0.2  # the share of such a unit's answer that ignores its readings
-_LOST_POWER = 4  # the share of the answer that rests on age alone is the information lost to this power
-_WIDEST_LOSS = 3.0  # the most that missing readings stretch the rest
-_NOTABLE_LOSS = 0.25  # of the recent information; more than a skipped spike costs for long
-
-
-class Outlook(NamedTuple):
-    """The answer at each wanted row."""
-
-    age: np.ndarray
-    quantiles: np.ndarray  # (n, levels) of rows left, not capped
-    unfamiliar: np.ndarray
-    missing_sensors: np.ndarray
-    late_start: np.ndarray
+_MOMENTS = 20 * len(
+    STRETCHES
+)  # evenly spread rows of each life that are learned from; their neighbours would add little
+_FALSE_FLAGS = 0.25  # for each measure of novelty, the ordinary units flagged in a fleet as large as that in training
+_STUCK = 0.25  # the least share of the evidence of wear that stuck sensors must hold to be flagged
+_NO_WEAR_CAUTION = 100.0  # units that vouch for age alone where no sensor shows wear; one does where some do
 
 
 @dataclass(eq=False)
-class LifeModel(Stored, tag="LifeModel"):
-    """All that a `Prognoser` learns."""
+class LifeModel(Stored, tag="LifeEnsemble"):
+    """The predictors, and what units left out showed of them."""
 
-    conditions: OperatingConditions
-    chains: WearChains
-    correction: LifeCorrection | None
-    calibration: LifeCalibration
-    held_out: HeldOutLives | None
-    horizon: float  # infinite for none
+    sensors: Sensors
+    predictors: Predictors
+    new: Blend  # for a history from new
+    used: Blend  # for one that begins at a known age
+    ageless: Blend  # for one that begins at an unknown age
+    limits: np.ndarray  # (4,) of `Predictors.novelty`, then of the last index over a new unit's opening rows
+    shortest: float  # rows; a unit that is set for a shorter life than this was not new
+    replays: Replays
+    scores: np.ndarray  # (2, measures) of the model and of age alone
+    fails_at: np.ndarray  # (2, columns) as `checked_limits` gives them
+    marks_last_rows: bool | None = None  # whether a repair is marked on the old life; None without a column of repairs
 
-    def outlook(self, signs: Signs) -> Outlook:
-        """Correct and calibrate the chains' answer, and widen it where it cannot be trusted."""
-        life, spread = self.chains.typical_life, self.chains.life_spread
-        unfamiliar = np.asarray((signs.strangeness > self.calibration.strangeness).any(axis=1))
-        doubtful, kept, mean = unfamiliar | signs.late, 1 - signs.lost, capped_mean(signs.quantiles, self.horizon)
-        if self.correction is not None:
-            features = self.correction.features(*correction_inputs(signs, self.chains, self.horizon))
-            mean += features @ self.correction.output * kept * ~doubtful
-        quantiles = self.calibration.reshaped(
-            signs.quantiles, mean, self.horizon, 1 / np.maximum(kept, 1 / _WIDEST_LOSS)
-        )
-        if doubtful.any() or signs.lost.any():
-            aged = by_age(life, spread, signs.age)
-            quantiles = mixed(quantiles, aged, signs.lost**_LOST_POWER)
-            # It may fail at any time from now: an unfamiliar unit until a new one would, a used one until its age says.
-            longest = np.where(unfamiliar[:, None], np.maximum(aged, by_age(life, spread, np.ones(1))), aged)
-            quantiles = mixed(
-                quantiles, LEVELS * longest, np.where(unfamiliar, _UNFAMILIAR_DOUBT, _LATE_DOUBT * signs.late)
-            )
-        return Outlook(signs.age, quantiles, unfamiliar, signs.gappy | (signs.lost > _NOTABLE_LOSS), signs.late)
+    @property
+    def width(self) -> int:
+        """The columns in a live row."""
+        return len(self.sensors.metric) + (self.marks_last_rows is not None)
 
     def _check_restored(self) -> None:
-        shapes = Shapes(sides=2, measures=4, scores=len(SCORES), levels=len(SCORES[KEPT]))
-        for part in (self.conditions, self.chains, self.calibration):
+        shapes = Shapes(two=2, three=3, four=4, targets=2, predictors=COUNT, penalties=len(PENALTIES))
+        for part in (self.sensors, self.predictors, self.new, self.used, self.ageless, self.replays):
             part.check(shapes)
-        for optional in (self.correction, self.held_out):
-            if optional is not None:
-                optional.check(shapes)
-        if not self.horizon > 0:
-            raise InputError("its horizon is not positive")
-        trial = Rows(np.zeros((1, shapes.sizes["columns"])), np.arange(2), np.ones(1, bool))
-        if not np.isfinite(follow(self.chains, trial, np.zeros(1), self.outlook)[0].quantiles).all():
-            raise InputError("its parts give no answer")
+        check_fields(self, shapes, limits="four", shortest="", scores="two four", fails_at="two columns")
 
 
-def fit_life(data: Sequences, failed: np.ndarray, horizon: float, rng: np.random.Generator) -> LifeModel:
+def fit_life(histories: list[np.ndarray], failed: np.ndarray, horizon: float, rng: np.random.Generator) -> LifeModel:
     """Learn from histories that start when new. `failed` is false for a unit still running at its last row."""
-    lengths, failures = data.lengths, int(failed.sum())
-    if failures < _FEWEST_FAILURES:
-        hint = "; say which rows belong to which unit with by or lengths" if len(data) == 1 else ""
-        raise InputError(f"remaining life needs {_FEWEST_FAILURES} units that ran to failure, and got {failures}{hint}")
-    if np.median(lengths[failed]) < _SHORTEST_LIFE:
-        raise InputError(f"most units that failed have under {_SHORTEST_LIFE} rows, which is too few to show wear")
-    conditions = fit_conditions(data.values, data.offsets, rng)
-    histories = list(map(_bridged, np.split(conditions.standardise(data.values), data.offsets[1:-1])))
-    is_small = failures <= _SMALL_FLEET
-    # Dealing units out in order of outcome and length gives every fold its share of failures.
-    fold = np.argsort(np.lexsort((lengths, failed))) % (2 * _FOLDS if is_small else _FOLDS)
-    chains, (signs, unit) = fit_chains(histories, failed), _held_out_signs(histories, failed, fold, rng)
-    firsts = np.searchsorted(unit, np.arange(len(lengths) + 1))
-    # A running unit's life is completed by the chains' view at its last row: in the mean, and by a draw for the tails.
-    beyond = signs.quantiles[firsts[1:] - 1] * ~failed[:, None]
-    left = (lengths[unit] - signs.age)[:, None] + beyond[unit]
-    drawn = left[np.arange(len(left)), rng.choice(len(WEIGHTS), len(left), p=WEIGHTS)]
-    mean, correction, held_out = capped_mean(signs.quantiles, horizon), None, None
-    if not is_small:
-        inputs, factor = correction_inputs(signs, chains, horizon)
-        correction, added = fit_correction(inputs, factor, capped_mean(left, horizon) - mean, unit, fold[unit], rng)
-        mean += added
-    calibration = fit_calibration(signs, mean, drawn, unit, chains, horizon, failures)
-    if not is_small and failed.mean() >= _FAILED_SHARE:
-        units = rng.permutation(np.flatnonzero(failed))[:_MOST_REPLAYS]
-        moments = np.minimum(firsts[units, None] + np.arange(_MOMENTS), firsts[units + 1, None] - 1)
-        quantiles = calibration.reshaped(signs.quantiles, mean, horizon)[moments, KEPT].round(1)
-        held_out = HeldOutLives(lengths[units].astype(float), signs.age[moments], quantiles)
-    # A small fleet misses fault modes, and a unit that has one of those would be taken for a used one.
-    chains = replace(chains, late_odds=0.0 if is_small else late_odds(signs, unit))
-    return LifeModel(conditions, chains, correction, calibration, held_out, horizon)
+    fleet = _Training(histories, failed, rng)
+    lengths, sensors, lifetime = fleet.lengths, fleet.sensors, fleet.lifetime
+    # Buckley and James: a running unit's life is completed by its age, then by what the others say of its last row.
+    last = Forecast(lifetime.mean(lengths, np.inf), lifetime.quantiles(lengths, DECILES))
+    if not failed.all():
+        trials, _ = fleet.left_out(last, np.inf)
+        last = fleet.blend(trials, fleet.members, np.inf).forecast(trials.predictions[_MOMENTS - 1 :: _MOMENTS])
+    trials, peaks = fleet.left_out(last, horizon)
+    predictors = Predictors.fit(fleet.units, lengths + ~failed * last.mean, horizon, rng)
+    choices = fleet.members, [fleet.members[0], STAGES], [STAGES]
+    new, used, ageless = (fleet.blend(trials, members, horizon) for members in choices)
+
+    openings = np.array([unit.scaled[: sensors.opening].mean(axis=0) for unit in fleet.units])
+    peaks, count = np.column_stack([peaks, openings @ predictors.indices[:, -1]]), len(lengths)
+    reach = special.stdtrit(count - 1, 1 - _FALSE_FLAGS / count) * np.sqrt(1 + 1 / count)
+    limits = np.maximum(peaks.mean(axis=0) + reach * peaks.std(axis=0, ddof=1), [0, 0, _STUCK, -np.inf]) + TINY
+    shortest = float(min(lengths[failed].min(), lifetime.life(0.05)))
+    urgencies = urgency(new.forecast(trials.predictions), fleet.age.ravel(), sensors.life).reshape(fleet.age.shape)
+    replays = Replays(lengths[failed].astype(float), fleet.age[failed], urgencies[failed].round(2))
+    scores = np.array([fleet.scores(trials, members, horizon) for members in (fleet.members, [AGE])])
+    no_limits = np.zeros((2, len(sensors.metric)))
+    return LifeModel(sensors, predictors, new, used, ageless, limits, shortest, replays, scores, no_limits)
 
 
-def _held_out_signs(
-    histories: list[np.ndarray], failed: np.ndarray, fold: np.ndarray, rng: np.random.Generator
-) -> tuple[Signs, np.ndarray]:
-    """Signs at evenly spread rows of each unit, from chains that never saw it, and the unit of each, in order."""
-    parts, owners = [], []
-    for left_out in np.unique(fold):
-        kept, tried = np.flatnonzero(fold != left_out), np.flatnonzero(fold == left_out)
-        chains = fit_chains([histories[unit] for unit in kept], failed[kept])
-        lengths = np.array([len(histories[unit]) for unit in tried])
-        offsets, wanted = running_offsets(lengths), np.zeros(lengths.sum(), bool)
-        fractions = (np.arange(_MOMENTS) + rng.random((len(tried), 1))) / _MOMENTS
-        wanted[offsets[:-1, None] + (fractions * lengths[:, None]).astype(int)] = True
-        wanted[offsets[1:] - 1] |= ~failed[tried]
-        rows = Rows(np.concatenate([histories[unit] for unit in tried]), offsets, wanted)
-        parts += follow(chains, rows, np.zeros(len(tried)), lambda signs: signs)
-        owners.append(np.repeat(tried, lengths)[wanted])
-    unit = np.concatenate(owners)
-    order = np.argsort(unit, kind="stable")
-    return Signs(*(np.concatenate(field)[order] for field in zip(*parts, strict=True))), unit[order]
+class _Training:
+    """The units that are learned from, dealt into folds."""
 
+    def __init__(self, histories: list[np.ndarray], failed: np.ndarray, rng: np.random.Generator) -> None:
+        self.lengths, self.failed, self.rng = np.array(list(map(len, histories))), failed, rng
+        if np.median(self.lengths[failed]) < _SHORTEST_LIFE:
+            raise InputError(f"most units that failed have under {_SHORTEST_LIFE} rows, which is too few to show wear")
+        self.lifetime = Lifetime.fit(self.lengths, failed)
+        self.sensors = Sensors.fit(histories, self.lifetime.median, rng)
+        self.units = list(map(self._history, histories, failed))
+        self.age = np.array([unit.moments for unit in self.units]) + 1.0  # (units, moments)
+        self.fold = np.argsort(np.lexsort((self.lengths, failed))) % _FOLDS  # each gets its share of the failures
+        shows_wear = health_indices([unit.scaled for unit in self.units if unit.failed], self.sensors.life).shows_wear
+        first, self.caution = (SOON, 1.0) if shows_wear else (AGE, _NO_WEAR_CAUTION)
+        self.members = [first, *(each for each in range(COUNT) if each != first)]
 
-def _bridged(history: np.ndarray) -> np.ndarray:
-    """Bridge a training history's gaps along time, in place. A column that it never had is taken as ordinary."""
-    for column in np.flatnonzero(np.isnan(history).any(axis=0)):
-        gaps = np.isnan(history[:, column])
-        known = np.flatnonzero(~gaps)
-        history[gaps, column] = np.interp(np.flatnonzero(gaps), known, history[known, column]) if len(known) else 0
-    return history
+    def _history(self, rows: np.ndarray, failed: bool) -> History:
+        moments, slots = np.linspace(0, len(rows) - 1, _MOMENTS).round().astype(int), np.zeros(len(rows), np.int64)
+        averages = []
+        for factor in STRETCHES:  # shorter averages of this unit are what the usual ones would be of a slower one
+            sensors = replace(self.sensors, life=self.sensors.life / factor)
+            averages.append((every := sensors.advance(sensors.blank(1), slots, rows))[moments])
+        stretched = np.array(averages)[np.arange(_MOMENTS) % len(STRETCHES), np.arange(_MOMENTS)]
+        scaled = interpolated(sensors.scale(rows))
+        return History(scaled, every[:, FAST].copy(), moments, averages[-1], stretched, failed)
+
+    def left_out(self, last: Forecast, horizon: float) -> tuple[Trials, np.ndarray]:
+        """Each unit's trials, and its greatest novelty, by the others. A running one has `last` to go at its last row."""
+        lives, count = self.lengths + ~self.failed * last.mean, len(self.units)
+        predictions, peaks = np.empty((count, _MOMENTS, COUNT)), np.empty((count, 3))
+        for own in (self.fold == each for each in np.unique(self.fold)):
+            fitted = Predictors.fit(list(compress(self.units, ~own)), lives[~own], horizon, self.rng)
+            averages, age, chances = at_moments(list(compress(self.units, own)), fitted.stages, fitted.indices)
+            predictions[own] = fitted.predict(averages, age, chances).reshape(-1, _MOMENTS, COUNT)
+            peaks[own] = fitted.novelty(self.sensors.spike, averages, age).reshape(-1, _MOMENTS, 3).max(axis=1)
+        beyond = np.column_stack([last.quantile(level) for level in (np.arange(_MOMENTS) + 0.5) / _MOMENTS])
+        drawn = self.lengths[:, None] - self.age + ~self.failed[:, None] * self.rng.permuted(beyond, axis=1)
+        left, unit = (lives[:, None] - self.age).ravel(), np.repeat(np.arange(count), _MOMENTS)
+        return Trials(predictions.reshape(-1, COUNT), left, drawn.ravel(), unit, self.lengths[unit]), peaks
+
+    def blend(self, trials: Trials, members: list[int], horizon: float) -> Blend:
+        return Blend.fit(trials, members, self.lifetime, horizon, self.caution)
+
+    def scores(self, trials: Trials, members: list[int], horizon: float) -> np.ndarray:
+        """The `MEASURES` of a blend whose weights and spreads have not seen the unit either."""
+        answers = np.empty((3, len(trials.unit)))
+        for own in (self.fold[trials.unit] == each for each in np.unique(self.fold)):
+            others = Trials(*(field[~own] for field in trials))
+            forecast = self.blend(others, members, horizon).forecast(trials.predictions[own])
+            answers[:, own] = forecast.mean, forecast.quantile(0.05), forecast.quantile(0.95)
+        truth, mean, low, high = np.minimum([trials.left, *answers], horizon)
+        weights = self.failed[trials.unit] * (self.age.ravel() > trials.rows / 5) * trials.rows
+        terms = [abs(mean - truth), (mean - truth) ** 2, high - low, (low <= truth) & (truth <= high)]
+        return np.asarray(np.average(terms, axis=1, weights=weights) ** [1, 0.5, 1, 1])

@@ -2,6 +2,8 @@
 
 import datetime
 import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
@@ -13,18 +15,22 @@ from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
+from statewise.health import lives
 from statewise.health.following import Answers
 from statewise.health.given import checked_ages, require_readings, require_saved_names
-from statewise.health.life import histories
+from statewise.health.life import histories, thresholds
 from statewise.health.life.answers import LifeQuestions, joined
 from statewise.health.life.live import LifeFleet, LifeStream
-from statewise.health.life.model import LifeModel, fit_life
-from statewise.health.life.tracking import OPENING, Rows, follow
+from statewise.health.life.model import FEWEST_FAILURES, MEASURES, LifeModel, fit_life
+from statewise.health.life.sensors import OPENING
 from statewise.limits import check_memory
 from statewise.model import UnfittedError
-from statewise.names import NamedColumns
+from statewise.names import NamedColumns, folded, numbered
 from statewise.storage import Stored
 from statewise.validation import Lengths, Seed, generator, numbers
+
+Rows = int | str | datetime.timedelta  # a number of rows, or the time that they take, such as "2h"
+Within = ArrayLike | datetime.timedelta | Sequence[Rows]
 
 _COPIES = 8  # of the readings, held at the peak of a fit
 
@@ -39,6 +45,11 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
     ----------
     horizon : float, optional
         Caps the mean and the quantiles, for when any life beyond so many rows is just "long".
+    fails_at : dict, optional
+        A limit for a column, by name or position: a unit has failed once it crosses that. With fewer than three
+        failures, the model learns from the trends of those columns, extrapolated to their limits.
+    repairs : str, optional
+        The column that is 1 where a unit was made new again. By default, one named like "replaced" or "repair"; "" for none.
     random_state : int, default 0
         Seeds the fit.
 
@@ -50,8 +61,12 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         The units learned from.
     n_conditions_ : int
         The operating conditions found.
-    columns_, time_step_
-        The names of the columns and the time from row to row in fitting, or None.
+    sensors_ : list of str
+        The columns in use, with those that show wear best first. Unnamed ones are numbered from 1.
+    simulated_ : bool
+        Whether it learned from simulated lives: extrapolated to `fails_at`, or drawn from a model of format 1.
+    columns_, repairs_, time_step_
+        The names of all the columns read and of that of repairs, and the time from row to row in fitting; or None.
 
     Examples
     --------
@@ -63,8 +78,19 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
     True
     """
 
-    def __init__(self, horizon: float | None = None, *, random_state: Seed = 0) -> None:
+    model_: LifeModel
+
+    def __init__(
+        self,
+        horizon: float | None = None,
+        *,
+        fails_at: Mapping[str, float] | Mapping[int, float] | None = None,
+        repairs: str | None = None,
+        random_state: Seed = 0,
+    ) -> None:
         self.horizon = horizon
+        self.fails_at = fails_at
+        self.repairs = repairs
         self.random_state = random_state
 
     def fit(self, X: Data, y: None = None, *, censored: Labels | None = None, lengths: Lengths = None) -> Self:
@@ -88,52 +114,72 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         """
         if y is not None:
             raise InputError("a history's end is its failure, so there is no y; mark running units with censored=")
-        horizon, rng, data = self._checked_horizon(), generator(self.random_state), as_sequences(X, lengths)
-        if isinstance(censored, str) and censored in (data.columns or ()):  # the mark is no sensor
-            marks = data.select(censored)
-            marks.require_numbers()
-            data = data.select([name for name in data.columns or () if name != censored])
-            failed = histories.failed_units(data, marks.values[data.offsets[1:] - 1, 0])
-        else:
-            failed = histories.failed_units(data, censored)
+        horizon, rng, given = self._checked_horizon(), generator(self.random_state), as_sequences(X, lengths)
+        repairs = lives.repair_column(given, self.repairs)
+        data, marks = lives.sensors_of(given, [repairs, censored]), lives.repair_marks(given, repairs)
         require_readings(data)
-        histories.require_unbroken(data)
         check_memory(_COPIES * data.values.nbytes, f"learning from {data.n_rows:,} rows")
-        origin, step = histories.age_origin(data), data.time_step
-        if (late := histories.rows_missed(data, origin, step, None) > OPENING * np.median(data.lengths)).any():
-            first = data.locate(data.offsets[late.argmax()])
-            warnings.warn(
-                f"{late.sum():,} histories begin in mid-life and were left out, such as {first}", stacklevel=2
-            )
-            data, failed = data.take(~late), failed[~late]
+        on_last, limits = lives.marks_last_rows(data, marks), thresholds.checked_limits(self.fails_at, data)
+        running = given.select(censored).values[:, 0] if lives.is_column(censored, given) else censored
+        found = lives.find_lives(data, marks, on_last, running, not (marks.any() or self.fails_at))
+        lives.refuse_countdown(data, found, limits[1] != 0)
+        origin = histories.age_origin(data) if len(found.starts) <= len(data) else None  # time that runs on is no age
+        found = _from_new(data, thresholds.cut_at_limits(data.values, found, limits), origin)
+        units, failed = found.rows(data.values), found.failed
+        if is_simulated := bool(failed.sum() < FEWEST_FAILURES):
+            if not self.fails_at:
+                hint = "say which unit is which with by or lengths" if len(data) == 1 else "fails_at needs none"
+                raise InputError(
+                    f"remaining life needs {FEWEST_FAILURES} units that ran to failure, and got {failed.sum()}; {hint}"
+                )
+            units, failed = thresholds.extrapolated_lives(units, limits, rng), np.ones(thresholds.SIMULATED, bool)
         with single_threaded_blas():
-            self.model_ = fit_life(data, failed, horizon, rng)
-        self.columns_, self.n_features_in_ = data.columns, data.values.shape[1]
-        self.time_step_, self.time_origin_ = step, origin
+            model = fit_life(units, failed, horizon, rng)
+        self.model_ = replace(model, fails_at=limits, marks_last_rows=None if repairs is None else on_last)
+        self.columns_ = data.columns if repairs is None else (*(data.columns or ()), repairs)
+        self.n_features_in_, self.repairs_, self.simulated_ = self.model_.width, repairs, is_simulated
+        self.time_step_, self.time_origin_ = data.time_step, origin
         self.time_name_ = None if data.time is None else data.time.name
-        self.n_failed_, self.n_censored_ = int(failed.sum()), int((~failed).sum())
-        self.typical_life_, self.n_conditions_ = self.model_.chains.typical_life, len(self.model_.conditions.centres)
+        self.n_failed_, self.n_censored_ = int(found.failed.sum()), int((~found.failed).sum())
+        self.typical_life_, self.n_conditions_ = model.sensors.life, len(model.sensors.centres)
         return self
+
+    @property
+    def sensors_(self) -> list[str]:
+        model = self._model()
+        names, order = self.columns_ or numbered(model.width), np.argsort(-model.predictors.importance)
+        return [names[place] for place in order if model.sensors.gains[:, place].any()]
+
+    def summary(self) -> pl.DataFrame:
+        """How the model did on training units that it had not seen, beside age alone.
+
+        The figures are over the rows from a fifth of each life on, for units that failed, left out in five folds.
+
+        Returns
+        -------
+        polars.DataFrame
+            A line for each `method`, with the `lives` that it was tried on, the mean absolute and root mean squared
+            errors, and the width and coverage of 90% intervals. Lengths are in rows, and also in the data's own time.
+        """
+        columns = dict(zip(MEASURES, self._model().scores.T, strict=True))
+        tried = f"{len(self.model_.replays.lives)} {'simulated' if self.simulated_ else 'left out'}"
+        in_time = histories.in_own_time({name: columns[name] for name in MEASURES[:-1]}, self.time_step_)
+        return pl.DataFrame({"method": ["model", "age alone"], "lives": tried} | columns | in_time)
 
     def predict(self, X: Data, *, lengths: Lengths = None, ages: ArrayLike | None = None) -> np.ndarray:
         """The mean rows left after each unit's last row.
 
         Parameters
         ----------
-        X : array, frame, list of them or Sequences
-            One sequence of (rows, columns) for each unit.
-        lengths : array of int, optional
-            The rows of each unit, if `X` is stacked.
-        ages : int or array of shape (units,), optional
-            The rows that each unit had run before its first. By default they are read from a time column that counted
-            from 0 or 1 in fitting, and are otherwise 0.
+        X, lengths, ages
+            As for `assess`.
 
         Returns
         -------
         ndarray of shape (units,)
             E[min(rows left, horizon)].
         """
-        return self._answer(self._sequences(X, lengths), LifeQuestions(), False, ages)["remaining"]
+        return self._answer(*self._sequences(X, lengths), LifeQuestions(), False, ages)["remaining"]
 
     def predict_interval(
         self, X: Data, level: float = 0.9, *, lengths: Lengths = None, ages: ArrayLike | None = None
@@ -142,22 +188,15 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
 
         Parameters
         ----------
-        X : array, frame, list of them or Sequences
-            One sequence of (rows, columns) for each unit.
-        level : float, default 0.9
-            The chance that the interval holds the truth.
-        lengths : array of int, optional
-            The rows of each unit, if `X` is stacked.
-        ages : int or array of shape (units,), optional
-            The rows that each unit had run before its first. By default they are read from a time column that counted
-            from 0 or 1 in fitting, and are otherwise 0.
+        X, level, lengths, ages
+            As for `assess`.
 
         Returns
         -------
         ndarray of shape (units, 2)
             The low and high ends, capped at the horizon.
         """
-        columns = self._answer(self._sequences(X, lengths), LifeQuestions(level), False, ages)
+        columns = self._answer(*self._sequences(X, lengths), LifeQuestions(level), False, ages)
         return np.column_stack([columns["low"], columns["high"]])
 
     __metadata_request__score: ClassVar = {"sample_weight": None}  # as for `HMM`
@@ -167,21 +206,20 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
 
         Parameters
         ----------
-        X : array, frame, list of them or Sequences
-            One sequence of (rows, columns) for each unit.
+        X, lengths
+            As for `assess`.
         y : ignored
-        lengths : array of int, optional
-            The rows of each unit, if `X` is stacked.
 
         Returns
         -------
         float
             Minus the root mean squared error over every row.
         """
-        data = self._sequences(X, lengths)
-        left = np.repeat(data.offsets[1:] - 1, data.lengths) - np.arange(data.n_rows)
-        errors = self._answer(data, LifeQuestions(), True, None)["remaining"] - np.minimum(left, self.model_.horizon)
-        return -float(np.sqrt(np.mean(errors**2)))
+        data, marks = self._sequences(X, lengths)
+        bounds = np.append(lives.life_starts(data, marks, bool(self.model_.marks_last_rows)), data.n_rows)
+        left = np.repeat(bounds[1:] - 1, np.diff(bounds)) - np.arange(data.n_rows)
+        remaining = self._answer(data, marks, LifeQuestions(), True, None)["remaining"]
+        return -float(np.sqrt(np.mean((remaining - np.minimum(left, self.model_.predictors.horizon)) ** 2)))
 
     def assess(
         self,
@@ -190,9 +228,9 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         every_row: bool = False,
         level: float = 0.9,
         quantiles: ArrayLike = (),
-        within: ArrayLike = (),
+        within: Within = (),
         costs: ArrayLike | None = None,
-        lead_time: int = 0,
+        lead_time: Rows = 0,
         lengths: Lengths = None,
         ages: ArrayLike | None = None,
     ) -> pl.DataFrame:
@@ -208,11 +246,11 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
             The chance that the interval holds the truth.
         quantiles : float or list, optional
             Adds a column quantile_q for each.
-        within : int or list, optional
+        within : int, length of time or list of them, optional
             Adds fails_within_n, the chance that at most n rows are left, for each.
         costs : (float, float), optional
             Of a service and of a failure. Adds book_now, service_in (rows) and, for last rows, rank (1 goes first).
-        lead_time : int, default 0
+        lead_time : int or length of time, default 0
             The rows from booking a service to having it.
         lengths : array of int, optional
             The rows of each unit, if `X` is stacked.
@@ -226,8 +264,10 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
             With sequence, time, age, remaining, low and high, and three flags that come with a wider answer:
             unfamiliar, missing_sensors and late_start. Data with a time also gets remaining_time and so on.
         """
-        questions, data = LifeQuestions(level, quantiles, within, costs, lead_time), self._sequences(X, lengths)
-        columns = self._answer(data, questions, every_row, ages)
+        data, marks = self._sequences(X, lengths)
+        step = histories.step_for(data, self.time_step_)
+        questions = _questions(level, quantiles, within, costs, lead_time, step)
+        columns = self._answer(data, marks, questions, every_row, ages, step)
         rows = np.arange(data.n_rows) if every_row else data.offsets[1:] - 1
         units = np.searchsorted(data.offsets, rows, side="right") - 1
         places = {"sequence": units if data.names is None else name_series(data.names).gather(units)}
@@ -235,7 +275,6 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         if costs is not None and not every_row:
             order = np.lexsort((columns["remaining"], columns["service_in"]))
             table.insert_column(table.get_column_index("book_now"), pl.Series("rank", np.argsort(order) + 1))
-        table = histories.in_own_time(table, histories.step_for(data, self.time_step_))
         return table[given] if every_row and (given := data.caller_order) is not None else table
 
     @overload
@@ -245,9 +284,9 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         fleet: Literal[False] = False,
         level: float = ...,
         quantiles: ArrayLike = ...,
-        within: ArrayLike = ...,
+        within: Within = ...,
         costs: ArrayLike | None = ...,
-        lead_time: int = ...,
+        lead_time: Rows = ...,
     ) -> LifeStream: ...
     @overload
     def stream(
@@ -256,9 +295,9 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         fleet: Literal[True],
         level: float = ...,
         quantiles: ArrayLike = ...,
-        within: ArrayLike = ...,
+        within: Within = ...,
         costs: ArrayLike | None = ...,
-        lead_time: int = ...,
+        lead_time: Rows = ...,
     ) -> LifeFleet: ...
     def stream(
         self,
@@ -266,9 +305,9 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         fleet: bool = False,
         level: float = 0.9,
         quantiles: ArrayLike = (),
-        within: ArrayLike = (),
+        within: Within = (),
         costs: ArrayLike | None = None,
-        lead_time: int = 0,
+        lead_time: Rows = 0,
     ) -> LifeStream | LifeFleet:
         """Follow live rows in constant memory.
 
@@ -284,9 +323,8 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         LifeStream or LifeFleet
             Its `update` gives each row's line of `assess`.
         """
-        return (LifeFleet if fleet else LifeStream)(
-            self._model(), self.columns_, LifeQuestions(level, quantiles, within, costs, lead_time)
-        )
+        model, questions = self._model(), _questions(level, quantiles, within, costs, lead_time, self.time_step_)
+        return (LifeFleet if fleet else LifeStream)(questions.tracker(model), self.columns_, questions, self.time_step_)
 
     def _checked_horizon(self) -> float:
         if self.horizon is None:
@@ -300,30 +338,40 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
             raise UnfittedError("this Prognoser is not fitted: call fit with histories of units that ran to failure")
         return self.model_
 
-    def _sequences(self, X: Any, lengths: Any) -> Sequences:
-        self._model()
-        data = as_sequences(X, lengths, columns=self.columns_)
-        require_readings(data, self.n_features_in_)
-        histories.require_unbroken(data)
-        return data
+    def _sequences(self, X: Data, lengths: Lengths) -> tuple[Sequences, np.ndarray]:
+        """The sensors, and which rows are marked as repairs. Data without such a column has none."""
+        width, repairs = len(self._model().sensors.metric), self.repairs_
+        data = as_sequences(X, lengths, columns=self.columns_ and self.columns_[:width])
+        marks = np.zeros(data.n_rows, bool)
+        if repairs is not None and data.columns is None and data.n_columns > width:
+            data, marks = lives.split_marks(data)
+        elif repairs is not None and folded(repairs) in map(
+            folded, lives.all_columns(given := as_sequences(X, lengths))
+        ):
+            marks = lives.repair_marks(given, repairs)
+        require_readings(data, width)
+        lives.life_starts(data, marks, bool(self.model_.marks_last_rows))
+        return data, marks
 
-    def _answer(self, data: Sequences, questions: LifeQuestions, every_row: bool, ages: Any) -> Answers:
-        model, wanted = self.model_, np.full(data.n_rows, bool(every_row))
-        wanted[data.offsets[1:] - 1] = True
-        if ages is None:
-            missed = histories.rows_missed(data, self.time_origin_, self.time_step_, self.time_name_)
-        else:
-            missed = checked_ages(ages, len(data))
+    def _answer(
+        self,
+        data: Sequences,
+        marks: np.ndarray,
+        questions: LifeQuestions,
+        every_row: bool,
+        ages: ArrayLike | None,
+        step: histories.Step = None,
+    ) -> Answers:
+        tracker, slots = questions.tracker(self.model_), np.repeat(np.arange(len(data)), data.lengths)
+        missed = histories.rows_missed(data, self.time_origin_, self.time_step_, self.time_name_)
+        tracker.begin(np.arange(len(data)), missed if ages is None else checked_ages(ages, len(data)))
+        # A booking and a crossed limit last, so they need every earlier row's answer.
+        wanted = np.full(data.n_rows, bool(every_row or questions.costs or self.model_.fails_at.any()))
+        wanted[last := data.offsets[1:] - 1] = True
         with single_threaded_blas():
-            rows, rule = Rows(model.conditions.standardise(data.values), data.offsets, wanted), questions.rule(model)
-            return joined(
-                follow(
-                    model.chains,
-                    rows,
-                    missed,
-                    lambda signs: questions.answer(model.outlook(signs), model.horizon, rule),
-                )
-            )
+            outlooks = tracker.follow(data.values, marks, slots, wanted)
+            columns = joined([questions.answer(outlook, self.model_.predictors.horizon, step) for outlook in outlooks])
+        return columns if every_row or not wanted.all() else {name: column[last] for name, column in columns.items()}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -334,13 +382,28 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         self._checked_horizon()
         if not hasattr(self, "model_"):
             return
-        if not isinstance(self.model_, LifeModel) or self.n_features_in_ != len(self.model_.conditions.metric):
+        if self.n_features_in_ != self.model_.width or (self.model_.marks_last_rows is None) != (self.repairs_ is None):
             raise InputError("its Prognoser does not have a model of its columns")
         require_saved_names(self.columns_, self.n_features_in_)
-        step = self.time_step_.total_seconds() if isinstance(self.time_step_, datetime.timedelta) else self.time_step_
-        if step is not None and not float(numbers("the time step", step)) > 0:
-            raise InputError("its time step is not positive")
+        histories.checked_step(self.time_step_)
         if not isinstance(self.time_name_, str | None):
             raise InputError("its time column has no name")
         if self.time_origin_ is not None:
             numbers("the time origin and step", [self.time_origin_, self.time_step_])
+
+
+def _questions(
+    level: float, quantiles: ArrayLike, within: Within, costs: ArrayLike | None, lead_time: Rows, step: histories.Step
+) -> LifeQuestions:
+    rows = histories.in_rows("within", within, step), histories.in_rows("the lead time", lead_time, step)
+    return LifeQuestions(level, quantiles, rows[0], costs, rows[1])
+
+
+def _from_new(data: Sequences, found: lives.Lives, origin: float | None) -> lives.Lives:
+    """Leave out the lives whose time shows that they began before their first row."""
+    missed = histories.rows_missed(data, origin, data.time_step, None)
+    late = np.isin(found.starts, data.offsets[:-1][missed > OPENING * np.median(found.ends - found.starts)])
+    if late.any():
+        first = data.locate(found.starts[late.argmax()])
+        warnings.warn(f"{late.sum():,} histories begin in mid-life and were left out, such as {first}", stacklevel=3)
+    return found.take(~late)

@@ -1,185 +1,132 @@
 """Following units row by row, in a state of fixed size. One call or many give the same result."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
-from typing import NamedTuple, Self, TypeVar
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from statewise.engine.threads import map_in_threads, stop_if_abandoned
-from statewise.health.life.chains import WearChains, innovation
-from statewise.health.life.conditions import TINY
-from statewise.health.life.kernels import decayed_sums, filter_stages
-from statewise.health.life.quantiles import LEVELS, interpolated
+from statewise.engine.compiler import kernel
+from statewise.errors import InputError
+from statewise.health.life.blend import DECILES, Forecast
+from statewise.health.life.model import LifeModel
+from statewise.health.life.predictors import AGE, OFFSET
+from statewise.health.life.sensors import BASELINE, FAST, LOST
+from statewise.health.life.service import urgency
+from statewise.health.life.thresholds import CONFIRMED, is_beyond
 from statewise.limits import check_memory
 from statewise.storage import Stored
+from statewise.stream import Tracker
 
-Result = TypeVar("Result")
-
-SPANS = np.array([0.04, 0.12, 0.35])  # of the typical life, for the moving averages
-OPENING = 0.05  # of the typical life: the rows that show whether a unit began worn, and that it may miss unflagged
-_AGE_ERROR = 0.25  # in log rows, about the step between the ages at which late chains begin
-_BLIND_SHARE = 0.02  # the weight, beside late chains that fit its age, of a known late start on the chains from new
-_DECIDING_AGE = 0.3  # of the typical life; a late start shows by then, and later misfit is just unusual wear
-_NOTABLE_CHANCE = 0.2  # of a late start, from which it is flagged
-_BLOCK_ROWS = 4096  # taken at once, which bounds the memory
-_GROUP_UNITS = 16  # followed by one thread at once
+BLOCK_ROWS = 4096  # taken at once, which bounds the memory
+# A unit's counts of rows: run; with a reading; showing a late start; a worn start; beyond a limit in a row; failed; booked.
+_AGE, _READ, _LATE, _WORN, _BEYOND, _FAILED, _BOOKED = _TALLIES = range(7)
 
 
-class Rows(NamedTuple):
-    """Standardised rows of several units, stacked."""
-
-    values: np.ndarray
-    offsets: np.ndarray
-    wanted: np.ndarray  # (rows,) where an answer is asked for
-
-
-class Signs(NamedTuple):
+class Outlook(NamedTuple):
     """What is known at each wanted row."""
 
-    age: np.ndarray  # (n,) rows run, this one included
-    quantiles: np.ndarray  # (n, levels) of rows left, by the chains alone
-    trends: np.ndarray  # (n, spans, columns) moving averages less the baseline
-    baseline: np.ndarray  # (n, columns) the mean of all rows so far
-    strangeness: np.ndarray  # (n, 4): surprise to the chains, distance from the training rows, age, and stillness
-    lost: np.ndarray  # (n,) the recent share of information that went with missing readings
-    gappy: np.ndarray  # (n,) whether this row lacks a reading
-    late: np.ndarray  # (n,) whether the history began after the unit did
-    used: np.ndarray  # (n,) the chance of that, by the chains alone
+    age: np.ndarray  # rows run, this one included
+    forecast: Forecast
+    wait: np.ndarray  # rows until a service is expected to need booking; 0 from the first row at which it did
+    unfamiliar: np.ndarray
+    missing_sensors: np.ndarray
+    late_start: np.ndarray
 
 
-@dataclass(eq=False)
-class LifeTracks(Stored, tag="LifeTracks"):
-    """The running state of each unit, which has a slot on the first axis."""
+NO_OUTLOOK = Outlook(np.empty(0), Forecast(np.empty(0), np.empty((0, 3))), np.empty(0), *np.empty((3, 0), bool))
 
-    missed: np.ndarray  # (slots,) rows run before the first that was given
-    given: np.ndarray  # (slots,) rows given
-    previous: np.ndarray  # (slots, directions + columns) the last row, as wear and as it came
-    totals: np.ndarray  # (slots, 1, columns + 1) of the rows seen, and their number
-    opening: np.ndarray  # (slots, 1, columns + 2) the same for the first rows seen, then the rows before those
-    recent: np.ndarray  # (slots, spans, columns + 4) decayed sums of readings, repeats, surprise, loss and rows seen
-    predicted: np.ndarray  # (slots, states)
 
-    @classmethod
-    def new(cls, chains: WearChains, missed: np.ndarray) -> Self:
-        """Units that have run for `missed` rows, of which nothing is known."""
-        count, (columns, directions), start = len(missed), chains.directions.weights.shape, chains.stages.start
-        check_memory(16 * count * len(start), f"following {count:,} units")
-        totals, recent = np.zeros((count, 1, columns + 1)), np.zeros((count, len(SPANS), columns + 4))
-        previous, predicted = np.full((count, directions + columns), np.nan), np.tile(start, (count, 1))
-        blind = np.minimum(missed, chains.grid[-1]).astype(np.int64)  # by then only the slowest last stage is left
-        if blind.any():
-            nothing = np.full((blind.sum(), directions), np.nan)
-            rows = Rows(nothing, np.append(0, np.cumsum(blind)), np.zeros(len(nothing), bool))
-            _filter(chains, predicted, np.arange(count), rows)
-            is_late = missed > np.ceil(OPENING * chains.typical_life)
-            misfit = np.log(np.maximum(chains.stages.skipped, 1) / missed[is_late, None]) / _AGE_ERROR
-            weights = _BLIND_SHARE * predicted[is_late] + chains.stages.late_start * np.exp(-(misfit**2) / 2)
-            predicted[is_late] = weights / weights.sum(axis=1, keepdims=True)
-        return cls(
-            missed.astype(float),
-            np.zeros(count),
-            previous,
-            totals,
-            np.zeros((count, 1, columns + 2)),
-            recent,
-            predicted,
+class LifeTracker(Stored, tag="LifeTracker"):
+    """The running state of units that each have a slot. A service is booked once `urgency` falls to `threshold`."""
+
+    averages_: np.ndarray  # the state of `Sensors.advance`
+    tallies_: np.ndarray  # (slots, tallies)
+    stages_: Tracker
+
+    def __init__(self, model: LifeModel, threshold: float) -> None:
+        self.model, self.threshold = model, float(threshold)
+        self.averages_, self.tallies_ = model.sensors.blank(1), np.zeros((1, len(_TALLIES)))
+        self.stages_ = Tracker(model.predictors.stages)
+
+    def begin(self, slots: np.ndarray, ages: np.ndarray | float) -> None:
+        """Start these slots afresh, on units that have already run for `ages` rows."""
+        if (needed := int(slots.max(initial=0)) + 1 - len(self.tallies_)) > 0:
+            more = max(needed, len(self.tallies_) // 2)  # growing by half keeps the copying linear
+            check_memory(2 * more * self.averages_[0].nbytes, f"following {more:,} more units")
+            self.averages_ = np.concatenate([self.averages_, self.model.sensors.blank(more)])
+            self.tallies_ = np.concatenate([self.tallies_, np.zeros((more, len(_TALLIES)))])
+        self.averages_[slots] = self.tallies_[slots] = 0
+        self.tallies_[slots, _AGE] = ages
+        self.stages_.reset(slots)
+
+    def follow(self, rows: np.ndarray, repairs: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> Iterator[Outlook]:
+        """Take in raw rows of the units in `slots`, block by block, and answer at those that are `wanted`."""
+        on_last = bool(self.model.marks_last_rows)
+        cuts = np.union1d(np.flatnonzero(repairs) + on_last, [*range(0, len(rows), BLOCK_ROWS), len(rows)])
+        for first, end in pairwise(cuts):
+            if repairs[first] and not on_last:
+                self.begin(slots[first : first + 1], 0)
+            yield self._advance(rows[first:end], slots[first:end], wanted[first:end])
+            if repairs[end - 1] and on_last:
+                self.begin(slots[end - 1 : end], 0)
+
+    def _advance(self, rows: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> Outlook:
+        sensors, predictors, limits = self.model.sensors, self.model.predictors, self.model.fails_at
+        averages, gaps = sensors.advance(self.averages_, slots, rows), np.isnan(rows) & sensors.gains.any(axis=0)
+        chances = self.stages_.advance(averages[:, FAST] @ predictors.indices, slots).probabilities
+        age, read = self._tally(_AGE, slots, slots >= 0), self._tally(_READ, slots, ~np.isnan(rows).all(axis=1))
+        is_late = self._tally(_LATE, slots, (read == 1) & (age - 1 > sensors.opening)) > 0
+        looks_worn = averages[:, BASELINE] @ predictors.indices[:, -1] > self.model.limits[-1]
+        began_worn = (self._tally(_WORN, slots, (read == sensors.opening) & looks_worn) > 0) & ~is_late
+        averages, age, slots = averages[wanted], age[wanted], slots[wanted]
+        (mean, deciles), unfamiliar, is_late = self._forecast(
+            averages, age, chances[wanted], (is_late + 2 * began_worn)[wanted]
         )
+        if limits[
+            1
+        ].any():  # a reading beyond a limit is believed at once if it was expected, and otherwise if it lasts
+            beyond, is_unread = is_beyond(rows[wanted], limits), np.isnan(rows[wanted][:, limits[1] != 0]).all(axis=1)
+            lasts = self._tally(_BEYOND, slots, beyond, beyond | is_unread) >= CONFIRMED
+            has_failed = self._tally(_FAILED, slots, lasts | (beyond & (deciles[:, 0] <= OFFSET * sensors.life))) > 0
+            mean[has_failed] = deciles[has_failed] = 0
+        forecast = Forecast(mean, deciles)
+        wait = np.ceil(np.maximum(urgency(forecast, age, sensors.life) - self.threshold, 0))
+        wait *= self._tally(_BOOKED, slots, wait == 0) == 0
+        return Outlook(age, forecast, wait, unfamiliar, gaps[wanted].any(axis=1), is_late)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The fields by name."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    def _forecast(
+        self, averages: np.ndarray, age: np.ndarray, chances: np.ndarray, start: np.ndarray
+    ) -> tuple[Forecast, np.ndarray, np.ndarray]:
+        """By the blend for each `start` (0 new, 1 used, 2 of unknown age); then whether it is unfamiliar, or not new."""
+        model, predictors = self.model, self.model.predictors
+        predictions = predictors.predict(averages, age, chances)
+        new, used, ageless = (blend.forecast(predictions) for blend in (model.new, model.used, model.ageless))
+        start = np.where(age + ageless.deciles[:, -1] < model.shortest, 2, start)
+        mean, deciles = (np.stack(each)[start, np.arange(len(age))] for each in zip(new, used, ageless, strict=True))
+        # In so far as the readings cannot be trusted, the interval reaches out to take in that of age alone.
+        unfamiliar = (predictors.novelty(model.sensors.spike, averages, age) > model.limits[:-1]).sum(axis=1) > 0
+        lost = (averages[:, LOST] @ predictors.importance).clip(0, 1)
+        change = (predictors.lifetime.quantiles(age, DECILES) - deciles).clip(
+            [-np.inf, -np.inf, 0], [0, np.inf, np.inf]
+        )
+        deciles += change * np.column_stack([np.maximum(lost, unfamiliar), lost, np.maximum(lost, unfamiliar)])
+        return Forecast(mean + lost * (predictions[:, AGE] - mean), deciles), unfamiliar, start > 0
 
+    def _tally(self, place: int, slots: np.ndarray, counts: np.ndarray, keeps: np.ndarray | None = None) -> np.ndarray:
+        """Each unit's running count of true rows, which starts again wherever `keeps` is false."""
+        totals = counts.astype(float)
+        _accumulate(self.tallies_, place, slots, totals, np.ones(len(slots), bool) if keeps is None else keeps)
+        return totals
 
-def advance(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, rows: Rows) -> Iterator[Signs]:
-    """Take in the next rows of the units in `slots`, block by block."""
-    for begin in range(0, len(rows.values), _BLOCK_ROWS):
-        stop_if_abandoned()
-        end = min(begin + _BLOCK_ROWS, len(rows.values))
-        first, last = np.searchsorted(rows.offsets, [begin, end - 1], side="right") - 1
-        offsets = np.clip(rows.offsets[first : last + 2], begin, end) - begin
-        block = Rows(rows.values[begin:end], offsets, rows.wanted[begin:end])
-        yield _advance_block(chains, tracks, slots[first : last + 1], block)
-
-
-def follow(chains: WearChains, rows: Rows, missed: np.ndarray, read: Callable[[Signs], Result]) -> list[Result]:
-    """What `read` makes of each block of whole histories, in order."""
-
-    def follow_group(first: int) -> list[Result]:
-        offsets = rows.offsets[first : first + _GROUP_UNITS + 1]
-        own, tracks = slice(offsets[0], offsets[-1]), LifeTracks.new(chains, missed[first : first + _GROUP_UNITS])
-        group = Rows(rows.values[own], offsets - offsets[0], rows.wanted[own])
-        return list(map(read, advance(chains, tracks, np.arange(len(offsets) - 1), group)))
-
-    groups = map_in_threads(follow_group, range(0, len(missed), _GROUP_UNITS), None)
-    return [result for group in groups for result in group]
-
-
-def _advance_block(chains: WearChains, tracks: LifeTracks, slots: np.ndarray, rows: Rows) -> Signs:
-    directions, (_, offsets, wanted) = chains.directions, rows
-    readings, lost = directions.filled(rows.values)
-    readings, has_readings = readings - directions.origin, lost < 1 - TINY
-    level = np.where(has_readings[:, None], readings @ directions.weights, np.nan)
-    current = np.hstack([level, rows.values])
-    earlier = np.roll(current, 1, axis=0)
-    earlier[offsets[:-1]], tracks.previous[slots] = tracks.previous[slots], current[offsets[1:] - 1]
-    before, repeats = earlier[:, : level.shape[1]], (earlier == current)[:, level.shape[1] :] @ directions.importance
-    # A spike is skipped, with the row after it: a left-right chain could never take back the steps it caused.
-    seen = has_readings & ~(((level - before) ** 2).sum(axis=1) > directions.largest_jump)
-    readings[~seen], level[~seen], lost[~seen] = 0, 0, 1
-
-    lengths = np.diff(offsets)
-    given = np.arange(1, len(level) + 1) + np.repeat(tracks.given[slots] - offsets[:-1], lengths)
-    age = (given + np.repeat(tracks.missed[slots], lengths))[wanted]
-    tracks.given[slots] += lengths
-    counted, opening_rows = np.column_stack([readings, seen]), np.ceil(OPENING * chains.typical_life)
-    totals = _sums(tracks.totals, slots, Rows(counted, offsets, np.ones_like(wanted)), np.ones(1))[:, 0]
-    early = Rows(np.c_[counted * (totals[:, -1:] <= opening_rows), totals[:, -1] == 0], offsets, wanted)
-    opening = _sums(tracks.opening, slots, early, np.ones(1))[:, 0]
-    news = innovation(
-        level, totals[:, :-1] @ directions.weights - level, totals[:, -1] - seen, directions.baseline_rows
-    )
-    news[~seen] = np.nan
-    is_taken_as_new = np.repeat(tracks.missed[slots] <= opening_rows, lengths)
-    deciding = is_taken_as_new & (given == np.ceil(_DECIDING_AGE * chains.typical_life))
-    curves, surprise, used = _filter(chains, tracks.predicted, slots, Rows(news, offsets, wanted), deciding)
-
-    rates = 2 / (np.maximum(SPANS * chains.typical_life, 1) + 1)
-    watched = Rows(np.column_stack([readings, repeats, surprise, lost, seen]), offsets, wanted)
-    recent = _sums(tracks.recent, slots, watched, 1 - rates) * rates[:, None]
-    baseline = totals[wanted, :-1] / np.maximum(totals[wanted, -1:], 1)
-    trends = recent[..., :-4] / np.maximum(recent[..., -1:], TINY) - baseline[:, None]
-    lately = recent[:, 1, :-4] + recent[:, 1, -1:] * directions.origin
-    distance = (lately @ directions.precision * lately).sum(axis=1)
-    blind_start = age - given[wanted] + opening[:, -1] * (opening[:, -2] > 0) > opening_rows
-    starts_worn = directions.starts_worn(opening[:, :-2] @ directions.weights, opening[:, -2])
-    return Signs(
-        age,
-        interpolated(LEVELS, 1 - curves, chains.grid),
-        trends,
-        baseline,
-        np.column_stack([recent[:, 1, -3], distance, age, 1 + recent[:, 1, -4]]),
-        np.minimum(recent[:, 0, -2] / (1 - (1 - rates[0]) ** given[wanted]), 1),
-        np.isnan(rows.values[wanted]).any(axis=1),
-        blind_start | starts_worn | (used > _NOTABLE_CHANCE),
-        used,
-    )
+    def _check_restored(self) -> None:
+        shapes = self.model.sensors.blank(len(self.tallies_)).shape, (max(len(self.averages_), 1), len(_TALLIES))
+        for array, shape in zip((self.averages_, self.tallies_), shapes, strict=True):
+            if array.shape != shape or array.dtype != float or not np.isfinite(array).all() or self.tallies_.min() < 0:
+                raise InputError("the stream's state does not fit its model")
 
 
-def _sums(state: np.ndarray, slots: np.ndarray, rows: Rows, decays: np.ndarray) -> np.ndarray:
-    out = np.empty((rows.wanted.sum(), *state.shape[1:]))
-    decayed_sums(state, slots, rows.offsets, np.ascontiguousarray(rows.values), rows.wanted, decays, out)
-    return out
-
-
-def _filter(
-    chains: WearChains, predicted: np.ndarray, slots: np.ndarray, rows: Rows, deciding: np.ndarray | None = None
-) -> tuple[np.ndarray, ...]:
-    curves, surprise = np.zeros((rows.wanted.sum(), len(chains.grid))), np.empty(len(rows.values))
-    scratch = np.empty(predicted.shape[1], np.uint32), np.empty(predicted.shape[1])
-    values, used = np.ascontiguousarray(rows.values), np.zeros(len(curves))
-    deciding = np.zeros(len(values), bool) if deciding is None else deciding
-    filter_stages(
-        chains.stages, predicted, slots, rows.offsets, values, rows.wanted, deciding, scratch, curves, surprise, used
-    )
-    return curves, surprise, used
+@kernel
+def _accumulate(tallies: np.ndarray, place: int, slots: np.ndarray, values: np.ndarray, keeps: np.ndarray) -> None:
+    for row, slot in enumerate(slots):
+        tallies[slot, place] = values[row] = keeps[row] * tallies[slot, place] + values[row]
