@@ -147,6 +147,7 @@ FAULTS = {
         "maximise": lambda self, counts, rules: Cycle.maximise(self, counts, replace(rules, frozen=frozenset()))
     },
     "a step lost": {"maximise": lambda self, counts, rules: replace(self, advance=self.advance / 2)},
+    "gradient gives 0": {"gradient": lambda self, counts, rules: {"advance": np.zeros(())}},
     "changed in place": {"maximise": in_place},
     "mean_stays gives 15": {"mean_stays": lambda self: np.full(4, 15.0)},
     "do not sum to 1": {"graph": lambda self, inputs=None: sw.Graph(self.start, 0.9 * self.transition_matrix())},

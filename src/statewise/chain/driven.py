@@ -1,5 +1,6 @@
 """Transitions that depend on input columns. The inputs of a row set the transition out of that row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -15,6 +16,7 @@ from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
 from statewise.limits import check_memory
 from statewise.priors import Rules
+from statewise.priors.declaration import Parameter
 from statewise.validation import Shapes, require_positive
 
 _SLOPE_SPREAD = 2.5  # of the weak normal prior, in log-odds per standard deviation: usual for logistic regression
@@ -173,6 +175,25 @@ class Driven(Chain, tag="Driven"):
     def parameter_counts(self) -> dict[str, int]:
         counts = super().parameter_counts()
         return {**counts, "inputs": counts["transitions"] * len(self.columns)}
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """The slopes are against staying or, where that is not allowed, against the first transition that is."""
+        states = np.arange(len(self.start))
+        reference = np.where(np.diag(self.can_move), states, self.can_move.argmax(axis=1))
+        free = (self.can_move & (states != reference[:, None]))[..., None]
+        slopes = (self.slopes - self.slopes[states, reference][:, None]) * free
+        own = Parameter(slopes, "real", ("state", "to", "input"), {"input": self.columns}, free)
+        return {**super().declare(rules), "inputs": own}
+
+    def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        gradient = softmax.gradient_at(self._weights(), counts)
+        return {
+            **self._first_order_gradient(counts["start"], gradient[..., 0]),
+            "inputs": gradient[..., 1:] * self.scale,
+        }
+
+    def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
+        return super().with_values({"slopes" if name == "inputs" else name: value for name, value in values.items()})
 
     def take_states(self, order: np.ndarray) -> Self:
         return replace(super().take_states(order), slopes=self.slopes[np.ix_(order, order)])

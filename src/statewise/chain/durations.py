@@ -11,10 +11,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betainc, gammainc
 
-from statewise.chain.markov import Values
+from statewise.chain.markov import Values, count_gradient
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.priors import Rules
+from statewise.priors.declaration import Parameter
 from statewise.storage import Stored
 from statewise.validation import Shapes, numbers, require_choice, require_distributions, require_positive
 
@@ -24,6 +25,7 @@ _PER_STATE = ("shortest", "longest", "means", "shapes", "table")
 _SMALLEST_TAIL = 1e-290  # below this, SciPy's tail probabilities lose their digits
 _LOG_LIMITS = [(np.log(1e-6), np.log(1e7)), (np.log(0.05), np.log(1e4))]  # of the mean and shape, for unending stays
 _USUAL_SHAPE, _SHAPE_SPREAD = 3.0, 2.0  # the weak prior is log-normal: about 0.05 to 160
+_STEP = 1e-3  # in log parameters, for a five-point difference, whose error is then about 1e-11
 _HINT_SPREAD = 0.1  # of the log mean about `stays`; worth some thirty stays of the usual shape
 
 
@@ -212,6 +214,44 @@ def held_hazards(
 ) -> np.ndarray:
     """Log hazards for so many `ages`, which stop changing at the age `reach`."""
     return log_hazards(durations, state, reach, point)[:, np.minimum(np.arange(ages), reach - 1)]
+
+
+def declared(durations: Durations, ending: np.ndarray) -> Parameter:
+    """The table, or each state's mean and any shape. Only the states that are `ending` have free values."""
+    if (table := durations.table) is not None:
+        labels = {"rows": list(range(1, table.shape[1] + 1))}
+        return Parameter(table, "simplex", ("state", "rows"), labels, (table > 0) & ending[:, None])
+    values = np.column_stack([getattr(durations, name) for name in durations.given])
+    least, most = np.exp(_LOG_LIMITS[: values.shape[1]]).T[:, None] + np.outer(
+        durations.shortest, [1, 0][: values.shape[1]]
+    )
+    names = [name.removesuffix("s") for name in durations.given]
+    return Parameter(values, "positive", ("state", "dwell time"), {"dwell time": names}, ending[:, None], least, most)
+
+
+def with_declared(durations: Durations, values: np.ndarray) -> Durations:
+    """A copy with values in the form of `declared`."""
+    parts = [values] if durations.family == TABLE else values.T
+    return replace(durations, **dict(zip(durations.given, parts, strict=True)))
+
+
+def gradient(durations: Durations, state: int, by_age: np.ndarray, reach: int) -> np.ndarray:
+    """The gradient of one state's expected log-likelihood, in the form of `declared`.
+
+    A family's tail probability has no derivative in closed form, so that function of the counts is differenced.
+    """
+    if durations.family == TABLE:
+        row, (going, ending) = (
+            durations.table[state],
+            np.pad(by_age, [(0, 0), (0, durations.table.shape[1] - by_age.shape[1])]),
+        )
+        censored = np.append(0.0, going[:-1]) - going - ending
+        return np.asarray(count_gradient(ending, row) + np.cumsum(count_gradient(censored, np.cumsum(row[::-1])[::-1])))
+    fit, point = FamilyFit(durations, state, False, np.nan), point_of(durations, state)
+    trials = [
+        [fit.objective(point + n * step, by_age, reach) for n in (-2, -1, 1, 2)] for step in _STEP * np.eye(len(point))
+    ]
+    return np.asarray(np.array(trials) @ [1, -8, 8, -1] / (12 * _STEP * np.exp(point)))
 
 
 def _counts_by_age(table: np.ndarray) -> np.ndarray:

@@ -4,15 +4,18 @@ An engine state is a history. Histories are listed by length, as a sequence's fi
 as numbers in base `states` with the latest state last.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
 
-from statewise.chain.markov import Chain, refuse_transition_bounds
+from statewise.chain.markov import Chain, count_gradient, refuse_transition_bounds
 from statewise.engine import Graph, Statistics
 from statewise.limits import LIMITS, check_limit
 from statewise.priors import Rules
+from statewise.priors.declaration import Parameter
 from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.validation import Shapes, require_distributions, whole_number
 
@@ -167,6 +170,21 @@ class HigherOrder(Chain, tag="HigherOrder"):
 
     def parameter_counts(self) -> dict[str, int]:
         return {**super().parameter_counts(), "transitions": int((self.table > 0).sum()) - len(self.table)}
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        histories = (each for length in range(1, self.order + 1) for each in product(rules.states, repeat=length))
+        labels = {"history": [", ".join(map(str, history)) for history in histories]}
+        own = Parameter(self.table, "simplex", ("history", "to"), labels, self.table > 0)
+        return {**super().declare(rules), "transitions": own}
+
+    def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        return {
+            "start": count_gradient(counts["start"][: len(self.start)], self.start),
+            "transitions": count_gradient(counts["moves"].reshape(self.table.shape), self.table),
+        }
+
+    def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
+        return super().with_values({"table" if name == "transitions" else name: each for name, each in values.items()})
 
     def take_states(self, order: np.ndarray) -> Self:
         states, places, renamed = len(order), [], np.zeros(1, int)

@@ -1,12 +1,13 @@
 """The first-order Markov chain. Every other chain, built in or a user's, is a subclass of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statewise.chain.stationary import best_stationary_transitions, stationary_distribution
+from statewise.chain.stationary import best_stationary_transitions, stationary_distribution, stationary_gradient
 from statewise.chain.transitions import best_within, transition_pseudo_counts, transition_range
 from statewise.data import Data, Sequences
 from statewise.engine import Graph, Statistics, log_densities
@@ -14,6 +15,7 @@ from statewise.engine.compiler import kernel
 from statewise.engine.simulation import walk
 from statewise.errors import InputError
 from statewise.priors import Rules
+from statewise.priors.declaration import Parameter
 from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.storage import Stored
 from statewise.validation import Shapes, require_distributions
@@ -203,6 +205,70 @@ class Chain(Stored, tag="Chain"):
             "transitions": int(self.can_move.sum()) - len(self.can_move),
         }
         return {name: free.get(name, np.size(getattr(self, name, ()))) for name in self.parameters}
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """Describe the parameters, for standard errors and quasi-Newton steps.
+
+        Parameters
+        ----------
+        rules : Rules
+            As for `maximise`.
+
+        Returns
+        -------
+        dict of Parameter
+            By the names in `parameters`, without a stationary start. By default a subclass's own are any real numbers.
+        """
+        declared = {
+            "start": Parameter(self.start, "simplex", ("state",), free=self.can_start),
+            "transitions": Parameter(self.transitions, "simplex", ("state", "to"), free=self.can_move),
+        }
+        for name in set(self.parameters) - set(declared):
+            if isinstance(value := getattr(self, name, None), float | int | list | np.ndarray):
+                declared[name] = Parameter(np.asarray(value, dtype=float), "real", ("entry",) * np.ndim(value))
+        names = [name for name in self.parameters if name in declared and not (name == "start" and self.stationary)]
+        return {name: declared[name] for name in names}
+
+    def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        """Compute the gradient of the log-likelihood from an E-step at these parameters, by Fisher's identity.
+
+        Parameters
+        ----------
+        counts, rules
+            As for `maximise`. The prior is left out.
+
+        Returns
+        -------
+        dict of ndarray
+            In the shapes that `declare` gives. A parameter that is left out is differentiated numerically.
+        """
+        if self._overrides("graph"):
+            return {}
+        gradient = self._first_order_gradient(counts["start"], counts["moves"])
+        return {
+            name: gradient[name] for name in gradient if name == "start" or not self._overrides("transition_matrix")
+        }
+
+    def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
+        """Set some of the parameters, without checking them.
+
+        Parameters
+        ----------
+        values : dict of ndarray
+            In the form that `declare` gives.
+
+        Returns
+        -------
+        Chain
+            A copy, in which what is derived from those values is up to date.
+        """
+        changes: dict[str, Any] = {name: value if np.ndim(value) else float(value) for name, value in values.items()}
+        chain = replace(self, **changes)
+        if "transitions" not in self.parameters:
+            chain.transitions = chain.transition_matrix()
+        if self.stationary and (shares := stationary_distribution(chain.transitions)) is not None:
+            chain.start = shares
+        return chain
 
     def take_states(self, order: np.ndarray) -> Self:
         """Reorder the states. A fit sorts the states only of a chain that overrides this for its own parameters.
@@ -492,6 +558,12 @@ class Chain(Stored, tag="Chain"):
     def _overrides(self, *methods: str) -> bool:
         return any(getattr(type(self), name) is not getattr(Chain, name) for name in methods)
 
+    def _first_order_gradient(self, starts: np.ndarray, moves: np.ndarray) -> dict[str, np.ndarray]:
+        transitions = count_gradient(moves, self.transitions)
+        if self.stationary:
+            return {"transitions": transitions + stationary_gradient(self.transitions, self.start, starts)}
+        return {"start": count_gradient(starts, self.start), "transitions": transitions}
+
     def _start_prior(self, rules: Rules) -> float:
         return 0.0 if self.stationary else dirichlet_log_density(self.prior_start_counts(rules), self.start)
 
@@ -527,6 +599,11 @@ class Chain(Stored, tag="Chain"):
     def _check_restored(self) -> None:
         if self.can_start is not None:  # otherwise it is a model's argument, which is checked when it is used
             self.checked()
+
+
+def count_gradient(counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The gradient of counts · log probabilities; 0 where a probability is."""
+    return np.divide(counts, probabilities, out=np.zeros(np.shape(counts)), where=probabilities > 0)
 
 
 def checked_mask(what: str, mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

@@ -4,6 +4,7 @@ The engine sees a state for each age of a stay, that is, for the rows that it ha
 the probability that the stay ends there. All of a state's stays end through one junction of the graph.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -17,6 +18,7 @@ from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
 from statewise.limits import LIMITS, check_limit
 from statewise.priors import Rules
+from statewise.priors.declaration import Parameter
 from statewise.priors.rules import dirichlet_log_density
 from statewise.validation import Shapes
 
@@ -140,13 +142,33 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
             memory=int(np.diff(edges).max()),
         )
 
-    def maximise(self, counts: Statistics, rules: Rules) -> Self:
+    def _sorted_counts(self, counts: Statistics) -> tuple[Statistics, list[np.ndarray]]:
+        """The counts between stays, and each state's counts by age."""
         edges, moves = self._edges, np.zeros(self.can_move.shape)
         by_age, moves[self.can_move] = np.split(counts["moves"], [2 * edges[-1]])
-        chain = super().maximise({"start": counts["start"][edges[:-1]], "moves": moves}, _without_stays(rules))
-        if "durations" in rules.frozen:
-            return chain
-        return chain._with_durations(np.split(by_age.reshape(2, -1), edges[1:-1], axis=1), rules)
+        between = {**counts, "start": counts["start"][edges[:-1]], "moves": moves}
+        return between, np.split(by_age.reshape(2, -1), edges[1:-1], axis=1)
+
+    def maximise(self, counts: Statistics, rules: Rules) -> Self:
+        between, by_age = self._sorted_counts(counts)
+        chain = super().maximise(between, _without_stays(rules))
+        return chain if "durations" in rules.frozen else chain._with_durations(by_age, rules)
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        return {**super().declare(rules), "durations": dwell.declared(self.durations, ~self._absorbing)}
+
+    def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        between, by_age = self._sorted_counts(counts)
+        own = np.zeros(dwell.declared(self.durations, ~self._absorbing).value.shape)
+        for state in np.flatnonzero(~self._absorbing):
+            own[state] = dwell.gradient(self.durations, state, by_age[state], self.reach[state])
+        return {**self._first_order_gradient(between["start"], between["moves"]), "durations": own}
+
+    def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
+        chain = super().with_values({name: value for name, value in values.items() if name != "durations"})
+        if "durations" in values:
+            chain.durations = dwell.with_declared(self.durations, values["durations"])
+        return chain
 
     def _with_durations(self, by_age: list[np.ndarray], rules: Rules) -> Self:
         ending = np.flatnonzero(~self._absorbing)

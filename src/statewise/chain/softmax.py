@@ -129,6 +129,12 @@ class SoftmaxTransitions(TransitionWeights):
         return {"curvature": curvature, "pull": pull}
 
 
+def gradient_at(weights: np.ndarray, sums: Statistics) -> np.ndarray:
+    """The gradient of the objective that these statistics describe."""
+    pushed = sums["curvature"] @ weights.reshape(len(weights), -1, 1)
+    return np.asarray(sums["pull"] - pushed[..., 0]).reshape(weights.shape)
+
+
 def newton_step(weights: np.ndarray, sums: Statistics, free: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """A Newton step in the `free` weights, cut back so that it cannot lose while no term is larger than its `reach`.
 

@@ -32,6 +32,13 @@ def stationary_distribution(transitions: np.ndarray) -> np.ndarray | None:
     return distribution
 
 
+def stationary_gradient(transitions: np.ndarray, shares: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The gradient in `transitions` of starts · log shares, where `shares` is stationary. Leading axes are a batch."""
+    pull = np.divide(starts, shares, out=np.zeros(shares.shape), where=shares > 0)
+    fundamental = np.linalg.pinv(np.eye(shares.shape[-1]) - transitions + shares[..., None, :])
+    return np.asarray(shares[..., None] * (fundamental @ pull[..., None]).swapaxes(-1, -2))
+
+
 def _recurring_states(moves: np.ndarray) -> np.ndarray | None:
     """The states of the one class that is never left; None if there are several such classes."""
     if moves.all():
@@ -74,8 +81,7 @@ def best_stationary_transitions(
 
 def _matching_counts(transitions: np.ndarray, shares: np.ndarray, moves: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Counts whose log-likelihood has the gradient of that of the transitions and starts together."""
-    pull = np.divide(starts, shares, out=np.zeros(len(shares)), where=shares > 0)
-    slopes = np.outer(shares, np.linalg.lstsq(np.eye(len(shares)) - transitions + shares, pull)[0])
+    slopes = stationary_gradient(transitions, shares, starts)
     # Rows sum to 1, so a row's slopes may all be shifted alike: by their mean, or less if a count would turn negative.
     with np.errstate(over="ignore"):
         room = np.divide(0.5 * moves, transitions, out=np.full(moves.shape, np.inf), where=transitions > 0)

@@ -1,16 +1,18 @@
 """Named states that are each made of several hidden ones."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from statewise.chain.markov import Chain, checked_mask
+from statewise.chain.markov import Chain, checked_mask, count_gradient
 from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.priors import Rules
+from statewise.priors.declaration import Parameter
 from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.validation import Shapes, require_distributions, whole_number
 
@@ -94,14 +96,19 @@ class Substates(Chain, tag="Substates"):
         moves = self.can_switch / self.can_switch.sum(axis=1, keepdims=True)
         return rules.prior.weak / self.sizes[self.owners], rules.prior.weak * moves
 
+    def _named_counts(self, counts: Statistics) -> Statistics:
+        moves = self._by_state(self._by_state(counts["moves"]), axis=1)
+        return {**counts, "start": self._by_state(counts["start"]), "moves": moves}
+
+    def _entries(self, counts: Statistics) -> np.ndarray:
+        return np.asarray(counts["start"] + (counts["moves"] * ~self._together).sum(axis=0))
+
     def maximise(self, counts: Statistics, rules: Rules) -> Self:
-        starts, moves = counts["start"], counts["moves"]
-        named = {"start": self._by_state(starts), "moves": self._by_state(self._by_state(moves), axis=1)}
-        chain = super().maximise(named, rules)
+        moves, chain = counts["moves"], super().maximise(self._named_counts(counts), rules)
         if "substates" in rules.frozen:
             return chain
         entries, switches = self._pseudo_counts(rules)
-        entries = entries + starts + (moves * ~self._together).sum(axis=0)
+        entries = entries + self._entries(counts)
         totals = self._by_state(entries)[self.owners]
         entry = np.divide(entries, totals, out=self.entry.copy(), where=totals > 0)
         return replace(chain, entry=entry, within=normalised(switches + moves * self.can_switch, self.within))
@@ -112,6 +119,31 @@ class Substates(Chain, tag="Substates"):
 
     def parameter_counts(self) -> dict[str, int]:
         return {**super().parameter_counts(), "substates": int(self.can_switch.sum()) - len(self.sizes)}
+
+    @property
+    def _owned(self) -> np.ndarray:
+        return np.asarray(self.owners == np.arange(len(self.sizes))[:, None])
+
+    def declare(self, rules: Rules) -> dict[str, Parameter]:
+        """The sub-states' table has a row for the entry into each state, then one for each sub-state."""
+        names = [
+            f"{state}.{place}" for state, size in zip(rules.states, self.sizes, strict=True) for place in range(size)
+        ]
+        labels = {"from": [*(f"entering {state}" for state in rules.states), *names], "sub-state": names}
+        table, free = np.vstack([self.entry * self._owned, self.within]), np.vstack([self._owned, self.can_switch])
+        return {**super().declare(rules), "substates": Parameter(table, "simplex", ("from", "sub-state"), labels, free)}
+
+    def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
+        named, entry = self._named_counts(counts), count_gradient(self._entries(counts), self.entry)
+        own = np.vstack([entry * self._owned, count_gradient(counts["moves"], self.within)])
+        return {**self._first_order_gradient(named["start"], named["moves"]), "substates": own}
+
+    def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
+        values = dict(values)
+        if "substates" in values:
+            entry, values["within"] = np.split(values.pop("substates"), [len(self.sizes)])
+            values["entry"] = entry.sum(axis=0)
+        return super().with_values(values)
 
     def take_states(self, order: np.ndarray) -> Self:
         owned = np.concatenate([np.flatnonzero(self.owners == state) for state in order])

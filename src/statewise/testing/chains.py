@@ -21,6 +21,7 @@ _SPACING = 2.0  # between the states' means, in deviations: they overlap, so the
 _ERRORS_ALLOWED = 6.0  # standard errors of a mean dwell time, whose distribution is skewed
 _FEWEST_STAYS = 30  # for a standard error to be trusted
 _ROUNDING = 1e-8
+_STEP, _GRADIENT_ERROR = 1e-5, 1e-5  # of a central difference, and the error that it may leave, relative to 1 nat
 
 
 def check_chain(chain: Chain, *, rows: int = 2000, inputs: Inputs = None, random_state: int = 0) -> None:
@@ -130,6 +131,29 @@ def _each_parameter_is_learned_unless_frozen(trial: _Trial) -> None:
         _require(alone.score(trial.data) > score + _ROUNDING, f"maximise does not improve {name}")
 
 
+def _gradient_matches_finite_differences(trial: _Trial) -> None:
+    training, rng = trial.model().spec().training(trial.data), np.random.default_rng(trial.seed)
+    problem = build_problem(training.config, training.data, None)
+    parameters, rules, batch = problem.neutral, problem.rules, problem.batch
+    declared = parameters.chain.declare(rules)
+
+    def score(name: str, value: np.ndarray) -> float:
+        return batch.score(parameters._replace(chain=parameters.chain.with_values({name: value})))
+
+    for name, each in declared.items():
+        _require(_close(score(name, each.value), batch.score(parameters)), f"with_values does not take back {name}")
+    for name, gradient in parameters.chain.gradient(batch.e_step(parameters, rules).counts, rules).items():
+        if (each := declared.get(name)) is None:
+            continue
+        way = rng.normal(size=each.value.shape) * each.free * (1 if each.support == "real" else each.value)
+        if each.support == "simplex":
+            way -= each.value * way.sum(axis=-1, keepdims=True)
+        found = float(np.vdot(gradient, way))
+        expected = (score(name, each.value + _STEP * way) - score(name, each.value - _STEP * way)) / (2 * _STEP)
+        is_near = abs(found - expected) <= _GRADIENT_ERROR * (1 + abs(expected))
+        _require(is_near, f"along a random change of {name}, gradient gives {found:.6g}, and the score {expected:.6g}")
+
+
 def _methods_return_copies(trial: _Trial) -> None:
     training = trial.model().spec().training(trial.data)
     problem = build_problem(training.config, training.data, None)
@@ -169,6 +193,7 @@ _CHECKS = (
     _samples_match_the_chain,
     _em_never_loses,
     _each_parameter_is_learned_unless_frozen,
+    _gradient_matches_finite_differences,
     _methods_return_copies,
     _reordering_states,
     _streaming,
