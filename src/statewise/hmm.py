@@ -22,6 +22,7 @@ from statewise.data import Data, Labels
 from statewise.data.fingerprint import Fingerprint
 from statewise.emissions import Emission
 from statewise.emissions.base import Inputs
+from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.learn.batch import Batch, Parameters
@@ -713,6 +714,50 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         """
         view, batch = self._view_and_batch(X, None, lengths)
         return forecast(batch, view.parameters, whole_number("steps", steps, 1), inputs)
+
+    def estimates(
+        self,
+        X: Data,
+        level: float = 0.95,
+        *,
+        y: Labels | None = None,
+        lengths: Lengths = None,
+        at: Mapping[str | int, ArrayLike] | None = None,
+        bootstrap: int = 0,
+        random_state: Seed = 0,
+    ) -> "pl.DataFrame":
+        """Give each parameter a standard error, from the observed information, and a confidence interval.
+
+        Parameters
+        ----------
+        X : array, frame, Sequences, or a list of sequences
+            The data that the model was fitted to.
+        level : float, default 0.95
+            Of the intervals. They are symmetric in the log of a positive value, and in the logit of a probability.
+        y : array of shape (rows,) or str, optional
+            The labels that it was fitted with.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+        at : dict of input to values, optional
+            In place of the parameters, give the transitions, mean stays and stationary distribution at these values of
+            the inputs. Inputs that are left out stay at their centre.
+        bootstrap : int, default 0
+            Take the errors and the intervals from so many fits to data that is simulated from the model.
+        random_state : int or Generator, default 0
+            Seeds the bootstrap.
+
+        Returns
+        -------
+        polars.DataFrame
+            parameter, state (null if all share it), term, estimate, error, low, high and note. Mean stays and the
+            stationary distribution come last. A value that is "at a boundary", "not identified" or "frozen" has that
+            note, and no error or interval.
+        """
+        from statewise.analysis.estimates import estimate_table
+
+        samples = 0 if bootstrap == 0 else whole_number("bootstrap, unless it is 0,", bootstrap, 2)
+        with single_threaded_blas():
+            return estimate_table(*self._view_and_batch(X, y, lengths), level, at, samples, generator(random_state))
 
     def summary(self, X: Data | None = None, *, lengths: Lengths = None) -> "Summary":
         """Describe the fit, and what to doubt about it.

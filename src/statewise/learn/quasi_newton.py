@@ -22,14 +22,24 @@ _PROBE = 10  # gradient steps, over which each coordinate's curvature is measure
 _LEAST_CURVATURE = 1e-2  # in a coordinate's own scale, so that one that hardly matters does not leap
 
 
+def _is_limited(rules: Rules) -> bool:
+    """Whether the fit has limits or kinks that only its M-steps know of."""
+    return rules.bounds is not None or rules.stays is not None or bool(np.any(rules.prior.lasso))
+
+
+def needs_finish(parameters: Parameters, rules: Rules) -> bool:
+    """Whether EM alone would not reach the optimum."""
+    is_inexact = has_constraints(rules) or any(getattr(part, "crawls", False) for part in parameters)
+    return is_inexact and not _is_limited(rules)
+
+
 def finish(problem: Problem, outcome: Outcome) -> None:
     """Take the fit the rest of the way to its optimum, in place, if EM is likely to have stopped short of it."""
     run, rules, stopping = outcome.run, problem.rules, problem.config.stopping
-    is_limited = rules.bounds is not None or rules.stays is not None or bool(np.any(rules.prior.lasso))
     is_cut_short = run.reason == CAPPED and len(run.history) < _CRAWLING
-    if is_limited or is_cut_short or not stopping.tol or outcome.record.sticky:
+    if _is_limited(rules) or is_cut_short or not stopping.tol or outcome.record.sticky:
         return
-    is_needed = has_constraints(rules) or any(getattr(part, "crawls", False) for part in run.parameters)
+    is_needed = needs_finish(run.parameters, rules)
     is_exacting = not rules.prior.weak and rules.rows <= _SMALL_DATA and run.reason != LABELLED
     is_worthwhile = stopping.loosens and (is_exacting or len(run.history) >= _CRAWLING)
     if is_needed or (is_worthwhile and run.parameters.count(rules.frozen) <= _MOST_COORDINATES):
