@@ -112,6 +112,10 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         How many hidden states make up each named one.
     inputs : column, list of columns, or dict of slopes, optional
         The columns of the data that the transitions depend on, by name or position.
+    input_timing : {"out", "into"}, default "out"
+        Whether a row's inputs drive the transition out of that row, or the one into it.
+    start_inputs : column, list of columns, or dict of slopes, optional
+        The columns whose first row sets the start, through a softmax.
     chain : Chain, optional
         A chain object, yours or built in, in place of `transitions`, `durations`, `order`, `substates` and `inputs`.
     stays : float, list, dict or "auto", optional
@@ -197,6 +201,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         order: int = 1,
         substates: int | Sequence[ArrayLike] | Mapping[Any, ArrayLike] = 1,
         inputs: str | int | Sequence[str] | Sequence[int] | Mapping[Any, ArrayLike] | None = None,
+        input_timing: str = "out",
+        start_inputs: str | int | Sequence[str] | Sequence[int] | Mapping[Any, ArrayLike] | None = None,
         chain: Chain | None = None,
         stays: Stays = None,
         prior: Prior | str | None = "weak",
@@ -221,6 +227,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         self.order = order
         self.substates = substates
         self.inputs = inputs
+        self.input_timing = input_timing
+        self.start_inputs = start_inputs
         self.chain = chain
         self.stays = stays
         self.prior = prior

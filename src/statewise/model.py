@@ -151,8 +151,6 @@ class ModelSpec:
 
     def emitted(self, data: Sequences) -> Sequences:
         """Prepared data without the columns that the transitions depend on."""
-        if self.chain.kind not in ("inputs", "chain"):
-            return data
         return shown_columns(self.chain, len(self.declared_states(Gaussian()) or [0]), data)
 
     def training(
