@@ -1,5 +1,10 @@
 """The largest jobs that statewise takes on. Past them it refuses at once, with the figure."""
 
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
 from statewise.errors import InputError
 
 LIMITS = {
@@ -16,6 +21,12 @@ LIMITS = {
     "levels of nesting in a model file": 64,
 }
 _ALWAYS_FITS = 50_000_000  # bytes; asking the system costs more than a job this small
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_GROUP_FILES = {  # for versions 2 and 1 of Linux's control groups: the limit, the use, and the cache that can be dropped
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+_polars_process: list[int] = []
 
 
 def check_limit(name: str, count: float) -> None:
@@ -30,10 +41,36 @@ def check_memory(needed: float, job: str) -> None:
         raise InputError(f"{job} needs about {needed / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free")
 
 
+def refuse_polars_after_fork() -> None:
+    """Call before using Polars. Its threads do not survive a fork, so a child would wait for them for ever."""
+    if not _polars_process:
+        _polars_process.append(os.getpid())
+    if _polars_process[0] != os.getpid():
+        raise InputError(
+            "this process was forked from one that had read a file, and would hang in Polars: "
+            "start workers with multiprocessing.get_context('spawn'), or use joblib"
+        )
+
+
+def _free_in_containers() -> Iterator[int]:
+    """What is left under the limit of each control group that holds this process. psutil sees only the machine."""
+    with suppress(OSError):
+        for _, controller, path in (line.split(":", 2) for line in _OWN_GROUPS.read_text().splitlines()):
+            group = Path(path.lstrip("/"))  # a container may have its own group mounted as the root
+            for folder in (group, *group.parents) if controller in _GROUP_FILES else ():
+                limit, used, cache = _GROUP_FILES[controller]
+                folder = _GROUPS / controller / folder
+                with suppress(OSError, ValueError):  # the limit may be "max"
+                    counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield (
+                        int((folder / limit).read_text()) - int((folder / used).read_text()) + int(counts.get(cache, 0))
+                    )
+
+
 def _free_memory() -> int:
     import psutil
 
-    free = psutil.virtual_memory().available
+    free = min([psutil.virtual_memory().available, *_free_in_containers()])
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         cap = process.rlimit(psutil.RLIMIT_AS)[0]

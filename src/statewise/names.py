@@ -56,9 +56,14 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
+def words_of(name: str) -> str:
+    """A name as lower-case words with a space between them: `timestampMs` and `Timestamp (ms)` are alike."""
+    return re.sub(r"[\W_]+", " ", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).strip()
+
+
 def is_named(name: str, pattern: re.Pattern[str]) -> bool:
     """Whether a name matches a pattern of lower-case words, whatever its letter case and punctuation."""
-    return bool(pattern.fullmatch(re.sub(r"[\W_]+", " ", folded(name)).strip()))
+    return bool(pattern.fullmatch(words_of(name)))
 
 
 def numbered(count: int) -> list[str]:

@@ -41,6 +41,13 @@ def test_a_short_gap_is_filled_and_a_long_one_breaks(logged, stamp):
     assert logged(times, max_gap=1).lengths.tolist() == [3, 2, 2]
 
 
+def test_what_was_done_about_gaps_can_be_undone(logged):
+    data = logged([0, 1, 2, 5, 6, 500, 501, 0, 1, 3], {"unit": [*"aaaaaaabbb"]}, by="unit").as_recorded()
+    assert (data.names, data.lengths.tolist()) == (["a", "b"], [7, 3])
+    assert data.time.to_list() == [0, 1, 2, 5, 6, 500, 501, 0, 1, 3]
+    assert data.restore(data.values[:, 0]).tolist() == [row**2 for row in range(10)]
+
+
 def test_newest_first_goes_back_in_the_files_order(logged):
     data = logged([4, 3, 1, 0])
     assert_array_equal(data.values[:, 0], [9, 4, NAN, 1, 0])

@@ -1,5 +1,6 @@
 """The command line. It holds no statistics, and imports the library only inside a command, so that help is quick."""
 
+import errno
 import gc
 import os
 import sys
@@ -39,12 +40,20 @@ def _run(arguments: Sequence[str]) -> int:
     except BaseException as error:
         if _comes_from(error, KeyboardInterrupt):
             return INTERRUPTED
-        if not _comes_from(error, BrokenPipeError) and not isinstance(error, OSError):
+        is_closed = _comes_from(error, BrokenPipeError) or _is_closed_pipe_on_windows(error)
+        if not is_closed and not isinstance(error, OSError):
             raise
         _discard_output()
-        if not _comes_from(error, BrokenPipeError):  # a reader that has all it wants is no failure
+        if not is_closed:  # a reader that has all it wants is no failure
             return _refuse(str(error))
     return 0
+
+
+def _is_closed_pipe_on_windows(error: BaseException) -> bool:
+    """There, writing to one raises EINVAL. A bad path does too, but that error has a file name."""
+    return (
+        sys.platform == "win32" and isinstance(error, OSError) and (error.errno, error.filename) == (errno.EINVAL, None)
+    )
 
 
 def _refuse(cause: str) -> int:

@@ -2,8 +2,9 @@
 
 import importlib
 from collections.abc import Sequence
+from contextlib import suppress
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, ArgumentCollection, CycloptsError, Parameter
 
 import statewise
 from statewise.errors import InputError
@@ -35,6 +36,17 @@ FAMILIES = {
 }
 
 
+def _refuse_fractions(app: App, commands: Sequence[str], arguments: ArgumentCollection) -> None:
+    """Cyclopts would round 2.6 to 3 where a whole number belongs."""
+    for argument in arguments:
+        for token in argument.tokens if argument.hint in (int, int | None) else ():
+            fraction = 0.0
+            with suppress(ValueError):  # Cyclopts refuses what is no number
+                fraction = float(token.value) % 1
+            if fraction:
+                raise InputError(f"{token.keyword or argument.name} must be a whole number, not {token.value!r}")
+
+
 def build_app() -> App:
     """The program with all its commands."""
     app = App(
@@ -44,6 +56,7 @@ def build_app() -> App:
         help_format="plaintext",  # the other formats import a parser, which doubles the time that help takes
         version=statewise.__version__,
         default_parameter=Parameter(negative=(), json_list=False),
+        config=_refuse_fractions,
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )

@@ -54,6 +54,8 @@ def count_columns(model: Any) -> int:
 
 def word_columns(model: Any, width: int) -> frozenset[int]:
     """The places of the columns whose symbols are words."""
+    if getattr(model, "repairs_", None) is not None:  # a Prognoser's last column may say yes or no
+        return frozenset({width - 1})
     if getattr(model, "scorer_", None) is not None:
         return frozenset(model.scorer_.alphabets)
     if hasattr(model, "scorer_") and not model.steps_:
@@ -127,11 +129,12 @@ class Watcher:
         for record in records:
             machine = _machine(record)
             is_followed = record.key is not None and (record.fault is None or machine in self.clock.last)
+            before = self.clock.last.get(machine)
             absent, breaks = self.clock.advance(machine, record.time, column, note) if is_followed else (0, False)
             if breaks:
                 answers += self._answers(waiting)
                 waiting = []
-                self._start_afresh(record)
+                self._start_afresh(record, before is not None and self.clock.last[machine] < before)
             if absent:
                 waiting += [Row([None] * self.reader.width, record.key)] * absent
             places.append(len(answers) + len(waiting))
@@ -139,8 +142,8 @@ class Watcher:
         answers += self._answers(waiting)
         return [answers[place] for place in places]
 
-    def _start_afresh(self, record: Row) -> None:
-        if type(self.model).__name__ == "Prognoser":  # a pause does not undo wear
+    def _start_afresh(self, record: Row, restarts: bool) -> None:
+        if type(self.model).__name__ == "Prognoser" and not restarts:  # a pause does not undo wear
             note(
                 f"The long gap before {quoted(record.time)} counts as standing still; --max-gap sets how long is long."
             )

@@ -68,6 +68,8 @@ def follow_time(stack: Stack, time: pl.Series, max_gap: int | None) -> Stack:
         absent, breaks = interval.gaps(np.where(inner, steps, 0))
         stack.notes.extend(_gap_notes(interval, as_time_step(interval.tick, time.dtype), absent, breaks))
     offsets = np.union1d(offsets, np.flatnonzero(breaks) + 1)
+    if breaks.any():
+        stack = replace(stack, follows_gap=np.append(False, breaks)[offsets[:-1]])
     if stack.names is not None:
         origins = np.searchsorted(stack.offsets, offsets[:-1], side="right") - 1
         stack = replace(stack, names=[stack.names[origin] for origin in origins.tolist()])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from statewise.data.sequences import Sequences
@@ -32,10 +34,14 @@ def read(
     sheet: str | None = None,
     dayfirst: bool | None = None,
     transposed: bool | None = None,
+    time_format: str | None = None,
+    tags: Names = None,
+    step: str | float | timedelta | None = None,
+    hold: bool = False,
 ) -> Sequences:
     """Read a file, a folder or pattern of files (a sequence each), or "-" for standard input.
 
-    The formats are delimited text, Parquet, Excel, JSON lines, .npy, .npz and WAV, gzipped or not. Whatever is not
+    The formats are delimited text, Parquet, Excel, JSON, .npy, .npz, .mat and WAV, gzipped or not. Whatever is not
     given is found from the file, and the result's `notes` say what was chosen and why.
 
     Parameters
@@ -67,11 +73,20 @@ def read(
     missing : str or list of str, optional
         Further words or numbers that stand for a missing value.
     sheet : str, optional
-        The sheet of a workbook, or the array of a .npz file.
+        The sheet of a workbook, or the array of a .npz or .mat file.
     dayfirst : bool, optional
         Whether 01/02/2024 is the first of February.
     transposed : bool, optional
         Whether each line of a table of bare numbers is a sensor, and not a time step.
+    time_format : str, optional
+        A `strftime` pattern such as "%y-%m-%d %H:%M", where the dates are ambiguous or unusual.
+    tags : str, optional
+        In a long table of times, tags and values, the column of sensor names; `()` if the table is not one.
+    step : str, float or timedelta, optional
+        Put rows at this even step, such as "10s", each with the mean of its readings. A number is in the time's own
+        unit, or in seconds for dates.
+    hold : bool
+        Whether a reading stands until the next one, however late that comes, as in a log that records only changes.
 
     Returns
     -------
@@ -89,9 +104,22 @@ def read(
     from statewise.data.assemble import arrange
     from statewise.io.sources import load
 
-    dialect = Dialect(encoding, separator, decimal, header, missing, sheet, dayfirst, transposed)
+    dialect = Dialect(encoding, separator, decimal, header, missing, sheet, dayfirst, transposed, time_format)
     by = None if by is None else name_list(by)
-    return arrange(load(path, dialect, by), path, dialect, by, time, columns, ignore, labels, max_gap if gaps else None)
+    return arrange(
+        load(path, dialect, by),
+        path,
+        dialect,
+        by,
+        time,
+        columns,
+        ignore,
+        labels,
+        max_gap if gaps else None,
+        tags,
+        step,
+        hold,
+    )
 
 
 def read_table(
@@ -105,6 +133,7 @@ def read_table(
     sheet: str | None = None,
     dayfirst: bool | None = None,
     transposed: bool | None = None,
+    time_format: str | None = None,
 ) -> pl.DataFrame:
     """Read every column of a file as a Polars frame, in the file's own order, with numbers and dates parsed.
 
@@ -112,7 +141,7 @@ def read_table(
     ----------
     path : str, path or list of them
         As for `read`.
-    encoding, separator, decimal, header, missing, sheet, dayfirst, transposed : optional
+    encoding, separator, decimal, header, missing, sheet, dayfirst, transposed, time_format : optional
         As for `read`.
 
     Returns
@@ -131,9 +160,14 @@ def read_table(
     import polars as pl
 
     from statewise.io.sources import load
-    from statewise.io.times import holds_dates, parse_times
+    from statewise.io.times import fits_format, holds_dates, parse_times, time_column
 
-    dialect = Dialect(encoding, separator, decimal, header, missing, sheet, dayfirst, transposed)
+    dialect = Dialect(encoding, separator, decimal, header, missing, sheet, dayfirst, transposed, time_format)
     table = load(path, dialect)
-    dates = [column for column in table.frame if column.dtype == pl.String and holds_dates(column)]
-    return table.frame.with_columns(parse_times(column, dialect.dayfirst, table.place) for column in dates)
+    parsed = []
+    for column in table.frame:
+        if time_format is not None and fits_format([column], time_format):
+            parsed.append(time_column(table, [column.name], dialect))
+        elif column.dtype == pl.String and holds_dates(column):
+            parsed.append(parse_times(column, replace(table), dialect))
+    return table.frame.with_columns(parsed)

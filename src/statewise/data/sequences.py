@@ -356,6 +356,31 @@ class Sequences(Stack):
             extra=None if self.extra is None else self.extra[rows],
             positions=self.positions[rows] if keeps_order and self.positions is not None else None,
             part_starts=self.part_starts if keeps_order else None,
+            follows_gap=None
+            if self.follows_gap is None
+            else self.follows_gap[chosen] & np.append(False, np.diff(chosen) == 1),
+        )
+
+    def as_recorded(self) -> Sequences:
+        """Undo what reading did about gaps in time, for a model that takes the times into account itself.
+
+        Returns
+        -------
+        Sequences
+            The rows without those that only fill a gap, and with no break at a long gap.
+        """
+        if self.follows_gap is None and (self.positions is None or self.positions.min() >= 0):
+            return self
+        kept = np.flatnonzero(np.diff(before := self.rows_before))
+        firsts = np.arange(len(self)) if self.follows_gap is None else np.flatnonzero(~self.follows_gap)
+        return self._changed(
+            values=self.values[kept],
+            offsets=before[self.offsets[np.append(firsts, len(self))]],
+            names=None if self.names is None else [self.names[index] for index in firsts.tolist()],
+            time=None if self.time is None else self.time.gather(kept),
+            extra=None if self.extra is None else self.extra[kept],
+            positions=None if self.positions is None else self.positions[kept],
+            follows_gap=None,
         )
 
     def select(self, columns: Names) -> Sequences:

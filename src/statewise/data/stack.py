@@ -44,6 +44,10 @@ class Stack:
     key_columns: tuple[str, ...] = ()  # the file's columns that tell its sequences apart
     time_columns: tuple[str, ...] = ()  # the file's columns that hold the time
     unnamed_width: int | None = None  # the number of all the columns in a file without a header
+    follows_gap: np.ndarray | None = None  # for each sequence, whether only a long gap parts it from the one before
+    date_order: str | None = None  # which field of the file's dates came first, where they do not show it
+    tag_column: str | None = None  # the column of sensor names in a long table
+    is_resampled: bool = False  # whether the rows are even steps of time, and not the file's own
 
 
 def offsets_from(lengths: Lengths, n_rows: int) -> np.ndarray:
@@ -159,6 +163,8 @@ def _stack_nested(items: Sequence[Any], lengths: Lengths, symbols: bool) -> Stac
         return stack_array(_item_array(items, 0), lengths)  # lengths says that the inner lists are rows
     if not symbols:
         raise InputError(_NESTED)
+    if lengths is None and len(counts) > 1 and set(counts) == {1}:
+        raise InputError(_NESTED)  # hmmlearn's column of symbols
     require_rows(counts)
     values, levels = encode_columns([object_column(list(chain.from_iterable(items)), "X (its lists end to end)")])
     return Stack(values, running_offsets(counts), levels, "list")

@@ -27,6 +27,11 @@ def clean(table: Table, dialect: Dialect, keys: Collection[str] = ()) -> Table:
     after_blank = _drop_rows(table) if table.lines is not None and table.frame.width else None
     if table.frame.is_empty():
         raise InputError("the file has no rows of data")
+    for column in table.frame:
+        if column.dtype == pl.String and (count := column.is_in(spelling.OUT_OF_RANGE).sum()):
+            table.notes.append(
+                f"{count:,} cell(s) of {quoted(column.name)} hold an infinity sign, and count as missing."
+            )
     table.frame = pl.DataFrame([_without_unit(column, table, dialect) for column in table.frame])
     texts = {column.name: _without_missing(column, dialect) for column in table.frame if column.dtype == pl.String}
     converted = _numbers({name: text for name, text in texts.items() if mostly_numbers(text)}, table, dialect)

@@ -24,14 +24,16 @@ def read_delimited(content: bytes, dialect: Dialect, keys: Collection[str]) -> T
     """The table in UTF-8 text. Columns that are not plainly numbers come back as text, as do `keys` with decimals."""
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    separator = dialect.separator or find_separator(_head(content), dialect.decimal)
+    separator = dialect.separator or find_separator(
+        _head(content, dialect)[max(dialect.header or 0, 1) - 1 :] or _head(content, dialect), dialect.decimal
+    )
     if separator == " ":
         spaced = pl.Series([content]).cast(pl.String).str.replace_all(r"[ \t]{2,}|\t", " ")
         content = spaced.item().replace(" \n", "\n").replace("\n ", "\n").strip(" ").encode()
     # Tab- and space-separated text is often written without quoting, so that a lone quote is a character.
     literal = separator in "\t " and b'"' in content and re.search(rb'(?m)^[^"\n]*"[^"\n]*$', content)
     quote = None if literal else '"'
-    rows, ends = split_rows(_head(content), separator, quote)
+    rows, ends = split_rows(_head(content, dialect), separator, quote)
     check_limit("columns", max(map(len, rows), default=0))
     header = find_header(rows, dialect, row_names=separator == " ")
     skipped = ends[header.first_row - 1] if header.first_row else 0
@@ -54,8 +56,8 @@ def read_delimited(content: bytes, dialect: Dialect, keys: Collection[str]) -> T
     return table
 
 
-def _head(content: bytes) -> list[str]:
-    return [line.decode() for line in islice(io.BytesIO(content), HEAD_ROWS)]
+def _head(content: bytes, dialect: Dialect) -> list[str]:
+    return [line.decode() for line in islice(io.BytesIO(content), HEAD_ROWS + (dialect.header or 0))]
 
 
 def _plain_columns(rows: list[list[str]], header: Header) -> dict[str, pl.DataType]:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 import re
 import warnings
 import zipfile
@@ -17,13 +18,15 @@ import webencodings
 from statewise.errors import InputError
 from statewise.io.delimited import read_delimited
 from statewise.io.header import HEAD_ROWS, find_header
+from statewise.io.json_tables import read_json
 from statewise.io.options import Dialect, option
-from statewise.io.spelling import json_with_nulls
 from statewise.io.table import Table
-from statewise.limits import check_limit, check_memory
+from statewise.limits import check_limit, check_memory, refuse_polars_after_fork
 from statewise.names import listed, name_list, numbered, quoted
 
-_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_JSON = re.compile(rb'\s*((\[\s*)?\{\s*"|\[\s*\[)')
+_ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_OFFSET = re.compile(r"[-+]\d")
 _WORKBOOK_DAY_ZERO = date(1899, 12, 31)
 
 
@@ -35,12 +38,12 @@ def parse(content: bytes, path: str, dialect: Dialect, keys: Collection[str]) ->
         if re.match(signature, content, re.S):
             with _refusing_damage(kind):
                 return reader(content, dialect)
-    if suffix := re.search(r"\.(parquet|xlsx|np[yz]|wav)$", path, re.I):
+    if suffix := re.search(r"\.(parquet|xlsx|np[yz]|mat|wav)$", path, re.I):
         raise InputError(f"the file is damaged, or is not a {suffix[0]} file")
     text = _as_utf8(content, dialect.encoding or "utf-8")
     if _JSON.match(text):
         with _refusing_damage("JSON"):
-            return _read_json(text.lstrip())
+            return read_json(text.strip())
     return read_delimited(text, dialect, keys)
 
 
@@ -69,19 +72,54 @@ def _as_utf8(content: bytes, encoding: str) -> bytes:
     return text
 
 
+@contextmanager
+def scanned_parquet(source: str | io.BytesIO) -> Iterator[pl.LazyFrame]:
+    """A Parquet file, with stamps at an offset such as +05:30 in UTC. Polars panics at those unless it is told not to."""
+    refuse_polars_after_fork()
+    os.environ.setdefault(_ANY_ZONE, "1")
+    scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    odd = [
+        name for name, dtype in scan.collect_schema().items() if _OFFSET.match(getattr(dtype, "time_zone", "") or "")
+    ]
+    yield scan.with_columns(pl.col(odd).dt.convert_time_zone("UTC")) if odd else scan
+
+
 def _read_parquet(content: bytes, dialect: Dialect) -> Table:
-    scan = pl.scan_parquet(io.BytesIO(content))
-    check_memory(16 * scan.select(pl.len()).collect().item() * len(scan.collect_schema()), "reading the file")
-    return Table(scan.collect())
+    with scanned_parquet(io.BytesIO(content)) as scan:
+        check_memory(16 * scan.select(pl.len()).collect().item() * len(scan.collect_schema()), "reading the file")
+        return Table(scan.collect())
 
 
-def _read_json(text: bytes) -> Table:
-    source = io.BytesIO(json_with_nulls(text.decode()).encode() if b"NaN" in text else text)
-    frame = (pl.read_json if text.startswith(b"[") else pl.read_ndjson)(source, infer_schema_length=None)
-    while nested := [column for column in frame if column.dtype == pl.Struct]:
-        fields = nested[0].struct.unnest().select(pl.all().name.prefix(f"{nested[0].name}."))
-        frame = pl.DataFrame([part for old in frame for part in (fields if old.name == nested[0].name else [old])])
-    return Table(frame)
+def _read_matlab(content: bytes, dialect: Dialect) -> Table:
+    """The one array, or arrays with the same number of rows side by side. Single numbers and text are left out."""
+    from scipy.io import loadmat
+
+    if content.startswith(b"MATLAB 7.3"):
+        raise InputError("it is a MATLAB 7.3 file, which is HDF5: save it again with save(..., '-v7')")
+    arrays = dict(_numeric_arrays(loadmat(io.BytesIO(content), simplify_cells=True), ""))
+    chosen = {name: array for name, array in arrays.items() if f"{name}.".startswith(f"{dialect.sheet or name}.")}
+    if len(chosen) == 1 and (only := next(iter(chosen.values()))).ndim > 1:
+        return from_array(only)
+    if len({len(array) for array in chosen.values()}) != 1 or any(array.ndim > 2 for array in chosen.values()):
+        held = f"the arrays {listed([*arrays])}: name one with {option('sheet')}" if arrays else "no array of numbers"
+        raise InputError(f"the file holds {held}")
+    columns, has_one_struct = {}, len({path.rpartition(".")[0] for path in chosen}) == 1
+    for path, array in chosen.items():
+        name = path.rpartition(".")[2] if has_one_struct else path
+        columns |= {name if array.ndim == 1 else f"{name}_{each.name}": each for each in from_array(array).frame}
+    return Table(pl.DataFrame(columns))
+
+
+def _numeric_arrays(value: object, path: str) -> Iterator[tuple[str, np.ndarray]]:
+    """The arrays within structs and cells, under names such as "run.2.speed"."""
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
+        value = dict(enumerate(value, 1))
+    if isinstance(value, dict):
+        for name, part in value.items():
+            if not str(name).startswith("__"):
+                yield from _numeric_arrays(part, f"{path}.{name}".lstrip("."))
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size > 1:
+        yield path, value
 
 
 def _read_archive(content: bytes, dialect: Dialect) -> Table:
@@ -135,10 +173,13 @@ def _read_workbook(content: bytes, dialect: Dialect) -> Table:
     if dialect.sheet is not None and dialect.sheet not in book.sheet_names:
         raise InputError(f"{option('sheet')}: no sheet {quoted(dialect.sheet)} among {listed(book.sheet_names)}")
     heads = {
-        name: book.load_sheet(name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+        name: book.load_sheet(
+            name, header_row=None, skip_rows=0, n_rows=HEAD_ROWS + (dialect.header or 0), dtypes="string"
+        )
         for name in name_list(dialect.sheet) or book.sheet_names
     }
-    name = max(heads, key=lambda name: heads[name].total_height * heads[name].width)  # not a cover or notes
+    sizes = {name: head.total_height * head.width for name, head in heads.items()}  # a cover or notes are smaller
+    name = max(heads, key=lambda name: (heads[name].visible == "visible" and sizes[name] > 0, sizes[name]))
     head = heads[name]
     check_limit("columns", head.width)
     header = find_header([[cell or "" for cell in row] for row in head.to_polars().rows()], dialect)
@@ -173,5 +214,6 @@ _FORMATS = {
     "an Excel or .npz file": (rb"PK\x03\x04", _read_archive),
     "an Excel file": (rb"\xd0\xcf\x11\xe0", _read_workbook),
     "a .npy file": (rb"\x93NUMPY", _read_npy),
+    "a MATLAB file": (rb"MATLAB \d\.\d MAT-file", _read_matlab),
     "WAV": (rb"(RIF[FX]|RF64)....WAVE", _read_wav),
 }

@@ -5,8 +5,10 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from statewise.errors import InputError
+from statewise.io.dates import is_time_name
 from statewise.io.options import Dialect, option
 from statewise.io.spelling import missing_numbers
 from statewise.names import numbered, quoted
@@ -17,6 +19,11 @@ _SPACED_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?(\s+-?\d+(,\d+)?)+\s*")
 _VALUE = re.compile(
     r"[-+−]?([.,]?\d[-+\d.,:/ 'eETZQ\u00a0\u202f]*([AP]M)?|inf)|(\d+[- ])?[A-Z][a-z]{2}[- ]\d[-\d,: ]{3,}"
 )
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,3}[°%/µ].{0,4}|(?i:[km]?(pa|bar|hz)|rpm|psi|deg ?[cf]?|volts?|amps?|secs?|units?)"
+)
+_NO_READING = re.compile(r"(?i)bad|err|fault|fail|invalid|off|unavail|unknown|no ?data|time ?out|over|under")
+_BODY_ROWS = 20  # enough to show what the rows of data look like
 
 
 @dataclass
@@ -72,14 +79,14 @@ def find_header(rows: list[list[str]], dialect: Dialect, row_names: bool = False
     filled = [row for row in rows if any(row)]
     if not filled:
         raise InputError("the file is empty")
-    width = _usual_width(filled)
+    width = _usual_width([row for row in rows[dialect.header or 0 :] if any(row)] or filled)
     kinds = _ColumnKinds(filled, width, missing_numbers(dialect))
     if dialect.header is None:
         line, first = kinds.locate(rows) if kinds.value_columns else _locate_in_text(rows, width)
     elif dialect.header > len(rows):
-        raise InputError(f"{option('header')} is past the end of the file, or past line {HEAD_ROWS}")
+        raise InputError(f"{option('header')} is past the end of the file")
     else:
-        line, first = dialect.header - 1 if dialect.header else None, int(dialect.header)
+        line, first = (dialect.header - 1, kinds.first_row(rows, dialect.header)) if dialect.header else (None, 0)
     notes = []
     if skipped := [row for index, row in enumerate(rows[:first]) if index != line and any(row)]:
         notes.append(f"Skipped {len(skipped)} line(s) of titles or units, from {quoted(' '.join(skipped[0]).strip())}.")
@@ -87,6 +94,9 @@ def find_header(rows: list[list[str]], dialect: Dialect, row_names: bool = False
         notes.append(f"No header was read, so the columns are named by number, 1 to {width}.")
         return Header(numbered(width), first, False, notes)
     names = rows[line][1:] if row_names and rows[line][:1] == ["#"] and len(rows[line]) > width else rows[line]
+    names = _completed(
+        names, [row for row in rows[max(line - 1, 0) : line] if len(row) == width], rows[line + 1 : first]
+    )
     if row_names and len(names) == width - 1:
         names = ["", *names]
     unnamed = [row for row in rows[first:] if any(row[len(names) :])]
@@ -103,7 +113,7 @@ class _ColumnKinds:
 
     def __init__(self, filled: list[list[str]], width: int, missing: set[str]) -> None:
         self.width, self.missing = width, missing
-        sample = filled[len(filled) // 2 :][-20:]
+        self.sample = sample = filled[len(filled) // 2 :][-_BODY_ROWS:]
         self.value_columns = []
         for column in range(width):
             values, words = self._count([row[column] for row in sample if column < len(row)])
@@ -126,21 +136,60 @@ class _ColumnKinds:
 
     def locate(self, rows: list[list[str]]) -> tuple[int | None, int]:
         """The index of the header, if there is one, and of the first row of data."""
-        data = next((index for index, row in enumerate(rows) if self._is_data(row)), len(rows))
-        above = [index for index in range(data) if self._could_be_names(rows[index])]
+        begin = self._after_other_tables(rows)
+        data = next((index for index in range(begin, len(rows)) if self._is_data(rows[index])), len(rows))
+        above = [index for index in range(begin, data) if self._could_be_names(rows[index])]
         if not above:
             return self._without_names(rows, data)
         block = max((index for index in range(above[-1]) if not any(rows[index])), default=-1)
-        line = max((index for index in above if index > block), key=lambda index: self._count(list({*rows[index]}))[1])
-        first = line + 1
-        if first < data and self._is_units(rows[first]):
-            first += 1
-        return line, first
+        line = max((index for index in above if index > block), key=lambda index: self._merit_as_names(rows[index]))
+        return line, self.first_row(rows, line + 1)
 
-    def _is_units(self, row: list[str]) -> bool:
-        values, words = self._in_value_columns(row)
-        dashes = not values and "-" in row
-        return (words > values or dashes) and (self.width > 1 or row[0][0] in "([")
+    def _after_other_tables(self, rows: list[list[str]]) -> int:
+        """A preamble may hold numbers too. It ends where a full row of names follows rows unlike the data."""
+        shapes, begin, has_numbers = {_shape(row) for row in self.sample}, 0, False
+        for index, row in enumerate(rows[: len(rows) - len(self.sample)]):
+            if self._is_data(row) and _shape(row) in shapes and any(rows[index + 1]):
+                break
+            names = {cell for cell in row if not _NO_READING.match(cell)}
+            if (
+                has_numbers
+                and self._count(list(names)) == (0, self.width)
+                and self.width > 1
+                and row not in rows[:index]
+            ):
+                begin, has_numbers = index, False
+            has_numbers = has_numbers or self._is_data(row)
+        return begin
+
+    def _merit_as_names(self, row: list[str]) -> tuple[bool, int, bool]:
+        """Names fit the table, differ from each other and are not units. Of two such rows, one may name the time."""
+        words = self._count([cell for cell in set(row) if not _UNIT.fullmatch(cell)])[1]
+        return not any(row[self.width + (row[0] == "#") :]), words, any(map(is_time_name, row))
+
+    def first_row(self, rows: list[list[str]], index: int) -> int:
+        """The first row of data, past any units and other lines of the header that begin at `index`."""
+        later = range(index, len(rows) if self.value_columns else index)
+        return next(
+            (each for each in later if any(rows[each]) and not self._describes(rows[each], rows[each + 1 :])), index
+        )
+
+    def _describes(self, row: list[str], below: list[list[str]]) -> bool:
+        """Whether a row under the names says more about the columns, and is not a reading that failed."""
+        if self.width == 1:
+            return row[0][:1] in ("(", "[")
+        words = {at: cell for at, cell in enumerate(row) if at in self.value_columns and self._count([cell])[1]}
+        readings = [other for other in below if self._in_value_columns(other)[0] or other == row]
+        if any(
+            _NO_READING.match(word) or [word] in (other[at : at + 1] for other in readings)
+            for at, word in words.items()
+        ):
+            return False
+        stamp = _shape(self.sample[-1])[0]
+        if 0 in words and stamp.count("0") > 2 and "0" not in _shape(row)[0]:
+            return True  # a label such as "Range", where the dates belong
+        has_stamp = stamp.count("0") > 1 and _shape(row)[0] == stamp
+        return not (has_stamp or self._in_value_columns(row)[0]) and (bool(words) or "-" in row or not any(row[1:]))
 
     def _could_be_names(self, row: list[str]) -> bool:
         if row and row[0].startswith("#") and len(row) - (row[0] == "#" and len(row) > self.width) != self.width:
@@ -163,6 +212,26 @@ class _ColumnKinds:
         if titles[-1] == data - 1 and len(title) < self.width and not title[0].startswith("#"):
             return data - 1, data  # too few names, or a title: the caller has to say
         return None, titles[-1] + 1
+
+
+def _shape(row: list[str]) -> tuple[str, ...]:
+    """A row with each run of digits as one zero."""
+    return tuple(re.sub(r"^[-+]?\d+|\d+", "0", cell) for cell in row)
+
+
+def _completed(names: list[str], above: list[list[str]], below: list[list[str]]) -> list[str]:
+    """Names from a header of several lines: another line names the first column, or tells equal names apart."""
+    if below and names and below[-1][:1] != [""] and (not names[0] or not any(below[-1][1:])):
+        names = [*(below[-1][:1] or names[:1]), *names[1:]]
+    if len(set(names)) == len(names):
+        return names
+    for other in [*above, *below]:
+        upper, lower = (other, names) if other in above else (names, other)
+        groups = accumulate(upper, lambda group, cell: cell or group)  # a merged cell is saved in its first column
+        joined = [f"{group} {cell}".strip() for group, cell in zip(groups, lower, strict=False)]
+        if len(set(joined)) == len(names) and all(joined[1:]):
+            return [names[0] if names[0] and names.count(names[0]) == 1 else joined[0], *joined[1:]]
+    return names
 
 
 def _locate_in_text(rows: list[list[str]], width: int) -> tuple[int | None, int]:

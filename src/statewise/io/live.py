@@ -12,11 +12,11 @@ from typing import NamedTuple
 import msgspec
 
 from statewise.errors import InputError
-from statewise.io.dates import TIME_NAME
+from statewise.io.dates import is_time_name
 from statewise.io.header import SEPARATORS, find_separator
 from statewise.io.options import Dialect, ReadOptions
 from statewise.io.spelling import NumberParser, json_with_nulls, missing_numbers, missing_symbols, to_float
-from statewise.names import find_columns, folded, is_named, listed, numbered, quoted, require_distinct
+from statewise.names import find_columns, folded, listed, numbered, quoted, require_distinct
 
 LONGEST_LINE = 1 << 20  # characters; the rest is dropped, so that a source that never ends its line cannot fill memory
 _BYTES_AT_ONCE = 1 << 17  # a few thousand rows: enough to spread a chunk's fixed costs, and little memory
@@ -177,7 +177,7 @@ class LineReader:
         known = set(map(folded, names))
         keys = find_columns(self.by, names, "--by")
         free = [name for name in names if name not in (*keys, *(self.columns or ()), *self.ignore)]
-        clock = [name for name in free if is_named(name, TIME_NAME)]
+        clock = [name for name in free if is_time_name(name)]
         clock = ([name for name in clock if _PLAIN_TIME_NAME.search(folded(name))] or clock)[:1]
         if self.time is not None:
             clock = [] if self._is_json and folded(self.time) not in known else find_columns(self.time, names, "--time")

@@ -20,7 +20,7 @@ _FEWEST_STEPS, _MOST_STEPS = 8, 512  # from which the sampling interval is estim
 _ENOUGH_STEPS, _REGULAR = 64, 0.75  # fewer steps are trusted only if this share of them is one tick long
 _ALIKE = 0.1  # the share of a tick by which a step may differ from it
 
-Stamp = tuple[float, float]  # seconds, read with the day first and with the month first
+Stamp = tuple[float, ...]  # seconds, in each order of the date's fields
 
 
 @dataclass
@@ -34,7 +34,8 @@ class LiveClock(Stored, tag="LiveClock"):
     seen: int = 0
     interval: tuple[float, str, float] | None = None  # the fields of a `SamplingInterval`
     kind: str = "number"  # or "date", or "clock" for a time of day
-    dayfirst: bool | None = None  # known once a date fits only one order
+    orders: tuple[str, ...] = dates.ORDERS  # those that the dates so far have fitted
+    time_format: str | None = None
     weekend_rows: int = 0
     has_complained: bool = False
 
@@ -48,7 +49,7 @@ class LiveClock(Stored, tag="LiveClock"):
                 self.last[machine] = known[0], known[1] + 1
             return 0, False
         before, unstamped = known
-        step = min(stamp[0] - before[0], stamp[1] - before[1], key=abs)
+        step = min((now - then for now, then in zip(stamp, before, strict=False)), key=abs)
         if self.kind == "clock":
             step = math.remainder(step, _DAY)
         elif self.kind == "date":
@@ -88,6 +89,9 @@ class LiveClock(Stored, tag="LiveClock"):
     def _stamp(self, cell: object, column: str, note: Callable[[str], None]) -> Stamp | None:
         if cell is None or not (text := str(cell).strip()):
             return None
+        if self.time_format and (time := dates.read_formatted(text, self.time_format)):
+            self.kind = "date" if dates.has_date(self.time_format) else "clock"
+            return (_seconds(time),)
         is_dated = self.kind == "date" or not self.last  # numbers cannot turn into dates midway
         if is_dated and text.isdigit() and dates.are_digit_dates(column, text, text):
             digits = text + dates.DIGITS_PADDING[len(text) :]
@@ -102,13 +106,17 @@ class LiveClock(Stored, tag="LiveClock"):
         if text[4:5] == "-" and (seconds := _iso_seconds(text)) is not None:  # the usual spelling, and the quickest
             self.kind = "date"
             return seconds, seconds
-        has_date, (by_day, by_month) = dates.read_stamp(text)
-        if readings := [each / dates.SECOND for each in (by_day, by_month) if each is not None]:
+        has_date, readings = dates.read_stamp(text)
+        if found := {order: each for order, each in zip(dates.ORDERS, readings, strict=True) if each is not None}:
             self.kind = "date" if has_date else "clock"
-            self.dayfirst = by_month is None if len(readings) == 1 else self.dayfirst
-            return readings[-1 if self.dayfirst is False else 0], readings[0 if self.dayfirst else -1]
+            self.orders = tuple(order for order in found if order in self.orders) or tuple(found)
+            return tuple(found[each if each in self.orders else self.orders[0]] / dates.SECOND for each in dates.ORDERS)
+        if (elapsed := dates.read_elapsed(text)) is not None:
+            return (elapsed / dates.SECOND,)
         if not self.has_complained:
-            note(f"{quoted(text)} is not a time that can be followed live, so each such row counts as one step.")
+            note(
+                f"{quoted(text)} is not a time that can be followed without --time-format, so each such row is one step."
+            )
         self.has_complained = True
         return None
 
@@ -122,6 +130,9 @@ def _share_alike(steps: np.ndarray, tick: float) -> float:
 
 def _iso_seconds(text: str) -> float | None:
     with suppress(ValueError):
-        time = datetime.fromisoformat(text)
-        return (time - (dates.EPOCH if time.tzinfo is None else dates.EPOCH.replace(tzinfo=UTC))).total_seconds()
+        return _seconds(datetime.fromisoformat(text))
     return None
+
+
+def _seconds(time: datetime) -> float:
+    return (time - (dates.EPOCH if time.tzinfo is None else dates.EPOCH.replace(tzinfo=UTC))).total_seconds()

@@ -1,8 +1,10 @@
 """Reading options: those that settle what a file leaves ambiguous, and those that a model file keeps."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -26,6 +28,8 @@ class Dialect:
     sheet: str | None = None
     dayfirst: bool | None = None
     transposed: bool | None = None
+    time_format: str | None = None
+    usual_order: str | None = None  # of the dates that a model was fitted on; it settles a tie
 
     def __post_init__(self) -> None:
         try:
@@ -38,6 +42,13 @@ class Dialect:
             raise InputError(f"{option('separator')} must be one ASCII character, not {self.separator!r}")
         if self.header is not None and not (isinstance(self.header, int) and self.header >= 0):
             raise InputError(f"{option('header')} must be a line number, or 0 for none, not {self.header!r}")
+        if self.time_format is not None:
+            try:
+                datetime.strptime(datetime(2000, 1, 1, tzinfo=UTC).strftime(self.time_format), self.time_format)
+            except (ValueError, TypeError, re.error) as error:
+                raise InputError(
+                    f"{option('time_format')} must be a pattern such as '%y-%m-%d %H:%M', not {self.time_format!r}"
+                ) from error
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,11 @@ class ReadOptions(Stored, tag="ReadOptions"):
     no_gaps: bool = False
     step: float | None = None  # from a row to the next, in seconds or the time's own numbers
     width: int | None = None  # of a table without a header
+    time_format: str | None = None
+    date_order: str | None = None  # "day", "month" or "year": what came first in its dates
+    tags: list[str] | None = None  # the column of sensor names in a long table; empty if pivoting was turned off
+    resampled: bool = False  # whether its rows were put `step` apart
+    hold: bool = False
 
     @classmethod
     def of(cls, model: object) -> "ReadOptions":

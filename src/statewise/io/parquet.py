@@ -14,20 +14,26 @@ import polars as pl
 
 from statewise.errors import InputError
 from statewise.io.cleaning import as_symbols, clean, mostly_numbers, refuse_stray_words, stripped
+from statewise.io.formats import scanned_parquet
 from statewise.io.options import Dialect, Paths
-from statewise.io.sources import find_paths
+from statewise.io.sources import find_paths, partitions
 from statewise.io.table import TEXT_TYPES, Table
 from statewise.io.times import time_column
 from statewise.names import is_pattern, listed, quoted
 
 _BLOCKS = 20  # in a sample
 _EXAMPLES = 200  # rows that settle how a column is spelled
+_DATED = 40_000  # rows that settle the order of a date's fields, which takes runs of them across midnights
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[pl.LazyFrame]:
+def _opened(path: str, keys: Sequence[str]) -> Iterator[pl.LazyFrame]:
     try:
-        yield pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        with scanned_parquet(path) as table:
+            absent = partitions(path, keys).items()
+            yield table.with_columns(
+                pl.lit(value).alias(name) for name, value in absent if name not in table.collect_schema()
+            )
     except (pl.exceptions.PolarsError, OSError) as error:
         raise InputError(f"{path!r} cannot be read as Parquet: {str(error).splitlines()[0]}") from error
 
@@ -46,14 +52,15 @@ class Files:
     schema: dict[str, pl.DataType]  # what each column is read as, whichever file it comes from
     symbols: frozenset[str] = frozenset()  # the text columns that are cleaned as symbols
     numbers: pl.DataFrame | None = None  # example rows of the text columns that are converted to numbers
+    keys: Sequence[str] = ()  # columns that may stand in the names of folders, as in unit=7
 
     @classmethod
-    def at(cls, paths: Paths) -> "Files":
+    def at(cls, paths: Paths, keys: Sequence[str] = ()) -> "Files":
         """Read the files' footers."""
         types: dict[str, list[pl.DataType]] = {}
         counts, found = {}, list(dict.fromkeys(map(os.path.abspath, find_paths(paths))))
         for path in found:
-            with _opened(path) as table:
+            with _opened(path, keys) as table:
                 own, count = table.collect_schema(), table.select(pl.len()).collect().item()
             if count:
                 counts[path] = count
@@ -65,7 +72,7 @@ class Files:
         if not counts:
             raise InputError(f"{found[0]!r} has no rows")
         schema = {name: _common_type(own) for name, own in types.items()}
-        return cls(list(counts), np.cumsum([0, *counts.values()]), schema)
+        return cls(list(counts), np.cumsum([0, *counts.values()]), schema, keys=keys)
 
     @property
     def rows(self) -> int:
@@ -116,7 +123,7 @@ class Files:
         chosen = [column_named(name).cast(dtype) for name, dtype in schema.items()]
         for path, low, high in zip(files.paths, files.offsets[:-1].tolist(), files.offsets[1:].tolist(), strict=True):
             count = min(end, high) - max(begin, low)
-            with _opened(path) as table:
+            with _opened(path, self.keys) as table:
                 parts.append(table.slice(max(begin - low, 0), count).select(chosen).collect())
             if parts[-1].height != count:
                 raise InputError(f"{path!r} has changed since it was scanned")
@@ -149,16 +156,19 @@ class Clock:
 
     examples: pl.DataFrame  # as they are stored
     dtype: pl.DataType  # of the times that they stand for
+    dialect: Dialect
+    date_order: str | None
 
     @classmethod
-    def of(cls, files: Files, name: str) -> "Clock":
+    def of(cls, files: Files, name: str, dialect: Dialect) -> "Clock":
         """The clock in this column."""
         examples = files.sample([name], _EXAMPLES)
-        return cls(examples.frame, _times(examples).dtype)
+        dated = files.sample([name], _DATED) if files.schema[name] == pl.String else replace(examples)
+        return cls(examples.frame, _times(dated, dialect).dtype, dialect, dated.date_order)
 
     def read(self, files: Files, begin: int, end: int) -> pl.Series:
         """The times of these rows, as `statewise.read` gives them."""
-        time = _times(files.beside(self.examples, begin, end))
+        time = _times(replace(files.beside(self.examples, begin, end), date_order=self.date_order), self.dialect)
         if time.dtype != self.dtype:
             raise InputError(
                 f"the times in {quoted(time.name)} change their form at or after {files.place(begin)}: "
@@ -167,8 +177,8 @@ class Clock:
         return time[: end - begin]
 
 
-def _times(table: Table) -> pl.Series:
+def _times(table: Table, dialect: Dialect) -> pl.Series:
     column = stripped(table.frame.to_series())
-    table = replace(table, frame=column.to_frame())
-    time = time_column(clean(table, Dialect()) if mostly_numbers(column) else table, [column.name], None)
+    table.frame = column.to_frame()
+    time = time_column(clean(table, Dialect()) if mostly_numbers(column) else table, [column.name], dialect)
     return ((time.to_physical() // 1000).cast(pl.Duration("us")) if time.dtype == pl.Time else time).alias(column.name)

@@ -2,32 +2,33 @@
 
 import re
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import product, takewhile
 
 import numpy as np
 import polars as pl
 
 from statewise.errors import InputError
 from statewise.io.cleaning import is_number, mostly_numbers, refuse_stray_words
-from statewise.io.dates import TIME_NAME
+from statewise.io.dates import TIME_WORD, is_time_name
 from statewise.io.options import option
 from statewise.io.sampling import STEADY
 from statewise.io.table import TEXT_TYPES, Table
-from statewise.io.times import holds_dates, holds_times_of_day
-from statewise.names import Names, find_columns, folded, is_named, listed, quoted
+from statewise.io.times import fits_format, holds_dates, holds_times_of_day, looks_like_time
+from statewise.names import Names, find_columns, folded, is_named, listed, quoted, words_of
 
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _COUNTER = re.compile(r"index|idx|row|row (no|number)|unnamed 0|index level 0|line|no|nr|sample|序号")
 _SEQUENCE = re.compile(
     r"(sequence|seq|unit|experiment|trial|run|recording|session|engine|episode)( ?(id|no|nr|number))?"
 )
-_IDENTIFIER = re.compile(
+IDENTIFIER = re.compile(
     rf"{_SEQUENCE.pattern}|(.+ )?(id|uuid)"
     r"|(subject|user|device|machine|asset|patient|serial|batch)( ?(id|no|nr|number))?"
 )
 _LABEL = re.compile(r"(.+ )?labels?|class|target|(true )?state|activity|anomaly|is anomaly|change ?point|fault")
 _MOST_LABELS = 50  # distinct values; a column with more is a measurement, whatever its name
 _FEWEST_COUNTED = 8  # rows; fewer may rise by one by chance
+_RISING = 0.95  # the share of its moves that go up, for a column such as "test time" to be a clock
 _FIRST_ROWS = 1_000  # checked first, which usually spares a pass over the whole column
 
 
@@ -40,16 +41,16 @@ class Roles:
     sensors: list[str]
 
 
-def find_roles(table: Table, by: Names, time: Names, columns: Names, ignore: Names, labels: Names) -> Roles:
+def find_roles(
+    table: Table, by: Names, time: Names, columns: Names, ignore: Names, labels: Names, time_format: str | None = None
+) -> Roles:
     """Fill in the roles that were not given, and note each choice in `table.notes`."""
     frame = table.frame
     given = {"by": by, "time": time, "columns": columns, "ignore": ignore, "labels": labels}
     keys, clock, sensors, ignored, labelled = (find_columns(given[name], frame.columns, option(name)) for name in given)
-    if len(clock) > 1:
-        raise InputError(f"{option('time')} must name one column, not {listed(clock)}")
     taken = {*keys, *clock, *sensors, *ignored, *labelled}
     free = [column for column in frame if column.name not in taken]
-    clock = _with_time_of_day(frame, clock, free) if clock else _find_time(free, frame, keys, bool(sensors))
+    clock = find_time(frame, clock, free, keys, time_format) if clock or sensors or len(free) > 1 else []
     free = [column for column in free if column.name not in clock]
     if by is None:
         keys = _find_keys(free, [frame[name] for name in clock], table) if sensors or len(free) > 1 else []
@@ -117,11 +118,24 @@ def _holds_bare_dates(column: pl.Series) -> bool:
     return holds_dates(column) and (column.dtype == pl.Date or not column.str.contains(":").any())
 
 
-def _find_time(free: list[pl.Series], frame: pl.DataFrame, keys: list[str], has_sensors: bool) -> list[str]:
-    if len(free) < 2 and not has_sensors:
-        return []
-    dated = [c for c in free if holds_dates(c) or holds_times_of_day(c) or c.dtype == pl.Duration]
-    dated.sort(key=lambda column: not is_named(column.name, TIME_NAME))
+def find_time(
+    frame: pl.DataFrame, given: list[str], free: list[pl.Series], keys: list[str], time_format: str | None
+) -> list[str]:
+    """The columns that hold the time: the one `given` and any that go with it, or else those found among `free`."""
+    if len(given) > 1:
+        raise InputError(f"{option('time')} must name one column, not {listed(given)}")
+    if time_format is not None:
+        names = {*given, *(column.name for column in free)}
+        usable = [column for column in frame if column.name in names]
+        for first, width in product(range(len(usable)), range(1, time_format.count(" ") + 2)):
+            spanned = [column.name for column in usable[first : first + width]]
+            if set(given) <= set(spanned) and fits_format(usable[first : first + width], time_format):
+                is_day = len(spanned) == 1 and not re.search("%[HI]", time_format)
+                return spanned + [c.name for c in free if is_day and c.name != spanned[0] and holds_times_of_day(c)][:1]
+    if given:
+        return _with_time_of_day(frame, given, free)
+    dated = [column for column in free if looks_like_time(column)]
+    dated.sort(key=lambda c: (not (holds_dates(c) or holds_times_of_day(c)), not is_time_name(c.name)))
     for column in dated:
         clock = _with_time_of_day(frame, [column.name], free)
         if any(_varies(frame[name]) for name in clock) or frame.height == 1:
@@ -129,25 +143,35 @@ def _find_time(free: list[pl.Series], frame: pl.DataFrame, keys: list[str], has_
     whole = {folded(column.name): column.name for column in free if column.dtype.is_integer()}
     if len(parts := list(takewhile(whole.__contains__, _CALENDAR))) > 1:
         return [whole[part] for part in parts]
-    for column in free:
-        if column.dtype.is_numeric() and is_named(column.name, TIME_NAME):
-            ordered = (
-                pl.DataFrame([column, *(frame[key] for key in keys)]).sort(keys, maintain_order=True) if keys else frame
-            )
-            steps = _steps(ordered[column.name])
-            moves = np.count_nonzero(steps)
-            one_way = moves and max(_rises_and_falls(steps)) / moves >= STEADY
-            # A "day" that seldom changes is only part of the time; a "T" that wanders is a temperature.
-            if one_way and (2 * moves >= steps.size or "time" in folded(column.name)):
-                return [column.name]
+    for column in sorted(filter(_may_count_time, free), key=lambda column: not is_time_name(column.name)):
+        ordered = pl.DataFrame([column, *(frame[key] for key in keys)])
+        steps = _steps((ordered.sort(keys, maintain_order=True) if keys else ordered)[column.name])
+        # A "day" that seldom changes is only part of the time.
+        is_whole = 2 * np.count_nonzero(steps) >= steps.size or (
+            is_time_name(column.name) and "time" in folded(column.name)
+        )
+        if is_whole and _runs_like_time(column.name, steps):
+            return [column.name]
     return []
+
+
+def _may_count_time(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and (is_time_name(column.name) or bool(TIME_WORD.search(words_of(column.name))))
+
+
+def _runs_like_time(name: str, steps: np.ndarray) -> bool:
+    """A "T" that wanders is a temperature, and a "response time" or a "time left" that falls is a measurement."""
+    rises, falls = _rises_and_falls(steps)
+    if is_time_name(name):
+        return max(rises, falls) >= STEADY * (rises + falls) > 0
+    return rises >= _RISING * (rises + falls) and rises >= _FEWEST_COUNTED - 1
 
 
 def _find_keys(free: list[pl.Series], clock: list[pl.Series], table: Table) -> list[str]:
     """The column that tells sequences apart, known by its name or because it changes just where a counter restarts."""
     height = table.frame.height
     possible = [column for column in free if _is_discrete(column) and not column.has_nulls()]
-    for column in [column for column in possible if is_named(column.name, _IDENTIFIER)]:
+    for column in [column for column in possible if is_named(column.name, IDENTIFIER)]:
         if not 1 < (values := column.n_unique()) <= height / 2:
             continue
         if is_named(column.name, _SEQUENCE) and column.rle().len() == values > len(table.starts):
@@ -184,13 +208,19 @@ def _is_counter(column: pl.Series, any_step: bool) -> bool:
 def _why_not_a_sensor(column: pl.Series, first: bool) -> str | None:
     if column.null_count() == len(column):
         return "empty"
-    if column.dtype.is_temporal() or holds_dates(column) or holds_times_of_day(column):
+    if looks_like_time(column):
         return "dates or times"
     if not (column.dtype.is_numeric() or column.dtype in (*TEXT_TYPES, pl.Boolean)):
         return "neither numbers nor text"
     if _is_counter(column, any_step=first):
         return "a row counter"
-    if is_named(column.name, _IDENTIFIER) and _is_discrete(column):
+    if (
+        TIME_WORD.search(words_of(column.name))
+        and _may_count_time(column)
+        and _runs_like_time(column.name, _steps(column))
+    ):
+        return "a count of time"
+    if is_named(column.name, IDENTIFIER) and _is_discrete(column):
         return "an identifier"
     if is_named(column.name, _LABEL) and _is_discrete(column) and column.n_unique() <= _MOST_LABELS:
         return "looks like labels"
@@ -203,7 +233,7 @@ def _find_sensors(free: list[pl.Series], reasons: dict[str, str]) -> list[str]:
     """The columns of numbers, or failing those the symbols. Adds to `reasons` why each other one is left out."""
     doubts = {column.name: _why_not_a_sensor(column, index == 0) for index, column in enumerate(free)}
     sensors: list[str] = []
-    for accepted in (None, "text", "looks like labels", "the same text throughout", "a row counter"):
+    for accepted in (None, "text", "looks like labels", "the same text throughout", "a row counter", "a count of time"):
         sensors = sensors or [name for name, doubt in doubts.items() if doubt == accepted]
     reasons |= {name: doubt for name, doubt in doubts.items() if doubt and name not in sensors}
     for column in free:

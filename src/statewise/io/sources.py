@@ -10,18 +10,20 @@ import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
+import polars as pl
 
 from statewise.errors import InputError
 from statewise.io.cleaning import clean
 from statewise.io.formats import from_array, parse
 from statewise.io.options import Dialect, Paths, option
 from statewise.io.table import Table, concatenate
-from statewise.limits import check_memory
+from statewise.limits import check_memory, refuse_polars_after_fork
 from statewise.names import Names, folded, listed, name_list, quoted
 
-DATA_FILE = re.compile(r"[^.~_].*\.(csv|tsv|txt|dat|parquet|xls[xmb]?|ods|jsonl?|ndjson|np[yz]|wav)(\.gz)?", re.I)
+DATA_FILE = re.compile(r"[^.~_].*\.(csv|tsv|txt|dat|parquet|xls[xmb]?|ods|jsonl?|ndjson|np[yz]|mat|wav)(\.gz)?", re.I)
 _ABOUT_THE_DATA = re.compile(r"readme|licen[cs]e", re.I)
 _BLOCK = 1 << 25  # bytes unpacked between checks of the memory
 _COPIES = 4  # bytes of memory per byte of file: the file, its text, the table and the values
@@ -32,19 +34,23 @@ def load(path: Paths, dialect: Dialect, by: Names = None) -> Table:
 
     Cells that differ in a column of `by` stay different, even if they spell one number.
     """
+    refuse_polars_after_fork()
     paths = find_paths(path)
     keys = set(map(folded, name_list(by)))
     tables = [_load_file(file, dialect, keys) for file in paths]
-    files = short_names(paths)
+    files, is_partitioned = short_names(paths), bool(partitions(paths[0], keys))
     starts = np.cumsum([0, *(table.frame.height for table in tables[:-1])])
     lines = [table.lines for table in tables if table.lines is not None]
     return Table(
         concatenate([table.frame for table in tables], [quoted(file) for file in files]),
         np.concatenate(lines) if len(lines) == len(tables) else None,
-        np.concatenate([table.starts + start for table, start in zip(tables, starts, strict=True)]),
+        starts[:1]
+        if is_partitioned
+        else np.concatenate([table.starts + start for table, start in zip(tables, starts, strict=True)]),
         _merged_notes(tables, files),
         files,
         starts,
+        is_partitioned=is_partitioned,
     )
 
 
@@ -67,8 +73,18 @@ def find_paths(path: Paths) -> list[str]:
 
 def short_names(paths: list[str]) -> list[str]:
     """Paths relative to the deepest folder that holds them all."""
-    folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+    try:
+        folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+    except ValueError:  # on different drives
+        return list(map(os.path.abspath, paths))
     return [os.path.relpath(path, folder) for path in paths]
+
+
+def partitions(path: str, keys: Collection[str]) -> dict[str, str | int]:
+    """The values of those `keys` that stand in the names of a file's folders, as in Hive's `unit=7/part-0.parquet`."""
+    pairs = (unquote(part).partition("=") for part in Path(path).absolute().parent.parts if "=" in part)
+    found = {name: value for name, _, value in pairs if folded(name) in map(folded, keys)}
+    return {name: int(value) if re.fullmatch("0|-?[1-9][0-9]{0,17}", value) else value for name, value in found.items()}
 
 
 def expand(path: str) -> list[str]:
@@ -98,7 +114,10 @@ def _natural_order(path: str) -> tuple[list[int | str], str]:
 def _load_file(path: str, dialect: Dialect, keys: Collection[str]) -> Table:
     try:
         table = clean(parse(_content(path), path, dialect, keys), dialect, keys)
-        return _transposed(table) if dialect.transposed else table
+        table = _transposed(table) if dialect.transposed else table
+        absent = partitions(path, set(keys) - set(map(folded, table.frame.columns)))
+        table.frame = table.frame.with_columns(pl.lit(value).alias(name) for name, value in absent.items())
+        return table
     except InputError as error:
         raise InputError(f"{'standard input' if path == '-' else repr(path)}: {error}") from error
 

@@ -12,6 +12,7 @@ from statewise.names import name_list, quoted
 _MISSING_SYMBOLS = ["", "NA", "N/A", "n/a", "#N/A", "NaN"]  # "none" or "-" may well be a symbol
 _MISSING_NUMBERS = {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "none", "-", "--", "?", "."}
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+OUT_OF_RANGE = ["∞", "+∞", "-∞", "−∞"]  # what a logger writes when a sensor overflows
 BOOLEANS = {"false": 0.0, "true": 1.0}
 SIGNS = {"−": "-", "’": "'"}  # typographic forms that Unicode normalisation leaves alone
 THOUSANDS = {".": "[, ']", ",": "[. ']"}  # what may stand between thousands, for each decimal mark
@@ -29,7 +30,12 @@ _WITH_UNIT = re.compile(WITH_UNIT)
 
 def missing_numbers(dialect: Dialect) -> set[str]:
     """The words that stand for a missing value in a column of numbers, in lower case."""
-    return _MISSING_NUMBERS | _SPREADSHEET_ERRORS | {word.lower() for word in name_list(dialect.missing)}
+    return (
+        _MISSING_NUMBERS
+        | _SPREADSHEET_ERRORS
+        | set(OUT_OF_RANGE)
+        | {word.lower() for word in name_list(dialect.missing)}
+    )
 
 
 def missing_symbols(dialect: Dialect) -> list[str]:

@@ -23,6 +23,8 @@ class Table:
     files: list[str] = field(default_factory=list)
     file_starts: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
     locate: Callable[[int], str] | None = None  # replaces `place` for rows taken from anywhere in a scan
+    date_order: str | None = None  # which field of its dates comes first, once that is settled
+    is_partitioned: bool = False  # whether its files are parts of one table, with keys in the names of their folders
 
     @property
     def is_headerless(self) -> bool:

@@ -9,13 +9,14 @@ import polars as pl
 from statewise.data import Labels
 from statewise.errors import InputError
 from statewise.hmm import HMM
-from statewise.io.options import Paths, require_usable_gap
+from statewise.io.options import Dialect, Paths, require_usable_gap
 from statewise.io.parquet import Clock, Files
 from statewise.io.sampling import LONGEST_FILLED_GAP
+from statewise.io.sources import partitions
 from statewise.io.times import TimeStep
 from statewise.learn.problem import Progress, Training
 from statewise.model import ModelView, Scanned
-from statewise.names import Names, find_columns, modelled_columns, quoted
+from statewise.names import Names, find_columns, modelled_columns, name_list, quoted
 from statewise.out_of_core import tables
 from statewise.out_of_core.fitting import training_on
 from statewise.out_of_core.layout import Layout
@@ -34,6 +35,7 @@ def scan(
     columns: Names = None,
     *,
     time: str | None = None,
+    time_format: str | None = None,
     ignore: Names = (),
     labels: str | None = None,
     gaps: bool = True,
@@ -49,11 +51,14 @@ def scan(
     path : str, path or list of them
         Files, folders or patterns. Each file starts a new sequence.
     by : str or list of str, optional
-        The columns that tell sequences apart. The rows of each sequence must lie together, in time order.
+        The columns that tell sequences apart, in the files or in folders named like `unit=7`. The rows of each
+        sequence must lie together, in time order.
     columns : str or list of str, optional
         The columns to model; by default all those without another role.
     time : str, optional
         A column that is checked to be in order, and is copied to decoded rows.
+    time_format : str, optional
+        A `strftime` pattern for `time`, where its text is ambiguous or unusual.
     ignore : str or list of str, optional
         Columns to leave out.
     labels : str, optional
@@ -81,7 +86,7 @@ def scan(
     >>> data.columns, data.lengths.tolist()
     (('flow',), [2, 1])
     """
-    files = Files.at(path)
+    files = Files.at(path, name_list(by))
     workers: Workers = ThisProcess() if client is None else Cluster(client)
     most, available = None if piece_rows is None else whole_number("piece_rows", piece_rows, 1), list(files.schema)
     time, labels = _one_column(files, time, "time"), _one_column(files, labels, "labels")
@@ -89,7 +94,8 @@ def scan(
     chosen = modelled_columns(available, columns, ignored, [*keys, time, labels])
     require_usable_gap(longest := max_gap if gaps else None)
     files = files.cleaning([name for name in chosen if name not in (*keys, time)])
-    rows = RowRange(files, 0, files.rows, Clock.of(files, time) if time else None)
+    rows = RowRange(files, 0, files.rows, Clock.of(files, time, Dialect(time_format=time_format)) if time else None)
+    joined = joined or bool(partitions(files.paths[0], keys))
     return Scan(Layout(rows, keys, joined, longest, workers, most, len(chosen)), chosen, keys, labels)
 
 

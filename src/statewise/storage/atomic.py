@@ -4,8 +4,10 @@ import errno
 import os
 import secrets
 import stat
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +15,7 @@ from statewise.errors import InputError
 
 # These name a stream that is already open. It may lead to an ordinary file, which must not be replaced.
 _OPEN_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)  # seconds; Windows denies a swap while a virus scanner or a reader has the file
 
 
 @contextmanager
@@ -49,6 +52,20 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        _swap(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+    with suppress(OSError):  # Windows and some file systems cannot sync a folder
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)  # or a power cut could bring the old file back
+        finally:
+            os.close(folder)
+
+
+def _swap(draft: Path, target: Path) -> None:
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(pause)
+    os.replace(draft, target)

@@ -24,7 +24,18 @@ if TYPE_CHECKING:
 _BYTES_PER_CELL = 64  # to read a table whole: its bytes, the frame, the numbers, and the answers
 _SECONDS_TO_CONNECT = 10
 _SAMPLED_ROWS = 40_000  # to tell the columns' roles by
-_NOT_FOR_SCANS = ("encoding", "separator", "decimal", "missing", "header", "sheet", "dayfirst", "transposed")
+_NOT_FOR_SCANS = (
+    "encoding",
+    "separator",
+    "decimal",
+    "missing",
+    "header",
+    "sheet",
+    "dayfirst",
+    "transposed",
+    "step",
+    "hold",
+)
 
 
 @Parameter(name="*", group=Group("Large data", sort_key=4))
@@ -62,13 +73,16 @@ LARGE = Large()
 def _scan(paths: Sequence[str], reading: Reading, model: HMM | None, joined: bool, client: Client | None) -> Scan:
     """The scan that the flags describe, after saying what was made of the files."""
     from statewise.io.cleaning import clean
-    from statewise.io.options import Dialect
+    from statewise.io.long_tables import pivot
+    from statewise.io.options import Dialect, ReadOptions
     from statewise.io.parquet import Files
     from statewise.io.roles import find_roles
     from statewise.names import listed
     from statewise.out_of_core import scan
 
-    files, labels = Files.at(list(paths)), reading.label_column
+    fitted_options = ReadOptions.of(model)
+    time_format = reading.time_format or fitted_options.time_format
+    files, labels = Files.at(list(paths), reading.keys or fitted_options.by or ()), reading.label_column
     table = files.sample(list(files.schema), _SAMPLED_ROWS)
     reading = reading.as_fitted(model, table.frame.columns)
     reading = reading if items(reading.missing) else replace(reading, missing=())
@@ -79,9 +93,13 @@ def _scan(paths: Sequence[str], reading: Reading, model: HMM | None, joined: boo
     if fitted and wanted != fitted:
         raise InputError("files that are read a piece at a time must have the columns that the model was fitted on")
     table = clean(table, Dialect())
-    roles = find_roles(
-        table, reading.keys, single("--time", reading.time), wanted or None, items(reading.ignore), labels
-    )
+    given = reading.keys, single("--time", reading.time), wanted or None, items(reading.ignore), labels
+    if wide := pivot(table, Dialect(time_format=time_format), reading.tag_column, *given):
+        raise InputError(
+            f"{listed([wide.tags])} names the sensor of each row, and files that are read a piece at a time need a "
+            'column for each: pivot them, or give --tags "" if the values are all of one sensor'
+        )
+    roles = find_roles(table, *given, time_format)
     if len(roles.time) > 1:
         raise InputError(
             f"the time is spread over {listed(roles.time)}, and files that are read a piece at a time need it in one "
@@ -94,6 +112,7 @@ def _scan(paths: Sequence[str], reading: Reading, model: HMM | None, joined: boo
         roles.keys,
         roles.sensors,
         time=time,
+        time_format=time_format,
         labels=labels,
         gaps=gaps,
         max_gap=longest,

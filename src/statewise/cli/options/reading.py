@@ -43,6 +43,10 @@ class Lines:
         missing: Further words or numbers that stand for a missing value.
         max_gap: The longest outage, in rows, that does not start a new sequence.
         no_gaps: Count the rows as evenly spaced, whatever their times.
+        time_format: A strftime pattern for the time, such as "%y-%m-%d %H:%M".
+        tags: In a long table of times, tags and values, the column of sensor names; "" if it is not one.
+        step: Put rows at this even step, such as 10s, each with the mean of its readings.
+        hold: A reading stands until the next one, as in a log that records only changes.
     """
 
     by: Names = ()
@@ -55,6 +59,15 @@ class Lines:
     missing: Annotated[Names, Parameter(allow_leading_hyphen=True, metavar="WORD")] = ()
     max_gap: Annotated[int | None, Parameter(metavar="ROWS")] = None
     no_gaps: bool = False
+    time_format: Annotated[str | None, Parameter(metavar="PATTERN")] = None
+    tags: Names = ()
+    step: Annotated[str | None, Parameter(metavar="TIME")] = None
+    hold: Annotated[bool | None, Parameter(negative="--no-hold")] = None
+
+    @property
+    def tag_column(self) -> list[str] | None:
+        """The library's `tags`: None if it is left to be found."""
+        return items(self.tags) if self.tags else None
 
     @property
     def keys(self) -> list[str] | None:
@@ -84,6 +97,12 @@ class Lines:
             recalled["missing"] = as_flag(fitted.missing)
         if self.max_gap is None and not self.no_gaps:
             recalled |= {"max_gap": fitted.max_gap, "no_gaps": fitted.no_gaps}
+        if self.step is None and fitted.resampled:
+            recalled["step"] = str(fitted.step)
+        if self.hold is None and fitted.hold:
+            recalled["hold"] = True
+        if not self.tags and fitted.tags is not None and (names is None or set(fitted.tags) <= set(names)):
+            recalled["tags"] = as_flag(fitted.tags)
         if names is not None:
             taken = [*items(self.by), *items(self.time), *items(self.columns), *items(self.ignore)]
             if not self.by and (keys := fitted.keys_among(names, taken, note)) is not None:
@@ -123,7 +142,7 @@ class Reading(Lines):
     Args:
         labels: A column of known states; its cells may be empty.
         header: The line with the column names, from 1; 0 if there is none.
-        sheet: The sheet of a workbook, or the array of a .npz file.
+        sheet: The sheet of a workbook, or the array of a .npz or .mat file.
         dayfirst: Whether 01/02/2024 is the first of February.
         transposed: Whether each line of bare numbers is a sensor, and not a time step.
     """
@@ -142,27 +161,40 @@ class Reading(Lines):
     def read(self, paths: Sequence[str], model: Any = None, columns: Sequence[str] | None = None) -> Sequences:
         """The data, after saying what was made of it: as a saved `model` needs it, or else in these `columns`."""
         from statewise.data.assemble import arrange
-        from statewise.io.options import Dialect, ReadOptions
+        from statewise.io.options import Dialect, ReadOptions, option
         from statewise.io.sources import load
-        from statewise.names import find_columns, listed
+        from statewise.io.times import fits_format
+        from statewise.names import listed
 
         needed = columns if model is None else model.columns_
         wanted = self.columns_for(needed, len(needed)) if needed else items(self.columns)
         path, missing = paths[0] if len(paths) == 1 else list(paths), items(self.as_fitted(model, None).missing)
         given = self.encoding, self.separator_character, self.decimal, self.header
-        dialect = Dialect(*given, missing, self.sheet, self.dayfirst, self.transposed)
-        table = load(path, dialect, self.keys or ReadOptions.of(model).by)
-        if needed and not self.columns:
-            try:
-                find_columns(needed, table.frame.columns)
-            except InputError as error:
-                advice = "If the model's columns go by other names here, give those with --columns"
-                raise InputError(f"{error}. {advice}") from None
+        fitted = ReadOptions.of(model)
+        dialect = Dialect(
+            *given, missing, self.sheet, self.dayfirst, self.transposed, self.time_format, fitted.date_order
+        )
+        table = load(path, dialect, self.keys or fitted.by)
+        if not self.time_format and (pattern := fitted.time_format):  # unless this file spells its times otherwise
+            all_columns, widths = table.frame.get_columns(), range(1, pattern.count(" ") + 2)
+            if any(
+                fits_format(all_columns[at : at + width], pattern) for at in range(len(all_columns)) for width in widths
+            ):
+                dialect = replace(dialect, time_format=pattern)
         options = self.as_fitted(model, table.frame.columns)
         roles = options.keys, single("--time", options.time), wanted or None, items(self.ignore), self.label_column
-        data = arrange(table, path, dialect, *roles, options.longest_gap)
+        try:
+            data = arrange(
+                table, path, dialect, *roles, options.longest_gap, options.tag_column, options.step, bool(options.hold)
+            )
+        except InputError as error:
+            if not needed or self.columns or not (absent := str(error).partition(f"{option('columns')}: ")[2]):
+                raise
+            raise InputError(
+                f"{absent}. If the model's columns go by other names here, give those with --columns"
+            ) from None
         if table.is_headerless and not self.columns:
-            ReadOptions.of(model).require_width(table.frame.width)
+            fitted.require_width(table.frame.width)
         note(*data.notes)
         if needed:
             if len(data.columns or ()) != len(needed):
@@ -188,6 +220,11 @@ class Reading(Lines):
             no_gaps=self.no_gaps,
             step=step.total_seconds() if isinstance(step, timedelta) else step,
             width=getattr(data, "unnamed_width", None),
+            time_format=self.time_format,
+            date_order=getattr(data, "date_order", None),
+            tags=[found] if (found := getattr(data, "tag_column", None)) else self.tag_column,
+            resampled=getattr(data, "is_resampled", False),
+            hold=bool(self.hold),
         ).keep_in(model)
 
     def read_for(self, model_path: str, paths: Sequence[str], *kinds: str) -> tuple[Any, Sequences]:
