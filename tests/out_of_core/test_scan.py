@@ -55,7 +55,7 @@ def test_the_engine_takes_up_a_sequence_that_it_cuts_itself(truth, chain):
     bound = batch.bind(parameters)
     with np.errstate(divide="ignore"):
         start = np.log(bound[0].start)[None]
-    for ask in (Inference.smooth, Inference.trace):
+    for ask in (Inference.smooth, Inference.viterbi):
         ask(first := Inference(np.array([0, cut]), entries=start), *bound)
         ask(rest := Inference(np.array([0, len(x)]), context=np.array([cut]), entries=first.exits), *bound)
         found = ask(Inference(np.array([0, cut]), entries=start, after=rest.head), *bound)[1]
