@@ -14,6 +14,7 @@ from .emissions import Categorical as Categorical
 from .emissions import Emission as Emission
 from .emissions import Gaussian as Gaussian
 from .emissions import GaussianMixture as GaussianMixture
+from .emissions.beta import Beta as Beta
 from .emissions.families import Bernoulli as Bernoulli
 from .emissions.families import Gamma as Gamma
 from .emissions.families import Poisson as Poisson

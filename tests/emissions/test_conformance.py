@@ -24,9 +24,15 @@ EMISSIONS = {
         weights=[[0.5, 0.5], [0.3, 0.7]], means=[[[0], [5]], [[2], [8]]], covariances=np.ones((2, 2, 1))
     ),
     "autoregressive": sw.Autoregressive(**LAGGED, covariances=FULL),
+    "mean-adjusted": sw.Autoregressive(
+        mean_adjusted=True, means=MEANS, coefficients=np.linspace(-0.3, 0.4, 16).reshape(2, 2, 2, 2), covariances=FULL
+    ),
     "poisson": sw.Poisson([[1.0, 0.0], [3.0, 0.5]]),
     "bernoulli": sw.Bernoulli([[0.2, 1.0], [0.7, 0.6]]),
     "gamma": sw.Gamma([[0.7], [5.0]], [[2.0], [0.5]]),
+    "gamma, zeros": sw.Gamma([[0.7, 2], [5.0, 3]], [[2.0, 1], [0.5, 1]], zeros=[[0.2, 0], [0.05, 0]]),
+    "beta": sw.Beta([[0.6, 20], [3.0, 30]], [[2.0, 0.7], [1.5, 2]]),
+    "beta, zeros": sw.Beta([[2.0], [3.0]], [[5.0], [1.5]], zeros=[[0.3], [0.1]]),
     "von mises": sw.VonMises([[3.0], [-1.0]], [[4.0], [0.5]]),
     "student": sw.StudentT([3.0, 9.0], means=MEANS, covariances=FULL),
     "student, set degrees": sw.StudentT(4, covariance="diag", means=MEANS, covariances=[[1, 2], [0.5, 1]]),
@@ -64,7 +70,9 @@ def test_short_sequences_score_as_they_do_alone(emission):
     assert_allclose(model.score_sequences(parts), [model.score(part) for part in parts], atol=1e-10)
 
 
-@pytest.mark.parametrize("name", ["poisson", "bernoulli", "gamma", "student, set degrees", "mixture"])
+@pytest.mark.parametrize(
+    "name", ["poisson", "bernoulli", "gamma", "gamma, zeros", "beta, zeros", "student, set degrees", "mixture"]
+)
 def test_moments_are_those_of_the_samples(name):
     emission = EMISSIONS[name].checked()
     x = emission.sample(np.ones(200_000, int), np.random.default_rng(0))

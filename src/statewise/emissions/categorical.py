@@ -12,7 +12,9 @@ from statewise.emissions.alphabet import MISSING, UNKNOWN, Alphabet, Coded, dist
 from statewise.emissions.base import UNSET, Argument, Array, Emission, Inputs, ratio, refuse_priors
 from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.conjugate import Conjugate, Learner, own_states
+from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import Predictive, StateForecast
+from statewise.emissions.residuals import mixed_residuals, spread_residuals, symbol_tails
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.compiler import kernel
 from statewise.engine.kernels import transpose
@@ -269,6 +271,16 @@ class Categorical(CompiledEmission, tag="Categorical"):
     def conjugate(self, rules: Rules) -> Conjugate:
         """The Dirichlet prior of the probabilities."""
         return _SymbolConjugate(self, rules)
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's (rows, states) `predicted` probabilities. They stand in the first column."""
+        coded, size = self._encode(data), len(self.symbols)
+        found = coded.places[coded.codes[: data.n_rows]]
+        before, places = np.divmod(np.maximum(found, 0), size)
+        places, tables = np.where(found >= 0, places, -1), self.probabilities.reshape(len(self.probabilities), -1, size)
+        errors = np.full((data.n_rows, 1), np.nan)  # symbols have no mean
+        own = mixed_residuals(errors, predicted, lambda state: symbol_tails(tables[state], places, before))
+        return spread_residuals(own, [0], data.n_columns)
 
     def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
         """The exact probability of each symbol after each sequence."""

@@ -1,12 +1,15 @@
 """One implementation of exponential families with independent columns. A family only supplies its formulas."""
 
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import refuse_priors, require_columns, require_support
+from statewise.emissions.base import Emission, refuse_priors, require_columns, require_support
 from statewise.emissions.compiled import CompiledEmission
+from statewise.emissions.optional import Residuals
+from statewise.emissions.residuals import Tails, mixed_residuals
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.kernels import products, transpose
 from statewise.engine.kernels.lanes import WIDTH
@@ -19,8 +22,11 @@ from statewise.priors.declaration import Support
 from statewise.validation import Shapes
 
 SHARPEST = 1e8  # the largest fitted shape or concentration: a relative variance of 1e-8, as for Gaussian states
+FEW_ROWS = 0.01  # of a prior: enough to place an empty state, and too little to blur a sharp one
 _NEVER = -1e280  # stands for the log of 0 in a product, where 0 × infinity would be NaN
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
+
+Checked = TypeVar("Checked", bound=Emission)
 
 
 class FeatureLikelihood(EmissionLikelihood):
@@ -79,6 +85,10 @@ class ExponentialFamily(CompiledEmission):
         """The gradient of the log-likelihood of rows with these (features + 1, states, columns) sums and counts."""
         raise NotImplementedError
 
+    def tails(self, x: np.ndarray, state: int) -> Tails:
+        """The distribution function of one state at the (rows, columns) values `x`."""
+        raise NotImplementedError
+
     def prior_rows(self, pooled: np.ndarray) -> np.ndarray | float:
         """How many rows with the `pooled` (features, columns) averages the weak prior lends each state."""
         raise NotImplementedError
@@ -124,10 +134,7 @@ class ExponentialFamily(CompiledEmission):
     def pooled(self, rules: Rules) -> np.ndarray:
         """(features, columns) averages over all the data and one row of examples, so that no value is impossible."""
         sums = rules.survey["sums"]
-        if not sums[-1].all():
-            column = int(sums[-1].argmin())
-            name = column if rules.columns is None else repr(rules.columns[column])
-            raise InputError(f"column {name} has no values")
+        require_values(sums[-1], rules)
         return np.asarray((sums[:-1] + rules.anchor["examples"]) / (sums[-1] + 1))
 
     def _pseudo_observations(self, rules: Rules) -> np.ndarray:
@@ -159,6 +166,33 @@ class ExponentialFamily(CompiledEmission):
         """The log-likelihood's derivative in each parameter."""
         return self.derivatives(statistics["sums"])
 
+    def _errors(self, x: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        moments = self.moments()
+        return np.asarray(x - (np.nan if moments is None else predicted @ moments[0]))
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's (rows, states) `predicted` probabilities."""
+        return mixed_residuals(self._errors(data.values, predicted), predicted, partial(self.tails, data.values))
+
     def log_prior(self, rules: Rules) -> float:
         coefficients = self._coefficients()  # a zero can only have been given, so it is left out
         return float((self._pseudo_observations(rules) * np.where(np.isneginf(coefficients), 0.0, coefficients)).sum())
+
+
+def require_values(counts: np.ndarray, rules: Rules, which: str = "") -> None:
+    """Refuse training data with a column whose count of values is 0."""
+    if not counts.all():
+        column = int(counts.argmin())
+        raise InputError(
+            f"column {column if rules.columns is None else repr(rules.columns[column])} has no values{which}"
+        )
+
+
+def within(emission: Checked, name: str, highest: float) -> Checked:
+    """The emission, unless that parameter has a value below 0 or above `highest`."""
+    value = getattr(emission, name)
+    if value is not None and (wrong := (value < 0) | (value > highest)).any():
+        place = tuple(np.argwhere(wrong)[0].tolist())
+        allowed = "at least 0" if highest == np.inf else f"from 0 to {highest:g}"
+        raise InputError(f"{name}{list(place)} is {value[place]:g}, but must be {allowed}")
+    return emission

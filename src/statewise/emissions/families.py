@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from statewise.emissions.base import UNSET, Array, ratio
 from statewise.emissions.conjugate import Conjugate, Learner, own_states
-from statewise.emissions.exponential import SHARPEST, ExponentialFamily
+from statewise.emissions.exponential import FEW_ROWS, SHARPEST, ExponentialFamily, within
 from statewise.emissions.features import (
     is_amount,
     is_angle,
@@ -21,12 +21,11 @@ from statewise.emissions.features import (
     of_counts,
     of_flags,
 )
+from statewise.emissions.residuals import Tails, tails_of
+from statewise.emissions.zeros import HurdleFamily
 from statewise.engine import Statistics
-from statewise.errors import InputError
 from statewise.priors import Rules
-from statewise.validation import require_positive
 
-_FEW_ROWS = 0.01  # enough to place an empty state, and too little to blur a sharp one
 _JEFFREYS_EVENTS = 0.5
 _LEAST_RATE = 1e-300  # of a draw: no count may become impossible
 _NEWTON_STEPS = 6  # from starts that are within a few percent, this reaches rounding
@@ -58,7 +57,7 @@ class Poisson(ExponentialFamily, tag="Poisson"):
     allows, features = staticmethod(is_count.py_func), staticmethod(of_counts)
 
     def checked(self) -> Self:
-        return _within(super().checked(), "rates", np.inf)
+        return within(super().checked(), "rates", np.inf)
 
     def coefficients(self) -> list[np.ndarray]:
         return [np.log(self.rates), -self.rates]
@@ -71,6 +70,9 @@ class Poisson(ExponentialFamily, tag="Poisson"):
 
     def prior_rows(self, pooled: np.ndarray) -> np.ndarray:
         return 0.5 / np.maximum(pooled[0], 0.5)  # at most half an event, so that a busy state cannot lift a quiet one
+
+    def tails(self, x: np.ndarray, state: int) -> Tails:
+        return tails_of(stats.poisson, x, self.rates[state])
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.poisson(self.rates[states])
@@ -147,7 +149,7 @@ class Bernoulli(ExponentialFamily, tag="Bernoulli"):
     allows, features = staticmethod(is_flag.py_func), staticmethod(of_flags)
 
     def checked(self) -> Self:
-        return _within(super().checked(), "probabilities", 1.0)
+        return within(super().checked(), "probabilities", 1.0)
 
     def coefficients(self) -> list[np.ndarray]:
         return [np.log(self.probabilities), np.log1p(-self.probabilities), np.zeros(self.probabilities.shape)]
@@ -162,6 +164,9 @@ class Bernoulli(ExponentialFamily, tag="Bernoulli"):
     def prior_rows(self, pooled: np.ndarray) -> float:
         return 1.0
 
+    def tails(self, x: np.ndarray, state: int) -> Tails:
+        return tails_of(stats.bernoulli, x, self.probabilities[state])
+
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.binomial(1, self.probabilities[states])
 
@@ -173,13 +178,17 @@ class Bernoulli(ExponentialFamily, tag="Bernoulli"):
 
 
 @dataclass(eq=False, repr=False)
-class Gamma(ExponentialFamily, tag="Gamma"):
-    """Positive amounts, such as waiting times and step lengths.
+class Gamma(HurdleFamily, tag="Gamma"):
+    """Amounts, such as waiting times and step lengths.
 
     Parameters
     ----------
     shapes, scales : array-like of shape (states, columns), optional
-        The mean is their product. A fitted shape is at most 1e8.
+        The mean above zero is their product. A fitted shape is at most 1e8.
+    zeros : array-like of shape (states, columns), optional
+        The probability of exactly 0, if there is a mass at zero.
+    zero_mass : bool, optional
+        Whether there is one. By default, if `zeros` is given or the training data has a zero.
 
     Examples
     --------
@@ -190,28 +199,19 @@ class Gamma(ExponentialFamily, tag="Gamma"):
 
     shapes: Array = UNSET
     scales: Array = UNSET
+    _: KW_ONLY
+    zeros: Array = UNSET
+    zero_mass: bool | None = None
 
-    parameters = ("shapes", "scales")
-    ranges, capped = ("positive", "positive"), ("shapes",)
-    support = "finite numbers above 0"
+    positive, capped = ("shapes", "scales"), ("shapes",)
+    support_above = "finite numbers above 0"
     examples = (1.0,)
-    allows, features = staticmethod(is_amount.py_func), staticmethod(of_amounts)
+    allows_above, features_above = staticmethod(is_amount.py_func), staticmethod(of_amounts)
 
-    def checked(self) -> Self:
-        checked = super().checked()
-        for name, value in checked.given().items():
-            require_positive(name, value)
-        return checked
-
-    def coefficients(self) -> list[np.ndarray]:
+    def coefficients_above(self) -> list[np.ndarray]:
         return [-1 / self.scales, self.shapes - 1, -special.gammaln(self.shapes) - self.shapes * np.log(self.scales)]
 
-    def pooled(self, rules: Rules) -> np.ndarray:
-        """The plain averages: an example would bring a unit with it."""
-        super().pooled(rules)
-        return np.asarray(rules.survey["sums"][:-1] / rules.survey["sums"][-1])
-
-    def estimate(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
+    def estimate_above(self, averages: np.ndarray, frozen: frozenset[str]) -> dict[str, np.ndarray]:
         mean, mean_log = averages
         if "shapes" in frozen:
             return {"scales": mean / self.shapes}
@@ -223,7 +223,7 @@ class Gamma(ExponentialFamily, tag="Gamma"):
         shapes = gamma_shape(np.log(mean) - mean_log)
         return {"shapes": shapes, "scales": mean / shapes}
 
-    def derivatives(self, sums: np.ndarray) -> dict[str, np.ndarray]:
+    def derivatives_above(self, sums: np.ndarray) -> dict[str, np.ndarray]:
         total, logs, rows = sums
         return {
             "shapes": logs - rows * (special.digamma(self.shapes) + np.log(self.scales)),
@@ -231,13 +231,17 @@ class Gamma(ExponentialFamily, tag="Gamma"):
         }
 
     def prior_rows(self, pooled: np.ndarray) -> np.ndarray:
-        return np.asarray(_FEW_ROWS * np.exp(pooled[1]) / pooled[0])  # fewer if values span orders of magnitude
+        mean, mean_log = pooled[:2] / (pooled[2] if len(pooled) > 2 else 1.0)
+        return np.asarray(FEW_ROWS * np.exp(mean_log) / mean)  # fewer if values span orders of magnitude
 
-    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return np.maximum(rng.gamma(self.shapes[states], self.scales[states]), np.finfo(float).tiny)
+    def tails_above(self, x: np.ndarray, state: int) -> Tails:
+        return tails_of(stats.gamma, x / self.scales[state], self.shapes[state])
 
-    def profile(self) -> dict[str, np.ndarray]:
-        return {"mean": self.shapes * self.scales, "deviation": np.sqrt(self.shapes) * self.scales}
+    def sample_above(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.gamma(self.shapes[states], self.scales[states])
+
+    def moments_above(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.shapes * self.scales, self.shapes * self.scales**2
 
 
 @dataclass(eq=False, repr=False)
@@ -268,7 +272,7 @@ class VonMises(ExponentialFamily, tag="VonMises"):
     allows, features = staticmethod(is_angle.py_func), staticmethod(of_angles)
 
     def checked(self) -> Self:
-        return _within(super().checked(), "concentrations", np.inf)
+        return within(super().checked(), "concentrations", np.inf)
 
     def coefficients(self) -> list[np.ndarray]:
         kappa = self.concentrations
@@ -297,13 +301,27 @@ class VonMises(ExponentialFamily, tag="VonMises"):
         }
 
     def prior_rows(self, pooled: np.ndarray) -> float:
-        return _FEW_ROWS
+        return FEW_ROWS
+
+    def tails(self, x: np.ndarray, state: int) -> Tails:
+        """From −π. SciPy's distribution function gains 1 with each turn."""
+        direction, kappa = self.directions[state], np.maximum(self.concentrations[state], 1 / SHARPEST)
+        below = stats.vonmises.cdf(_wrapped(x) - direction, kappa) - stats.vonmises.cdf(-np.pi - direction, kappa)
+        return below, 0.0, 1 - below
+
+    def _errors(self, x: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        lengths = special.i1e(self.concentrations) / special.i0e(self.concentrations)
+        return _wrapped(x - np.angle(predicted @ (lengths * np.exp(1j * self.directions))))
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.vonmises(self.directions[states], self.concentrations[states])
 
     def profile(self) -> dict[str, np.ndarray]:
         return {"direction": self.directions, "concentration": self.concentrations}
+
+
+def _wrapped(angles: np.ndarray) -> np.ndarray:
+    return np.asarray((angles + np.pi) % math.tau - np.pi)
 
 
 def gamma_shape(gap: np.ndarray) -> np.ndarray:
@@ -319,12 +337,3 @@ def _newton(miss: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], value: 
         error, slope = miss(value)
         value = np.minimum(np.maximum(value - error / slope, value / 2), SHARPEST)
     return value
-
-
-def _within(emission: Any, name: str, highest: float) -> Any:
-    value = getattr(emission, name)
-    if value is not None and (wrong := (value < 0) | (value > highest)).any():
-        place = tuple(np.argwhere(wrong)[0].tolist())
-        allowed = "at least 0" if highest == np.inf else f"from 0 to {highest:g}"
-        raise InputError(f"{name}{list(place)} is {value[place]:g}, but must be {allowed}")
-    return emission

@@ -38,6 +38,11 @@ def is_amount(x: Value) -> Value:
 
 
 @inline
+def is_share(x: Value) -> Value:
+    return (x > 0.0) & (x < 1.0)
+
+
+@inline
 def is_angle(x: Value) -> Value:
     return (x >= -6.3) & (x <= 6.3)  # 2π, rounded up as a file may have it
 
@@ -51,6 +56,12 @@ def _log_factorial(n: Value) -> Value:
     logarithm, inverse = log(where(is_small, product, n)), 1.0 / n
     large = (n + 0.5) * logarithm - n + (inverse * polynomial(inverse * inverse, _STIRLING) + HALF_LOG_TAU)
     return where(is_small, logarithm, large)
+
+
+@inline
+def _log_of_any(x: Value) -> Value:
+    is_tiny = x < 2.0**-1000  # `log` takes no subnormal numbers
+    return log(where(is_tiny, x * 2.0**64, x)) - where(is_tiny, 64 * LN2, 0.0)
 
 
 @inline
@@ -90,9 +101,19 @@ def of_amounts(values: np.ndarray, out: np.ndarray) -> bool:
     wrong = filled_like(load(values, (0, 0)), 0.0)
     for t, column in np.ndindex(values.shape[:2]):
         x = load(values, (t, column))
-        is_tiny = x < 2.0**-1000  # `log` takes no subnormal numbers
-        logarithm = log(where(is_tiny, x * 2.0**64, x)) - where(is_tiny, 64 * LN2, 0.0)
-        wrong += _put(out[t], column, x, is_amount(x), (x, logarithm), 0.0)
+        wrong += _put(out[t], column, x, is_amount(x), (x, _log_of_any(x)), 0.0)
+    return sum_lanes(wrong) == 0.0
+
+
+@kernel
+def of_shares(values: np.ndarray, out: np.ndarray) -> bool:
+    """The logarithms of the share and of the rest."""
+    wrong = filled_like(load(values, (0, 0)), 0.0)
+    for t, column in np.ndindex(values.shape[:2]):
+        x = load(values, (t, column))
+        rest = 1.0 - x
+        log_rest = log(rest) - ((rest - 1.0) + x) / rest  # puts back what the subtraction rounded off
+        wrong += _put(out[t], column, x, is_share(x), (_log_of_any(x), log_rest), 0.0)
     return sum_lanes(wrong) == 0.0
 
 

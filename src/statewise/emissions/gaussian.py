@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.base import UNSET, Argument, Array, Inputs
+from statewise.emissions.base import UNSET, Argument, Array, Encoded, Inputs
 from statewise.emissions.conjugate import Conjugate
+from statewise.emissions.linear.adjusted import Runs, run_codes
 from statewise.emissions.linear.conjugate import LinearConjugate
 from statewise.emissions.linear.constrained import STABLE_ROOT
 from statewise.emissions.linear.emission import LinearEmission
+from statewise.emissions.linear.likelihood import centred, linear_likelihood
 from statewise.emissions.linear.m_step import Constraints
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
 from statewise.emissions.linear.predictive import GaussianPredictive, LaggedPredictive
@@ -19,10 +21,13 @@ from statewise.emissions.linear.residuals import linear_residuals
 from statewise.emissions.linear.stability import resting_level, shrink_roots, spectral_radius
 from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import Predictive, StateForecast
+from statewise.engine import EmissionLikelihood, Statistics, tally
 from statewise.errors import InputError
-from statewise.limits import check_limit
+from statewise.limits import check_limit, check_memory
 from statewise.priors import Parameter, Rules
 from statewise.validation import Shapes, whole_number
+
+_SEEDING_CYCLES = 3  # of ECM on one guess at the states, whose means and slopes pull on each other
 
 
 class _OneGaussianEach(LinearEmission):
@@ -123,6 +128,11 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
         Of the noise, as for `Gaussian`.
     stable : bool
         Whether a fit keeps every root of every state inside the unit circle.
+    mean_adjusted : bool
+        Hamilton's form: each row less the mean of its own state follows the autoregression, so a change of state moves
+        the level at once. The work grows as states ** (lags + 1), and `lags` must be one given number.
+    means : array-like of shape (states, columns), optional
+        With `mean_adjusted`, in place of `intercepts`.
 
     Examples
     --------
@@ -140,10 +150,22 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
     covariances: Array = UNSET
     min_variance: Array = UNSET
     stable: bool = False
+    mean_adjusted: bool = False
+    means: Array = UNSET
 
     parameters = ("intercepts", "coefficients", "covariances")
 
     def checked(self) -> Self:
+        if self.mean_adjusted != isinstance(self, MeanAdjusted):
+            if type(self) not in (Autoregressive, MeanAdjusted):
+                raise InputError("a subclass of Autoregressive cannot be mean_adjusted")
+            kind = MeanAdjusted if self.mean_adjusted else Autoregressive
+            return cast(Self, kind(**self.get_params()).checked())
+        level, other = ("means", "intercepts") if self.mean_adjusted else ("intercepts", "means")
+        if getattr(self, other) is not None:
+            raise InputError(
+                f"Autoregressive takes means with mean_adjusted=True, and otherwise intercepts: not {other}"
+            )
         orders = None
         if isinstance(self.lags, list | tuple | range) or np.ndim(self.lags):
             if not (orders := [whole_number("each of lags", order, 0) for order in self.lags]):
@@ -151,12 +173,12 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
             shapes = Shapes(lags=max(orders), states=len(orders))
         else:
             shapes = Shapes(lags=None if self.lags is None else whole_number("lags", self.lags, 0))
-        intercepts = shapes.check("intercepts", self.intercepts, "states", "columns")
+        levels = shapes.check(level, getattr(self, level), "states", "columns")
         coefficients = shapes.check("coefficients", self.coefficients, "states", "lags", "columns", "columns")
         covariances = checked_covariances(shapes, self.covariances, self.covariance, "states")
         check_limit("lags", shapes.sizes.get("lags", 0))
         lags = orders or shapes.sizes.get("lags")
-        checked = self.replace(lags=lags, intercepts=intercepts, coefficients=coefficients, covariances=covariances)
+        checked = self.replace(lags=lags, coefficients=coefficients, covariances=covariances, **{level: levels})
         if coefficients is not None and coefficients.size:
             checked._check_coefficients()
         return checked
@@ -254,3 +276,86 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
         model = self.linear()
         levels = list(map(resting_level, model.slopes, model.intercepts, model.variances))
         return {"noise": np.sqrt(model.variances), "resting level": np.array(levels)}
+
+
+class MeanAdjusted(Autoregressive, tag="MeanAdjusted"):
+    """What `Autoregressive(mean_adjusted=True)` is once checked. `linear` describes a long stay in each state."""
+
+    parameters = ("means", "coefficients", "covariances")
+    crawls, has_closed_form = True, False
+    conjugate = linear_gaussian = match_states = recalibrated = None  # type: ignore[assignment]
+
+    def checked(self) -> Self:
+        checked = super().checked()
+        if checked.mean_adjusted and (checked.has_state_settings or not checked.lags):
+            raise InputError("mean_adjusted needs lags: one number of at least 1, for all states")
+        return checked
+
+    @property
+    def state_history(self) -> int:
+        return self.history
+
+    def _about_means(self) -> Linear:
+        covariances = expand_covariances(self.covariances, self.covariance, *self.means.shape)
+        return Linear(self._slopes(), self.means, covariances, self.covariance, self.history)
+
+    def _runs(self) -> Runs:
+        count, size = len(self.means) ** (self.history + 1), self.means.shape[1] * (self.history + 1)
+        check_limit("engine states", count)
+        check_memory(8 * 8 * count * size**2, f"a mean-adjusted autoregression with {count:,} runs of states")
+        return Runs(self._about_means())
+
+    def linear(self) -> Linear:
+        intercepts = self.means - np.einsum("klde,ke->kd", self.coefficients, self.means)
+        return replace(self._about_means(), intercepts=intercepts)
+
+    def from_linear(self, model: Linear) -> Self:
+        """From a model that has the means in place of its intercepts."""
+        return super().from_linear(model).replace(intercepts=None, means=model.intercepts)
+
+    def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
+        likelihood = linear_likelihood(self._runs().expanded, encoded, rules)
+        likelihood.state_history = self.history
+        return likelihood
+
+    def _survey(self, encoded: Sequences, rules: Rules, n_jobs: int | None) -> Statistics:
+        if rules.bounds is not None and rules.bounds.means is not None:
+            raise InputError("a mean-adjusted autoregression cannot honour bounds on means")
+        return super()._survey(encoded, rules, n_jobs)
+
+    def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
+        scale = self._scale_and_floor(rules)[0]
+        means = np.tile((scale.centre + scale.mean)[-data.n_columns :], (states, 1))
+        return super().initial(data, states, rules).replace(means=means)
+
+    def seeded(
+        self, encoded: Encoded, offsets: np.ndarray, path: np.ndarray, rules: Rules, rng: np.random.Generator
+    ) -> Self:
+        likelihood, fitted = self.bind(encoded, rules), self
+        runs, codes = np.unique(run_codes(path, len(self.means), self.history), return_inverse=True)
+        statistics = tally(likelihood, offsets, codes, 1.0 * (runs[:, None] == np.arange(likelihood.states)))
+        for _ in range(_SEEDING_CYCLES):
+            fitted = fitted.updated(statistics, rules)
+        return fitted
+
+    def maximise(self, statistics: Statistics, rules: Rules) -> Self:
+        constraints = self._constraints(self.linear(), rules)
+        return self.from_linear(self._runs().maximise(centred(statistics, constraints.scale.centre), constraints))
+
+    def _linear_gradient(self, statistics: Statistics, centre: np.ndarray) -> Linear:
+        return self._runs().gradient(statistics, centre)
+
+    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        deviations = replace(self._about_means(), intercepts=np.zeros(self.means.shape))
+        noise = rng.standard_normal((len(states), self.means.shape[1]))
+        return np.asarray(self.means[states] + self._simulate(deviations, states, noise))
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's `predicted` probability of each run of states."""
+        return linear_residuals(self._runs().expanded, data, predicted, n_jobs)
+
+    def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
+        return LaggedPredictive(self._runs().expanded, data, future)
+
+    def profile(self) -> dict[str, np.ndarray]:
+        return {"mean": self.means, "noise": np.sqrt(self._about_means().variances)}

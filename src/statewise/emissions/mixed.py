@@ -21,7 +21,7 @@ from statewise.emissions.columns import column_keys, column_places, place_names,
 from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.families import Bernoulli
 from statewise.emissions.gaussian import Gaussian
-from statewise.emissions.optional import HasParts, HasSharedSettings, HasSymbols
+from statewise.emissions.optional import HasParts, HasResiduals, HasSharedSettings, HasSymbols, Residuals
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
@@ -116,6 +116,10 @@ class Mixed(CompiledEmission, tag="Mixed"):
                 checked[keys if isinstance(key, tuple | range) else keys[0]] = part = part.checked()
             except InputError as error:
                 raise InputError(f"in Mixed's part for {key!r}: {error}") from None
+            if part.state_history:
+                raise InputError(
+                    f"the part of Mixed for {key!r} depends on earlier states, which only a whole emission can"
+                )
             if part.open_choices:
                 raise InputError(f"Mixed does not choose {part.open_choices[0]}: give it to the part for {key!r}")
         if len(counts := {part.n_states for part in checked.values()} - {None}) > 1:
@@ -309,6 +313,18 @@ class Mixed(CompiledEmission, tag="Mixed"):
 
     def log_prior(self, rules: Rules) -> float:
         return sum(part.log_prior(own) for _, (part, own) in self._ruled(rules))
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's (rows, states) `predicted` probabilities. NaN for a part without any."""
+        table, groups = (
+            np.full((2, data.n_rows, data.n_columns), np.nan),
+            self.column_parts(data.columns, data.n_columns),
+        )
+        for (part, shown), (_, places) in zip(self._split(data), groups, strict=True):
+            if isinstance(part, HasResiduals):
+                table[:, :, places] = np.fmax(table[:, :, places], part.residuals(shown, predicted, n_jobs))
+        table[:, leading_rows(data.offsets, self.history)] = np.nan
+        return Residuals(*table)
 
     def _side_by_side(self, blocks: list[np.ndarray]) -> np.ndarray:
         groups, has_text = self._own_places(), any(block.dtype.kind in "OU" for block in blocks)

@@ -14,8 +14,11 @@ from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.likelihood import linear_likelihood
 from statewise.emissions.linear.model import Linear, checked_covariances, compact_covariances, expand_covariances
 from statewise.emissions.linear.predictive import LaggedPredictive
+from statewise.emissions.linear.residuals import linear_residuals
 from statewise.emissions.linear.stability import resting_level
+from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import Predictive, StateForecast
+from statewise.emissions.residuals import spread_residuals
 from statewise.engine import EmissionLikelihood, Statistics
 from statewise.engine.kernels import simulate
 from statewise.errors import InputError
@@ -223,6 +226,13 @@ class Regression(LinearEmission, tag="Regression"):
                 f"inputs must be {rows:,} rows of {len(self.inputs)} finite numbers, for {list(self.inputs)}"
             )
         return data.values
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's (rows, states) `predicted` probabilities. Inputs have none."""
+        targets = self._order(data.columns or self.columns, data.n_columns)[len(self.inputs) :]
+        return spread_residuals(
+            linear_residuals(self.linear(), self._encode(data), predicted, n_jobs), targets, data.n_columns
+        )
 
     def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
         """The distribution of the targets after each sequence, given the (steps, inputs) future `inputs`."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import special, stats
 
 from statewise.data import Sequences
 from statewise.emissions.base import UNSET, Argument, Array, Count, Encoded, Inputs
@@ -16,7 +16,9 @@ from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.likelihood import JointLikelihood
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.predictive import LaggedPredictive
+from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import MixturePredictive, Predictive, StateForecast
+from statewise.emissions.residuals import mixed_residuals, tails_of
 from statewise.engine import EmissionLikelihood, Statistics, Workspace, add_statistics
 from statewise.engine.compiler import kernel
 from statewise.engine.kernels import gaussian
@@ -186,6 +188,13 @@ class StudentT(LinearEmission, tag="StudentT"):
         degrees = self._each_degrees(len(model.slopes))[:, None]
         with np.errstate(divide="ignore"):
             return model.intercepts, model.variances * degrees / np.maximum(degrees - 2, 0.0)
+
+    def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
+        """One-step residuals, given each row's (rows, states) `predicted` probabilities."""
+        model = self.linear()
+        misses, degrees, scales = list(model.errors(data)), self._each_degrees(len(model.slopes)), model.variances**0.5
+        errors = np.einsum("rk,krd->rd", predicted, misses)
+        return mixed_residuals(errors, predicted, lambda k: tails_of(stats.t, misses[k] / scales[k], degrees[k]))
 
     def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
         """The distribution of the rows after each sequence, with exact means and variances."""

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from scipy.stats import kstest
 
 from statewise.data import Sequences, as_sequences
-from statewise.emissions import Emission
+from statewise.emissions import Emission, HasResiduals
 from statewise.emissions.base import Inputs
+from statewise.emissions.linear.adjusted import run_codes
 from statewise.engine import Statistics, add_statistics, log_densities, tally
 from statewise.hmm import HMM
 from statewise.learn.problem import Problem, build_problem
@@ -19,6 +21,7 @@ from statewise.priors.declaration import Declares, HasGradient, Parameter
 from statewise.storage import load
 
 _ERRORS_ALLOWED = 5.0  # standard errors: a sound emission fails about once in a million checks
+_UNLIKELY = 1e-6  # the same as a p-value
 _ROUNDING = 1e-8
 _STEP, _SLOPE_ERROR = 1e-5, 1e-5  # of central differences, whose own error is about the step squared
 
@@ -66,6 +69,8 @@ class _Trial:
         self.emission = emission.replace(**copy.deepcopy(self.before))
         self.states, self.inputs, self.seed = emission.n_states or 0, inputs, seed
         self.path = np.random.default_rng(seed).integers(self.states, size=rows)
+        self.runs = run_codes(self.path, self.states, emission.state_history)  # the states, if none before matters
+        self.run_shape = (self.states,) * (emission.state_history + 1)
         self.x = self.sample()
         _require(len(self.x) == rows, f"sample gave {len(self.x)} rows for a path of {rows}")
         self.data = as_sequences(self.x)
@@ -111,7 +116,9 @@ def _seeded_samples(trial: _Trial) -> None:
 
 def _densities_match_samples(trial: _Trial) -> None:
     """If they do, Bayes' rule is calibrated: its errors have mean zero, however sure it was."""
-    densities, path = trial.densities()[trial.emission.history :], trial.path[trial.emission.history :]
+    table = trial.densities().reshape(len(trial.path), trial.states, -1)
+    given_past = table[np.arange(len(table)), :, trial.runs % table.shape[2]]
+    densities, path = given_past[trial.emission.history :], trial.path[trial.emission.history :]
     _require(np.isfinite(densities[np.arange(len(path)), path]).all(), "a state's own sample has a density of 0")
     probabilities = softmax(densities, axis=1)
     _require(np.ptp(probabilities) > _ROUNDING, "every state gives the same density")
@@ -141,12 +148,12 @@ def _missing_rows(trial: _Trial) -> None:
 
 
 def _statistics_add_up(trial: _Trial) -> None:
-    problem, weights = trial.problem(), np.eye(trial.states)
+    problem, weights = trial.problem(), np.eye(np.prod(trial.run_shape))
     likelihood = trial.emission.bind(problem.batch.encoded, problem.rules)
-    whole = tally(likelihood, trial.data.offsets, trial.path, weights)
+    whole = tally(likelihood, trial.data.offsets, trial.runs, weights)
     early, shared = np.arange(len(trial.path)) < len(trial.path) // 3, Statistics()
     for rows, share in ((early, 1.0), (~early, 0.25), (~early, 0.75)):
-        add_statistics(shared, tally(likelihood, trial.data.offsets, np.where(rows, trial.path, -1), share * weights))
+        add_statistics(shared, tally(likelihood, trial.data.offsets, np.where(rows, trial.runs, -1), share * weights))
     _require(_same(shared, whole, _close), "statistics must be sums over rows, in proportion to the weights")
     trial.emission.updated(whole, problem.rules)  # which must leave the emission itself alone
 
@@ -162,10 +169,11 @@ def _learning_from_labels(trial: _Trial) -> None:
     learned = trial.emission.parameter_counts()
     fitted = fitted.replace(**{key: value for key, value in trial.before.items() if key.split(".")[-1] not in learned})
     fitted = fitted.seeded(encoded, offsets, trial.path, rules, np.random.default_rng(trial.seed))
+    weights = np.eye(np.prod(trial.run_shape))
     for _ in range(20):
-        fitted = fitted.updated(tally(fitted.bind(encoded, rules), offsets, trial.path, np.eye(trial.states)), rules)
+        fitted = fitted.updated(tally(fitted.bind(encoded, rules), offsets, trial.runs, weights), rules)
     found, true = (
-        log_densities(each.bind(encoded, rules), offsets)[rows, trial.path].sum()
+        log_densities(each.bind(encoded, rules), offsets)[rows, trial.runs].sum()
         for each in (fitted.checked(), trial.emission)
     )
     slack = _ERRORS_ALLOWED + np.sqrt(len(rows)) / 4  # for an emission that takes many small steps, or keeps a floor
@@ -216,6 +224,15 @@ def _direction(parameter: Parameter, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(noise * {"positive": value, "probability": value * (1 - value)}.get(parameter.support, 1.0))
 
 
+def _residuals(trial: _Trial) -> None:
+    """Given the true states, they are standard normal."""
+    if isinstance(emission := trial.emission, HasResiduals):
+        pseudo = emission.residuals(trial.data, np.eye(np.prod(trial.run_shape))[trial.runs], 1).pseudo
+        _require(pseudo.shape == trial.data.values.shape, f"they have the shape {pseudo.shape}, unlike the data")
+        for column in pseudo.T[~np.isnan(pseudo).all(axis=0)]:
+            _require(kstest(column[~np.isnan(column)], "norm").pvalue > _UNLIKELY, "they are not standard normal")
+
+
 def _frozen_parameters(trial: _Trial) -> None:
     for name in trial.emission.parameters:
         fitted = trial.model(frozen=name, max_iter=2).fit(trial.data).emission_.given()
@@ -226,7 +243,8 @@ def _frozen_parameters(trial: _Trial) -> None:
 def _reordering_states(trial: _Trial) -> None:
     order = np.roll(np.arange(trial.states), 1)
     found = trial.densities(trial.emission.take_states(order))
-    _require(_close(found, trial.densities()[:, order]), "a parameter has no first axis of states; list it in shared")
+    runs = np.arange(found.shape[1]).reshape(trial.run_shape)[np.ix_(*[order] * len(trial.run_shape))].ravel()
+    _require(_close(found, trial.densities()[:, runs]), "a parameter has no first axis of states; list it in shared")
     _require(
         all(len(value) == trial.states for value in trial.emission.profile().values()), "profile needs a row a state"
     )
@@ -248,6 +266,7 @@ _CHECKS = (
     _learning_from_labels,
     _steps_climb,
     _gradient,
+    _residuals,
     _frozen_parameters,
     _reordering_states,
     _saving,

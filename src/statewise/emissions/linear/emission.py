@@ -183,15 +183,15 @@ class LinearEmission(CompiledEmission):
         """Whether some lags are missing. Their estimates move with the parameters, which no statistic shows."""
         return bool(self.history) and bool((rules.survey["cells"][..., 0] < rules.rows).any())
 
-    def _linear_gradient(self, model: Linear, statistics: Statistics, rules: Rules) -> Linear:
-        centre = np.tile(rules.anchor["centre"], self.history + 1)
-        return linear_gradient(model, centred(statistics, centre), centre)
+    def _linear_gradient(self, statistics: Statistics, centre: np.ndarray) -> Linear:
+        return linear_gradient(self.linear(), statistics, centre)
 
     def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
         """The log-likelihood's derivative in each parameter; none if lags are imputed."""
         if self._imputes_lags(rules):
             return {}
-        found = self._linear_gradient(self.linear(), statistics, rules)
+        centre = np.tile(rules.anchor["centre"], self.history + 1)
+        found = self._linear_gradient(centred(statistics, centre), centre)
         return self.from_linear(summed_over_ties(found, self._tie)).given()
 
     def collapsed(self, rules: Rules) -> np.ndarray:

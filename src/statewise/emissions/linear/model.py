@@ -48,9 +48,9 @@ class Linear:
         return self.covariances[:, :, None] * np.eye(self.slopes.shape[1]) if self.is_diagonal else self.covariances
 
     def errors(self, data: Sequences) -> Iterator[np.ndarray]:
-        """For each state in turn, every row less its mean there; NaN in the rows that are conditioned on."""
-        values = data.values
-        past = np.hstack([values[:, :0], *(np.roll(values, lag, axis=0) for lag in range(self.lags, 0, -1))])
+        """For each state in turn, every row's targets less their mean there; NaN in the rows that are conditioned on."""
+        inputs, values = np.split(data.values, [-self.slopes.shape[1]], axis=1)
+        past = np.hstack([*(np.roll(data.values, lag, axis=0) for lag in range(self.lags, 0, -1)), inputs])
         past[leading_rows(data.offsets, self.lags)] = np.nan
         for slopes, intercepts in zip(self.slopes, self.intercepts, strict=True):
             yield values - intercepts - past @ slopes.T

@@ -74,7 +74,8 @@ class LaggedPredictive(Predictive):
 
         with np.errstate(over="ignore", invalid="ignore"):
             self.mean, self.variance = self._moments()
-        check_forecast(self.model, future.probabilities.max(axis=(0, 1)) > 0, self.variance.max(axis=0))
+        met, runs = future.probabilities.max(axis=(0, 1)) > 0, len(full.slopes) // future.probabilities.shape[2]
+        check_forecast(replace(self.model, slopes=self.model.slopes[::runs]), met, self.variance.max(axis=0))
         if degrees is not None:  # from the first step that can meet tails too heavy to have a variance
             unbounded = future.probabilities @ (degrees <= 2) > 0
             self.variance[np.logical_or.accumulate(unbounded, axis=1)] = np.inf

@@ -8,12 +8,12 @@ from scipy import special
 from statewise.data import Sequences
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.optional import Residuals
+from statewise.emissions.residuals import normal_scores
 from statewise.engine.compiler import kernel
 from statewise.engine.kernels.functions import exp
 from statewise.engine.kernels.lanes import polynomial
 from statewise.engine.threads import map_in_threads
 
-_SMALLEST = 1e-300  # a probability; keeps a pseudo-residual finite, at about 37 deviations
 _KNEE = 4.0  # deviations; mapped to the middle of the polynomial's range
 
 
@@ -46,14 +46,10 @@ def _add_tails(misses: np.ndarray, weights: np.ndarray, scales: np.ndarray, sums
 
 def linear_residuals(model: Linear, data: Sequences, weights: np.ndarray, n_jobs: int | None) -> Residuals:
     """The residuals when each row is predicted by the Gaussians with these (rows, Gaussians) weights."""
-    errors, below, above = sums = np.zeros((3, data.n_columns, data.n_rows))
+    errors, below, above = sums = np.zeros((3, model.slopes.shape[1], data.n_rows))
     for weight, misses, scale in zip(
         np.ascontiguousarray(weights.T), model.errors(data), model.variances**-0.5, strict=True
     ):
         _add_tails(np.ascontiguousarray(misses.T), weight, scale, sums)
-
-    def pseudo(column: int) -> np.ndarray:
-        tail = np.maximum(np.minimum(below[column], above[column]), _SMALLEST)
-        return np.asarray(special.ndtri(tail) * np.sign(above[column] - below[column]))
-
-    return Residuals(errors.T, np.array(map_in_threads(pseudo, range(len(errors)), n_jobs)).T)
+    pseudo = map_in_threads(lambda column: normal_scores(below[column], above[column]), range(len(errors)), n_jobs)
+    return Residuals(errors.T, np.array(pseudo).T)
