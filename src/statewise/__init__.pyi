@@ -20,6 +20,8 @@ from .emissions.families import Gamma as Gamma
 from .emissions.families import Poisson as Poisson
 from .emissions.families import VonMises as VonMises
 from .emissions.mixed import Mixed as Mixed
+from .emissions.multinomial import Multinomial as Multinomial
+from .emissions.negative_binomial import NegativeBinomial as NegativeBinomial
 from .emissions.regression import Regression as Regression
 from .emissions.scores import Scores as Scores
 from .emissions.student import StudentT as StudentT

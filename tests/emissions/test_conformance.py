@@ -16,6 +16,7 @@ MEANS, FULL = [[0.0, 1.0], [1.5, 0.0]], [[[1.0, 0.4], [0.4, 1.0]], [[2.0, -0.5],
 LAGGED = {"intercepts": MEANS, "coefficients": [[[[0.5, 0.1], [0, 0.3]]], [[[-0.3, 0], [0.2, 0.6]]]]}
 SHARES = [[0.6, 0.3, 0.1], [0.2, 0.2, 0.6]]
 SLOPES = {"intercepts": MEANS, "coefficients": [[[1.0], [0.0]], [[-0.5], [2.0]]], "covariances": FULL}
+LINKS = {"intercepts": [[-2.0, 1.0], [1.5, 0.0]], "coefficients": [[[0.8], [-0.2]], [[-0.5], [0.4]]]}
 INPUTS = np.random.default_rng(0).normal(3, 1, (2000, 1))
 
 EMISSIONS = {
@@ -39,6 +40,20 @@ EMISSIONS = {
     "student, lags": sw.StudentT([4.0, 6.0], covariance="tied", **LAGGED, covariances=FULL[0]),
     "regression": sw.Regression(1, **SLOPES),
     "regression, lags": sw.Regression(2, **SLOPES, lag_coefficients=np.linspace(-0.2, 0.3, 24).reshape(2, 2, 2, 3)),
+    "logistic regression": sw.Regression(1, family="bernoulli", **LINKS),
+    "poisson regression": sw.Regression(0, family="poisson", **LINKS),
+    "categorical regression": sw.Regression(1, family="categorical", symbols=["no", "yes"], **LINKS),
+    "mixed regressions": sw.Mixed(
+        {
+            (2, 0, 1): sw.Regression(1, family="poisson", **LINKS),
+            (3, 0): sw.Regression(
+                1, family="categorical", intercepts=np.log(SHARES), coefficients=np.eye(2, 3)[..., None]
+            ),
+            (0, 4, 5): sw.Regression(0, **SLOPES),
+        }
+    ),
+    "negative binomial": sw.NegativeBinomial([[2.0, 300.0], [7.0, 500.0]], [[0.5, 20.0], [4.0, 3.0]]),
+    "multinomial": sw.Multinomial([[0.5, 0.5, 0.0], [0.2, 0.7, 0.1]], trials=6),
     "symbols": sw.Categorical(probabilities=SHARES),
     "words": sw.Categorical(["low", "mid", "top"], SHARES, unseen="share", novelty=[0.01, 0.01]),
     "joint symbols": sw.Categorical([("a", 1), ("a", 2), ("b", 1)], SHARES),
@@ -71,7 +86,18 @@ def test_short_sequences_score_as_they_do_alone(emission):
 
 
 @pytest.mark.parametrize(
-    "name", ["poisson", "bernoulli", "gamma", "gamma, zeros", "beta, zeros", "student, set degrees", "mixture"]
+    "name",
+    [
+        "poisson",
+        "bernoulli",
+        "gamma",
+        "gamma, zeros",
+        "beta, zeros",
+        "negative binomial",
+        "multinomial",
+        "student, set degrees",
+        "mixture",
+    ],
 )
 def test_moments_are_those_of_the_samples(name):
     emission = EMISSIONS[name].checked()

@@ -73,7 +73,7 @@ class Emission(Stored, BaseEstimator):
 
     parameters: tuple[str, ...] = ()
     takes_symbols: ClassVar[bool] = False
-    takes_inputs: ClassVar[bool] = False
+    takes_inputs: bool = False
     has_closed_form: bool = False
     has_state_settings: bool = False
 

@@ -23,7 +23,7 @@ from statewise.validation import Shapes
 
 SHARPEST = 1e8  # the largest fitted shape or concentration: a relative variance of 1e-8, as for Gaussian states
 FEW_ROWS = 0.01  # of a prior: enough to place an empty state, and too little to blur a sharp one
-_NEVER = -1e280  # stands for the log of 0 in a product, where 0 × infinity would be NaN
+NEVER = -1e280  # stands for the log of 0 in a product, where 0 × infinity would be NaN
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
 
 Checked = TypeVar("Checked", bound=Emission)
@@ -39,7 +39,7 @@ class FeatureLikelihood(EmissionLikelihood):
         self.family, self.data, (_, self.states, self.columns) = family, data, coefficients.shape
         self.table = transpose.Table(flat(data.cells), self.columns, 0, np.zeros(self.columns))
         self.has_zeros = bool(np.isneginf(coefficients).any())
-        self.matrix = np.maximum(np.hstack([*coefficients, np.ones((self.states, 1))]), _NEVER)
+        self.matrix = np.maximum(np.hstack([*coefficients, np.ones((self.states, 1))]), NEVER)
         self.width, self.cost = self.matrix.shape[1] + self.columns, self.matrix.size + 40 * self.columns
 
     def load(self, rows: np.ndarray, space: Workspace) -> None:
@@ -53,7 +53,7 @@ class FeatureLikelihood(EmissionLikelihood):
         self.load(rows, space)
         products.multiply_block(self.matrix, space.marks["features"], out)
         if self.has_zeros:
-            np.putmask(out, out < _NEVER / 2, -np.inf)
+            np.putmask(out, out < NEVER / 2, -np.inf)
 
     def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
         weigh(weights, space.marks["features"], single_columns(self.matrix.shape[1] - 1), space, statistics, "sums")

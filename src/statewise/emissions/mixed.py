@@ -17,11 +17,14 @@ from statewise.emissions.base import (
     require_columns,
 )
 from statewise.emissions.categorical import Categorical
-from statewise.emissions.columns import column_keys, column_places, place_names, take_columns
+from statewise.emissions.columns import Keys, column_keys, column_places, place_names, take_columns
 from statewise.emissions.compiled import CompiledEmission
+from statewise.emissions.conditional import Conditional, input_values
 from statewise.emissions.families import Bernoulli
 from statewise.emissions.gaussian import Gaussian
-from statewise.emissions.optional import HasParts, HasResiduals, HasSharedSettings, HasSymbols, Residuals
+from statewise.emissions.glm.emission import GeneralisedLinear
+from statewise.emissions.optional import HasParts, HasPredictive, HasResiduals, HasSharedSettings, HasSymbols, Residuals
+from statewise.emissions.predictive import MixturePredictive, PartsPredictive, Predictive, StateForecast
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
@@ -80,7 +83,8 @@ class Mixed(CompiledEmission, tag="Mixed"):
     Parameters
     ----------
     parts : dict, optional
-        From a column's name or position, or a tuple of them, to an emission.
+        From a column's name or position, or a tuple of them, to an emission. A `Regression` also reads the inputs
+        that it names, and several may read the same.
     columns : sequence of str, optional
         The names of all the columns, for data that comes without them. A fit fills it in.
 
@@ -165,23 +169,47 @@ class Mixed(CompiledEmission, tag="Mixed"):
     def take_states(self, order: np.ndarray) -> Self:
         return self._with(part.take_states(order) for part in self._emissions)
 
+    def _groups(self) -> Iterator[tuple[Keys, Keys]]:
+        """Each part's columns, with any inputs that it names and its key leaves out; and the inputs among them."""
+        for group, part in (self.parts or {}).items():
+            keys = column_keys(_ARGUMENT, group)
+            keys += tuple(key for key in part.input_columns if isinstance(key, str) and key not in keys)
+            places = column_places(f"the part for {group!r}", part.input_columns, list(map(str, keys)), len(keys))
+            yield keys, tuple(keys[place] for place in places)
+
+    @property
+    def input_columns(self) -> Keys:
+        return tuple(dict.fromkeys(key for _, inputs in self._groups() for key in inputs))
+
+    @property
+    def takes_inputs(self) -> bool:  # type: ignore[override]
+        """Whether some part does."""
+        return any(part.takes_inputs for part in self._emissions)
+
     def _places(self, names: Sequence[str] | None, width: int) -> list[list[int]]:
-        """Each part's columns, as positions."""
-        groups = [column_keys(_ARGUMENT, key) for key in self.parts]
-        places = iter(column_places(_ARGUMENT, sum(groups, ()), names, width))
-        return [[next(places) for _ in group] for group in groups]
+        """Each part's columns, as positions. Several parts may read a column, but only one may model it."""
+        modelled = (key for keys, inputs in self._groups() for key in keys if key not in inputs)
+        column_places(_ARGUMENT, tuple(modelled), names, width)
+        return [column_places(_ARGUMENT, keys, names, width) for keys, _ in self._groups()]
 
     def _own_places(self) -> list[list[int]]:
         """`_places` without data. If nothing says where named columns lie, they are in the order of the parts."""
-        keys = [key for group in self.parts for key in column_keys(_ARGUMENT, group)]
-        return self._places(self.columns or [str(key) for key in keys], len(keys))
+        return self._places(names := self._own_names(), len(names))
+
+    def _own_names(self) -> Sequence[str]:
+        keys = dict.fromkeys(key for keys, _ in self._groups() for key in keys)
+        return self.columns or [str(key if isinstance(key, str) else place) for place, key in enumerate(keys)]
 
     def column_parts(self, names: Sequence[str] | None, width: int) -> list[tuple[Emission, list[int]]]:
         """Each part, and the positions of its columns among `width` columns with these `names`."""
         return list(zip(self._emissions, self._places(names or self.columns, width) if self.parts else [], strict=True))
 
     def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
-        return [places for part, places in self.column_parts(names, len(names)) if part.takes_symbols]
+        return [
+            [places[own] for own in group]
+            for part, places in self.column_parts(names, len(names))
+            for group in part.symbol_columns(place_names(places, names))
+        ]
 
     def shared_across(self, data: Sequences, others: Sequence[Emission]) -> Self:
         """A copy whose parts and alphabets are settled on all of `data`, and agree with those of `others`."""
@@ -328,9 +356,9 @@ class Mixed(CompiledEmission, tag="Mixed"):
 
     def _side_by_side(self, blocks: list[np.ndarray]) -> np.ndarray:
         groups, has_text = self._own_places(), any(block.dtype.kind in "OU" for block in blocks)
-        table = np.empty((len(blocks[0]), sum(map(len, groups))), object if has_text else float)
-        for places, block in zip(groups, blocks, strict=True):
-            table[:, places] = block.reshape(len(block), -1)
+        table = np.empty((len(blocks[0]), len(self._own_names())), object if has_text else float)
+        for index in np.argsort([part.takes_inputs for part in self._emissions], kind="stable"):  # given inputs prevail
+            table[:, groups[index]] = blocks[index].reshape(len(table), -1)
         return table
 
     def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -339,7 +367,33 @@ class Mixed(CompiledEmission, tag="Mixed"):
     def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
         if "sample" in self._overridden:
             return self.sample(states, rng)
-        return self._side_by_side([part.sample_given(states, rng, inputs) for part in self._emissions])
+        return self._side_by_side([part.sample_given(states, rng, own) for part, own in self._fed(inputs, len(states))])
+
+    def _fed(self, inputs: Inputs, rows: int) -> Iterator[tuple[Emission, Inputs]]:
+        """Each part, and its own columns of the `inputs` of a sample or a forecast."""
+        keys, names = self.input_columns, self._own_names()
+        for part, (_, own), places in zip(self._emissions, self._groups(), self._own_places(), strict=True):
+            if isinstance(part, Conditional):
+                given = input_values(inputs, keys, rows)[:, [keys.index(key) for key in own]]
+                yield part.replace(columns=place_names(places, names)), given
+            else:
+                yield part, inputs
+
+    def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
+        """Each part's forecast, side by side; NaN in the columns of symbols and of inputs."""
+        parts, groups = [], self._places(data.columns or self.columns, data.n_columns)
+        for (part, own), (_, shown), places in zip(
+            self._fed(inputs, future.steps), self._split(data), groups, strict=True
+        ):
+            if part.takes_symbols:
+                continue
+            if isinstance(part, Conditional):
+                places = [places[target] for target in part.target_places(shown.columns, len(places))]
+            if isinstance(part, HasPredictive):
+                parts.append((part.predictive(shown, future, own), places))
+            else:
+                parts.append((MixturePredictive(part, future.probabilities), places))
+        return PartsPredictive(parts, (*future.probabilities.shape[:2], data.n_columns))
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each state's mean and variance, (states, columns); NaN in a column that has none, such as symbols."""
@@ -350,8 +404,8 @@ class Mixed(CompiledEmission, tag="Mixed"):
 
     def profile(self) -> dict[str, np.ndarray]:
         profile: dict[str, np.ndarray] = {}
-        for group, part in self.parts.items():
-            keys = column_keys(_ARGUMENT, group)
+        for part, (read, inputs) in zip(self._emissions, self._groups(), strict=True):
+            keys = [key for key in read if key not in inputs]
             for name, value in part.profile().items():
                 if value.shape[1] == len(keys):
                     profile |= {f"{key}: {name}": value[:, [index]] for index, key in enumerate(keys)}
@@ -376,5 +430,7 @@ def text_columns(emission: Emission, names: Sequence[str] | None, width: int) ->
     if isinstance(emission, HasParts):
         parts = emission.column_parts(names, width)
         return frozenset(places[own] for part, places in parts for own in text_columns(part, None, len(places)))
+    if isinstance(emission, GeneralisedLinear) and emission.symbols is not None:
+        return frozenset(emission.target_places(names, width) if emission.symbols.dtype.kind == "U" else ())
     cells = np.atleast_1d(emission.symbols[0]).tolist() if isinstance(emission, HasSymbols) else []
     return frozenset(place for place, cell in enumerate(cells) if isinstance(cell, str))

@@ -76,6 +76,26 @@ class MixturePredictive(Predictive):
         return found
 
 
+class PartsPredictive(Predictive):
+    """The forecasts of groups of columns, each with its positions, as one of this (sequences, steps, columns) shape."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+    def __init__(self, parts: list[tuple[Predictive, list[int]]], shape: tuple[int, ...]) -> None:
+        self.parts = [(part, places) for part, places in parts if part.mean is not None]
+        self.mean, self.variance = np.full((2, *shape), np.nan)
+        for part, places in self.parts:
+            self.mean[..., places], self.variance[..., places] = part.mean, part.variance
+
+    def quantiles(self, sequence: int, levels: np.ndarray) -> np.ndarray:
+        """(levels, steps, columns) quantiles, with NaN in a column that has no mean."""
+        found = np.full((len(levels), *self.mean.shape[1:]), np.nan)
+        for part, places in self.parts:
+            found[..., places] = part.quantiles(sequence, levels)
+        return found
+
+
 def simulated_moments(emission: Emission) -> tuple[np.ndarray, np.ndarray] | None:
     """Each state's mean and variance in a seeded sample; None if it has lags, inputs or words."""
     if emission.history or emission.takes_inputs or (draws := _draws(emission)).dtype.kind in "OU":

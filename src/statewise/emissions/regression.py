@@ -1,14 +1,16 @@
 """States in which some columns are a linear function of the others."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
-from statewise.data import Sequences, as_sequences
-from statewise.emissions.base import UNSET, Argument, Array, Count, Inputs, refuse_priors, require_columns
-from statewise.emissions.columns import Keys, column_keys, column_places, place_names, take_columns
+from statewise.data import Sequences
+from statewise.emissions.base import UNSET, Argument, Array, Count, Inputs, refuse_priors
+from statewise.emissions.columns import Keys, place_names
+from statewise.emissions.conditional import Conditional, input_values
+from statewise.emissions.glm.emission import FAMILIES, GeneralisedLinear
 from statewise.emissions.linear import m_step, scale
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.likelihood import linear_likelihood
@@ -24,12 +26,12 @@ from statewise.engine.kernels import simulate
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.priors import Parameter, Rules
-from statewise.validation import Shapes, whole_number
+from statewise.validation import Shapes, require_choice, whole_number
 
 
 @dataclass(eq=False, repr=False)
-class Regression(LinearEmission, tag="Regression"):
-    """In each state, the targets are a linear function of the input columns, plus Gaussian noise.
+class Regression(Conditional, LinearEmission, tag="Regression"):
+    """In each state, the targets are a linear function of the input columns, plus Gaussian noise, or a GLM of them.
 
     The targets are all the other columns. A row with a missing input or lag is not scored.
 
@@ -41,12 +43,18 @@ class Regression(LinearEmission, tag="Regression"):
         How many earlier rows, of inputs and of targets, are predictors too.
     covariance : {"full", "diag", "tied", "spherical"}
         As for `Gaussian`.
+    family : {"gaussian", "bernoulli", "poisson", "categorical"}
+        The last three are logistic, log-linear and multinomial logistic regression, for flags, counts and one column of
+        symbols. They have no lags and no covariances.
     intercepts : array-like of shape (states, targets), optional
     coefficients : array-like of shape (states, targets, inputs), optional
+        For "categorical", both have the symbols in place of the targets, and are log-odds against the first.
     lag_coefficients : array-like of shape (states, lags, targets, inputs + targets), optional
         Lag 1 first.
     covariances, min_variance : array-like, optional
         Of the noise, as for `Gaussian`.
+    symbols : int or sequence, optional
+        For "categorical": the alphabet, as for `Categorical`.
     columns : sequence of str, optional
         The names of all the columns, for data that comes without them. A fit fills it in.
 
@@ -61,14 +69,14 @@ class Regression(LinearEmission, tag="Regression"):
     lags: Count = UNSET
     covariance: str = "full"
     _: KW_ONLY
+    family: str = "gaussian"
     intercepts: Array = UNSET
     coefficients: Array = UNSET
     lag_coefficients: Array = UNSET
     covariances: Array = UNSET
     min_variance: Array = UNSET
+    symbols: int | Sequence[Hashable] | np.ndarray | None = None
     columns: Sequence[str] | None = None
-
-    takes_inputs = True
 
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -76,7 +84,12 @@ class Regression(LinearEmission, tag="Regression"):
         return ("intercepts", "coefficients", "covariances") + ("lag_coefficients",) * bool(self.lags)
 
     def checked(self) -> Self:
-        inputs = column_keys("Regression's inputs", self.inputs)
+        require_choice("family", self.family, ("gaussian", *FAMILIES))
+        if self.family != "gaussian":
+            return cast(Self, self._generalised())
+        if self.symbols is not None:
+            raise InputError("symbols belong to family='categorical', not 'gaussian'")
+        inputs = self.input_columns
         shapes = Shapes(inputs=len(inputs), lags=None if self.lags is None else whole_number("lags", self.lags, 0))
         intercepts = shapes.check("intercepts", self.intercepts, "states", "columns")
         coefficients = shapes.check("coefficients", self.coefficients, "states", "columns", "inputs")
@@ -92,13 +105,23 @@ class Regression(LinearEmission, tag="Regression"):
         values = {"intercepts": intercepts, "coefficients": coefficients, "lag_coefficients": lagged}
         return self.replace(inputs=inputs, lags=lags, covariances=covariances, **values)
 
+    def _generalised(self) -> GeneralisedLinear:
+        unused = [
+            name for name in ("lag_coefficients", "covariances", "min_variance") if getattr(self, name) is not None
+        ]
+        if unused := unused + ["lags"] * bool(self.lags) + ["covariance"] * (self.covariance != "full"):
+            raise InputError(f"{unused[0]} belongs to family='gaussian', not {self.family!r}")
+        if type(self) is not Regression:
+            raise InputError("a subclass of Regression must be Gaussian; for another family subclass GeneralisedLinear")
+        kept = {name: getattr(self, name) for name in ("intercepts", "coefficients", "symbols", "columns")}
+        return GeneralisedLinear(self.inputs, self.family, **kept).checked()
+
+    def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
+        return [] if self.family == "gaussian" else self._generalised().symbol_columns(names)
+
     @property
     def history(self) -> int:
         return int(self.lags or 0)
-
-    @property
-    def input_columns(self) -> Keys:
-        return column_keys("Regression's inputs", self.inputs)
 
     def _count_columns(self) -> int | None:
         known = [value.shape[1] for value in (self.intercepts, self.coefficients) if value is not None]
@@ -109,22 +132,9 @@ class Regression(LinearEmission, tag="Regression"):
     def _count_predictors(self, columns: int) -> int:
         return self.history * columns + len(self.inputs)
 
-    def _order(self, names: Sequence[str] | None, width: int) -> list[int]:
-        """The positions of the inputs, then of the targets."""
-        inputs = column_places("Regression's inputs", self.inputs, names, width)
-        if len(inputs) == width:
-            raise InputError("every column of X is one of Regression's inputs, which leaves no target")
-        return inputs + [place for place in range(width) if place not in inputs]
-
-    def adapted(self, data: Sequences) -> Self:
-        return self.replace(columns=data.columns or self.columns)
-
     def _encode(self, data: Sequences) -> Sequences:
         """The inputs first."""
-        data, names, width = super()._encode(data), data.columns or self.columns, data.n_columns
-        require_columns(data, None if names is None else len(names))
-        order = self._order(names, width)
-        return data if order == list(range(width)) else take_columns(data, order, names)
+        return self._inputs_first(super()._encode(data))
 
     def anchor(self, head: Sequences) -> Statistics:
         return super().anchor(self._encode(head))
@@ -168,14 +178,7 @@ class Regression(LinearEmission, tag="Regression"):
         return replace(super()._constraints(model, rules), slopes=free)
 
     def declare(self, rules: Rules) -> dict[str, Parameter]:
-        order = self._order(names := rules.columns or self.columns, len(rules.anchor["centre"]))
-        names, count = place_names(order, names), len(self.inputs)
-        labels = {
-            "input": names[:count],
-            "column": names[count:],
-            "predictor": names,
-            "lag": range(1, self.history + 1),
-        }
+        labels = self._labels(rules, self._count_columns() or 0) | {"lag": range(1, self.history + 1)}
         found = super().declare(rules)
         found["coefficients"] = Parameter(self.coefficients, "real", ("state", "column", "input"))
         if self.lags:
@@ -187,15 +190,8 @@ class Regression(LinearEmission, tag="Regression"):
     def _imputes_lags(self, rules: Rules) -> bool:
         return False
 
-    def sample(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self._sample(states, rng, None)
-
-    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
-        return self.sample(states, rng) if "sample" in self._overridden else self._sample(states, rng, inputs)
-
-    def _sample(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
-        """Whole rows, the inputs among them; if nothing says where they lie, they come first."""
-        model, given = self.linear(), self._input_values(inputs, len(states))
+    def _sample(self, states: np.ndarray, rng: np.random.Generator, given: np.ndarray) -> np.ndarray:
+        model = self.linear()
         count, targets = given.shape[1], model.slopes.shape[1]
         width, lagged = count + targets, model.slopes.shape[2] - count
         weights = np.zeros((len(model.slopes), width, lagged + width + 1))  # the inputs pass through as if noise
@@ -209,34 +205,20 @@ class Regression(LinearEmission, tag="Regression"):
             )
         noise = np.hstack([given, rng.standard_normal((len(states), targets))])
         simulate.run_linear(weights, states.astype(np.int64), noise, values.reshape(-1))
-        if self.columns is None and any(isinstance(key, str) for key in self.inputs):
-            return values[model.lags :]
-        return values[model.lags :].take(np.argsort(self._order(self.columns, width)), axis=1)
-
-    def _input_values(self, inputs: Inputs, rows: int) -> np.ndarray:
-        """The `inputs` of a sample or a forecast, checked: (rows, inputs)."""
-        if inputs is None:
-            raise InputError(
-                f"Regression needs inputs= to sample or forecast: a row of {list(self.inputs)} for each step"
-            )
-        data = as_sequences(inputs, columns=self.inputs if all(isinstance(key, str) for key in self.inputs) else None)
-        data.require_numbers()
-        if data.values.shape != (rows, len(self.inputs)) or not np.isfinite(data.values).all():
-            raise InputError(
-                f"inputs must be {rows:,} rows of {len(self.inputs)} finite numbers, for {list(self.inputs)}"
-            )
-        return data.values
+        return values[model.lags :]
 
     def residuals(self, data: Sequences, predicted: np.ndarray, n_jobs: int | None) -> Residuals:
         """One-step residuals, given each row's (rows, states) `predicted` probabilities. Inputs have none."""
-        targets = self._order(data.columns or self.columns, data.n_columns)[len(self.inputs) :]
+        targets = self.target_places(data.columns, data.n_columns)
         return spread_residuals(
             linear_residuals(self.linear(), self._encode(data), predicted, n_jobs), targets, data.n_columns
         )
 
     def predictive(self, data: Sequences, future: StateForecast, inputs: Inputs) -> Predictive:
         """The distribution of the targets after each sequence, given the (steps, inputs) future `inputs`."""
-        return LaggedPredictive(self.linear(), self._encode(data), future, self._input_values(inputs, future.steps))
+        return LaggedPredictive(
+            self.linear(), self._encode(data), future, input_values(inputs, self.inputs, future.steps)
+        )
 
     def profile(self) -> dict[str, np.ndarray]:
         slopes = {f"slope on {key}": self.coefficients[:, :, index] for index, key in enumerate(self.inputs)}

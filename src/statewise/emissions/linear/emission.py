@@ -151,7 +151,8 @@ class LinearEmission(CompiledEmission):
 
     def declare(self, rules: Rules) -> dict[str, Parameter]:
         """The means, or the intercepts and the coefficients of the lags, and the covariances."""
-        given, floor = self.given(), self._scale_and_floor(rules)[1]
+        given = self.given()
+        floor = self._scale_and_floor(rules)[1] if rules.survey else np.zeros(self.linear().variances.shape[1])
         leading = ("state", "component")[: given["means"].ndim - 1] if "means" in given else ("state",)
         found = {
             name: Parameter(given[name], "real", (*leading, "column"))

@@ -1,0 +1,1 @@
+"""Generalised linear states: logistic, Poisson and multinomial logistic regression on input columns."""
