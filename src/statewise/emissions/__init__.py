@@ -4,7 +4,8 @@ from statewise.emissions.alphabet import UnknownSymbolError
 from statewise.emissions.base import Emission
 from statewise.emissions.categorical import Categorical
 from statewise.emissions.conjugate import Conjugate
-from statewise.emissions.gaussian import Autoregressive, Gaussian
+from statewise.emissions.gaussian import Autoregressive, Gaussian, MeanAdjusted
+from statewise.emissions.glm.emission import GeneralisedLinear
 from statewise.emissions.linear.likelihood import lag_imputers
 from statewise.emissions.mixed import default_emission, holds_words, text_columns
 from statewise.emissions.mixture import GaussianMixture
@@ -24,8 +25,8 @@ from statewise.emissions.optional import (
 from statewise.emissions.predictive import MixturePredictive, Predictive, StateForecast
 
 __all__ = [
-    "Autoregressive", "Categorical", "Conjugate", "Emission", "Gaussian", "GaussianMixture", "HasConjugate", "HasDrift",
-    "HasLinearGaussian", "HasParts", "HasPredictive", "HasResiduals", "HasSharedSettings", "HasStateMatching",
-    "HasSymbols", "HasVariances", "MixturePredictive", "Predictive", "Residuals", "StateForecast", "UnknownSymbolError",
-    "default_emission", "holds_words", "lag_imputers", "text_columns",
+    "Autoregressive", "Categorical", "Conjugate", "Emission", "Gaussian", "GaussianMixture", "GeneralisedLinear",
+    "HasConjugate", "HasDrift", "HasLinearGaussian", "HasParts", "HasPredictive", "HasResiduals", "HasSharedSettings",
+    "HasStateMatching", "HasSymbols", "HasVariances", "MeanAdjusted", "MixturePredictive", "Predictive", "Residuals",
+    "StateForecast", "UnknownSymbolError", "default_emission", "holds_words", "lag_imputers", "text_columns",
 ]  # fmt: skip

@@ -158,7 +158,7 @@ class Autoregressive(_OneGaussianEach, tag="Autoregressive"):
     def checked(self) -> Self:
         if self.mean_adjusted != isinstance(self, MeanAdjusted):
             if type(self) not in (Autoregressive, MeanAdjusted):
-                raise InputError("a subclass of Autoregressive cannot be mean_adjusted")
+                raise InputError("to be mean_adjusted, a subclass must derive from statewise.emissions.MeanAdjusted")
             kind = MeanAdjusted if self.mean_adjusted else Autoregressive
             return cast(Self, kind(**self.get_params()).checked())
         level, other = ("means", "intercepts") if self.mean_adjusted else ("intercepts", "means")

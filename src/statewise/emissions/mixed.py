@@ -391,7 +391,7 @@ class Mixed(CompiledEmission, tag="Mixed"):
                 places = [places[target] for target in part.target_places(shown.columns, len(places))]
             if isinstance(part, HasPredictive):
                 parts.append((part.predictive(shown, future, own), places))
-            else:
+            elif not part.history and part.moments() is not None:
                 parts.append((MixturePredictive(part, future.probabilities), places))
         return PartsPredictive(parts, (*future.probabilities.shape[:2], data.n_columns))
 

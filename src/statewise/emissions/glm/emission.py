@@ -23,7 +23,7 @@ from statewise.emissions.base import (
 from statewise.emissions.columns import Keys, take_columns
 from statewise.emissions.conditional import Conditional, input_values
 from statewise.emissions.families import Bernoulli, Poisson
-from statewise.emissions.glm.likelihood import GLMLikelihood, newton_step, response, slope
+from statewise.emissions.glm.likelihood import GLMLikelihood, centred, newton_step, response, slope
 from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import DRAWS, Predictive, StateForecast
 from statewise.emissions.residuals import Tails, mixed_residuals, spread_residuals, symbol_tails, tails_of
@@ -135,7 +135,9 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
 
     def _likelihood(self, encoded: np.ndarray, rules: Rules | None) -> EmissionLikelihood:
         centre = (rules.anchor if rules else {}).get("centre", np.zeros(len(self.inputs)))
-        return GLMLikelihood(self.family, self._weights(centre), encoded, centre)
+        likelihood = GLMLikelihood(self.family, self._weights(centre), encoded, centre)
+        likelihood.is_uncentred = rules is not None and "centre" not in rules.anchor
+        return likelihood
 
     def anchor(self, head: Sequences) -> Statistics:
         """A "centre" of the inputs, so that their offsets cost no digits."""
@@ -182,7 +184,8 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
         """One damped Newton step."""
         (squares, precision, mode), centre = self._standard(rules), rules.anchor["centre"]
         weights, together = self._weights(centre), np.eye(len(mode) if self._is_categorical else 1)
-        gradient = slope(statistics["curvature"], statistics["pull"], weights)
+        curvature, pull = centred(statistics, centre)
+        gradient = slope(curvature, pull, weights)
         gradient -= rules.prior.weak * ((weights - mode) @ precision).reshape(gradient.shape)
         basis = np.eye(len(squares))
         if "intercepts" in rules.frozen:  # they hold at inputs of zero, not at the centre
@@ -191,7 +194,7 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
         if not any(free) or together.size == self._is_categorical:
             return self
         basis = np.kron(together[:, int(self._is_categorical) :], (basis / np.sqrt(np.diag(precision)))[:, free])
-        curvature = statistics["curvature"] + rules.prior.weak * np.kron(together, precision)
+        curvature = curvature + rules.prior.weak * np.kron(together, precision)
         return self._with_weights(weights + newton_step(curvature, gradient, basis, squares), centre)
 
     def log_prior(self, rules: Rules) -> float:
@@ -213,7 +216,7 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
     def gradient(self, statistics: Statistics, rules: Rules) -> dict[str, np.ndarray]:
         """The log-likelihood's derivative in each parameter."""
         weights = self._weights(centre := rules.anchor["centre"])
-        found = slope(statistics["curvature"], statistics["pull"], weights).reshape(weights.shape)
+        found = slope(*centred(statistics, centre), weights).reshape(weights.shape)
         return {"intercepts": found[..., 0], "coefficients": found[..., 1:] + found[..., :1] * centre}
 
     def parameter_counts(self) -> dict[str, int]:

@@ -12,6 +12,7 @@ from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.likelihood import single_columns, weigh
 from statewise.engine.workspace import flat
 
+_UNCENTRED = "uncentred"
 _LARGEST_LOG_RATE = 300.0  # rates and their products with squared inputs stay finite
 _FLAT_CURVATURE = 1e-12  # relative; collinear inputs leave the weights as they are in that direction
 _REACH = 3.0  # a step's largest shift of a linear predictor is taken to be so many times its root mean square
@@ -42,6 +43,7 @@ class GLMLikelihood(EmissionLikelihood):
         self.family, self.weights, (self.states, self.outputs, self.terms) = family, weights, weights.shape
         shift = np.pad(centre, (1, 2 * self.outputs + 1))
         self.table = transpose.Table(flat(table), len(shift), 0, shift)
+        self.is_uncentred = False
         self.together = self.outputs if family == "categorical" else 1
         self.pairs = np.column_stack(np.triu_indices(self.terms))
         self.width = len(shift) + self.states * self.outputs * (4 + self.together)
@@ -76,7 +78,19 @@ class GLMLikelihood(EmissionLikelihood):
         size = self.together * self.terms
         blocks = blocks.reshape(-1, self.together, self.together, self.terms, self.terms).swapaxes(2, 3)
         curvature = blocks.reshape(self.states, -1, size, size)
-        return {"curvature": curvature, "pull": slope(-curvature, statistics["gradient"], self.weights)}
+        found = {"curvature": curvature, "pull": slope(-curvature, statistics["gradient"], self.weights)}
+        return found | {_UNCENTRED: np.zeros(1)} if self.is_uncentred else found
+
+
+def centred(statistics: Statistics, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The curvature and the pull about the inputs' `centre`. Those that were taken outside a fit are about zero."""
+    curvature, pull = statistics["curvature"], statistics["pull"]
+    if _UNCENTRED not in statistics:
+        return curvature, pull
+    shift = np.eye(len(centre) + 1)
+    shift[1:, 0] = -centre
+    shift = np.kron(np.eye(pull.shape[2] // len(shift)), shift)
+    return shift @ curvature @ shift.T, pull @ shift.T
 
 
 def slope(curvature: np.ndarray, pull: np.ndarray, weights: np.ndarray) -> np.ndarray:
