@@ -51,7 +51,7 @@ def test_the_numpy_methods_make_the_em_step_of_a_fit(emission):
 
 @each_emission
 def test_overrides_that_change_nothing_give_the_same_model(emission):
-    kind, calls = type(emission), []
+    kind, calls = type(emission := emission.checked()), []
     own = as_subclass(
         emission,
         log_density=lambda self, x: kind.log_density(self, x) - 1,

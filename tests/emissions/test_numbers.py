@@ -92,7 +92,10 @@ def test_constant_data_has_a_finite_fit(emission):
         (sw.Poisson(), 1.5),
         (sw.Poisson(), np.inf),
         (sw.Bernoulli(), 2),
-        (sw.Gamma(), 0),
+        (sw.Gamma(), -1),
+        (sw.Gamma(zero_mass=False), 0),
+        (sw.NegativeBinomial(), 1.5),
+        (sw.Multinomial(), -1),
         (sw.VonMises(), 90),
     ],
 )

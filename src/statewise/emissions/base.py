@@ -495,7 +495,12 @@ class NumpyLikelihood(EmissionLikelihood):
     """Runs an emission's NumPy methods on one block of rows at a time."""
 
     def __init__(self, emission: Emission, data: Sequences) -> None:
-        self.emission, self.data, self.skip, self.state_history = emission, data, emission.history, emission.state_history
+        self.emission, self.data, self.skip, self.state_history = (
+            emission,
+            data,
+            emission.history,
+            emission.state_history,
+        )
         self.states = (emission.n_states or 0) ** (self.state_history + 1)
         self.width, self.cost = 2 * (data.n_columns + self.states), 50 * self.states * data.n_columns
         self._context = self.skip + _IMPUTATION_BURN_IN * bool(self.skip and np.isnan(data.values).any())

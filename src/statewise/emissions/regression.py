@@ -112,7 +112,9 @@ class Regression(Conditional, LinearEmission, tag="Regression"):
         if unused := unused + ["lags"] * bool(self.lags) + ["covariance"] * (self.covariance != "full"):
             raise InputError(f"{unused[0]} belongs to family='gaussian', not {self.family!r}")
         if type(self) is not Regression:
-            raise InputError(f"for family={self.family!r}, a subclass must derive from statewise.emissions.GeneralisedLinear")
+            raise InputError(
+                f"for family={self.family!r}, a subclass must derive from statewise.emissions.GeneralisedLinear"
+            )
         kept = {name: getattr(self, name) for name in ("intercepts", "coefficients", "symbols", "columns")}
         return GeneralisedLinear(self.inputs, self.family, **kept).checked()
 
