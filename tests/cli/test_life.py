@@ -80,6 +80,21 @@ def test_watch_follows_a_fleet(run, histories):
     assert [line["remaining"] for line in lines[37::38]] == pytest.approx(expected)
 
 
+def test_repairs_and_restarts_end_a_life_in_files_and_live(run, histories):
+    machines = histories.with_columns(unit=(pl.col("unit") + 1) // 2, replaced=pl.col("cycle") == 1)
+    machines.drop("replaced").write_csv("restarts.csv")
+    marks = pl.when("replaced").then(pl.lit("yes")).otherwise(pl.lit("no"))
+    machines.with_columns(cycle=pl.int_range(1, pl.len() + 1).over("unit"), replaced=marks).write_csv("marked.csv")
+    for name, learned in [("restarts.csv", "6 failures"), ("marked.csv", "3 failures and 3 running")]:
+        assert learned in run("life fit", name, "-o life.json", UNITS).err
+        table = run("life predict life.json --per row --format csv", name).table()
+        lines = run("watch life.json", stdin=Path(name).read_text()).lines()
+        assert [line["age"] for line in lines] == table["age"].to_list() == histories["cycle"].to_list()
+        assert [line["remaining"] for line in lines] == pytest.approx(table["remaining"].to_list(), abs=1e-3)
+        assert run("life predict life.json --format csv", name).table()["age"].to_list() == [52, 61, 55]
+    assert run("life predict life.json fleet.csv --format csv").table().height == 6
+
+
 def test_a_limit_replaces_failures(run, histories):
     outcome = run("life fit fleet.csv --fails-at heat=20 -o life.json")
     assert "0 failures" in outcome.err and "age alone" in outcome.out
@@ -99,3 +114,13 @@ def test_folders_of_snapshots_become_histories(run):
     table = pl.read_csv("histories.csv")
     np.testing.assert_allclose(table["3_log_rms"], table["cycle"] - 1, atol=0.2)
     assert "3 failures" in run("life fit histories.csv -o life.json").err
+
+
+def test_a_dated_log_is_asked_and_answered_in_its_own_time(run, histories):
+    histories.with_columns(cycle=pl.datetime(2030, 1, 1) + pl.duration(hours="cycle")).write_csv("dated.csv")
+    run("life fit dated.csv -o life.json", UNITS)
+    advice = "life predict life.json dated.csv --service-cost 1 --failure-cost 10 --format csv"
+    in_rows = run(advice, "--within 24 --lead-time 2")
+    assert run(advice, "--within 1d --lead-time 2h").out == in_rows.out and "remaining_time" in in_rows.out
+    lines = run("watch life.json", stdin=Path("dated.csv").read_text()).lines()
+    assert lines[0]["high_time"].startswith("P")  # an ISO 8601 duration
