@@ -3,6 +3,7 @@
 None crosses the end of a sequence, and none looks ahead unless asked to.
 """
 
+from statewise.prepare.bearings import Bearing
 from statewise.prepare.continuation import Continuation
 from statewise.prepare.moving import Deltas, Detrend, Difference, FillGaps, LogReturns, MovingMedian, Stability
 from statewise.prepare.recipes import apply_steps, fit_steps, from_text
@@ -16,6 +17,7 @@ __all__ = [
     "MFCC",
     "PCA",
     "Angles",
+    "Bearing",
     "Blend",
     "Continuation",
     "Deltas",

@@ -9,16 +9,37 @@ from statewise.data import Sequences
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.names import Names
+from statewise.prepare.bearings import DEFECTS, ENVELOPE_DIVISOR, HARMONICS, Bearing, defect_peaks, envelope_spectrum
 from statewise.prepare.clusters import means_and_scales
 from statewise.prepare.windows import WindowStep
 
 _SILENCE = 1e-12  # of the usual power; added before a log, so that a flat window stays finite
 _PRE_EMPHASIS = 0.97  # the customary first difference that levels the spectrum of speech
 _MEL_CORNER = 700.0  # Hz; pitch is heard linearly below it and logarithmically above
+_FEWEST_TURNS = 10  # of the shaft in a window; defect frequencies can lie under half a turn's frequency apart
 _RATE_TOLERANCE = 0.02  # time stamps are rounded, and the usual sampling rates are 8% or more apart
 
 
 class _Spectral(WindowStep):
+    rate: float | None
+    rate_: float
+
+    def _require_positive(self, *names: str) -> None:
+        for name in names:
+            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < math.inf):
+                raise InputError(f"{type(self).__name__}: {name} must be a positive number, not {value!r}")
+
+    def _known_rate(self, sequences: Sequences) -> float:
+        if (rate := self.rate or _sampling_rate(sequences)) is None:
+            hint = " (or mfcc:RATE)" * isinstance(self, MFCC)
+            raise InputError(f"{type(self).__name__}: the data has no time, so give the samples a second as rate{hint}")
+        return float(rate)
+
+    def _require_same_rate(self, sequences: Sequences) -> None:
+        rate, name = None if self.rate else _sampling_rate(sequences), type(self).__name__
+        if rate is not None and not math.isclose(rate, self.rate_, rel_tol=_RATE_TOLERANCE):
+            raise InputError(f"{name} was fitted at {self.rate_:g} samples a second, and the data has {rate:g}")
+
     def _fit(self, sequences: Sequences) -> None:
         self.scales_ = means_and_scales(sequences.values[:, self.chosen_])[1]
 
@@ -39,6 +60,8 @@ class VibrationFeatures(_Spectral, tag="VibrationFeatures"):
     For each column: the log of its RMS about the mean, crest factor, skewness, kurtosis (3 for Gaussian noise), and the
     log share of its power in each frequency band. Only the first depends on the sensor's gain.
 
+    A damaged bearing rings at each impact, so its rate of impacts shows in the spectrum of the signal's envelope.
+
     Parameters
     ----------
     size : int, default 1024
@@ -47,6 +70,16 @@ class VibrationFeatures(_Spectral, tag="VibrationFeatures"):
         The rows from the start of one window to the start of the next; by default `size`.
     bands : int, default 8
         The number of frequency bands, of equal width.
+    envelope : int, default 0
+        The number of bands of the envelope spectrum, of equal width up to an eighth of the sampling rate. Each gives
+        the log of its share of that spectrum's power.
+    bearing : Bearing, optional
+        Adds `outer`, `inner`, `ball` and `cage`: the log of the envelope spectrum's peak at that defect frequency and
+        its next two harmonics, over the noise floor there. A window must hold at least ten turns of the shaft.
+    rpm : float, optional
+        The shaft's turns per minute, which `bearing` needs.
+    rate : float, optional
+        Samples per second, which `bearing` needs. By default it comes from the data's time column.
     columns : str, int or list of them, optional
         The columns to work on, by name or position; by default all. The others are dropped.
 
@@ -57,21 +90,61 @@ class VibrationFeatures(_Spectral, tag="VibrationFeatures"):
     (4, 12)
     """
 
-    def __init__(self, size: int = 1024, step: int | None = None, *, bands: int = 8, columns: Names = None) -> None:
+    def __init__(
+        self,
+        size: int = 1024,
+        step: int | None = None,
+        *,
+        bands: int = 8,
+        envelope: int = 0,
+        bearing: Bearing | None = None,
+        rpm: float | None = None,
+        rate: float | None = None,
+        columns: Names = None,
+    ) -> None:
         self.size = size
         self.step = step
         self.bands = bands
+        self.envelope = envelope
+        self.bearing = bearing
+        self.rpm = rpm
+        self.rate = rate
         self.columns = columns
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        self._require_count("bands", 0)
-        check_limit("columns", self.bands)
-        if 2 * self.bands > self.size:
-            raise InputError(f"VibrationFeatures: {self.bands} bands need a size of {2 * self.bands} or more")
+        for name, samples in (("bands", 2), ("envelope", ENVELOPE_DIVISOR)):
+            self._require_count(name, 0)
+            check_limit("columns", count := getattr(self, name))
+            if samples * count > self.size:
+                raise InputError(f"VibrationFeatures: {count} bands need a size of {samples * count} or more")
+        if not isinstance(self.bearing, Bearing | None) or (self.bearing is None) != (self.rpm is None):
+            raise InputError("VibrationFeatures: the defect frequencies need both rpm and a statewise.prepare.Bearing")
+        self._require_positive(*(name for name in ("rpm", "rate") if getattr(self, name) is not None))
+
+    def _fit(self, sequences: Sequences) -> None:
+        super()._fit(sequences)
+        if self.bearing is not None:
+            self.rate_ = self._known_rate(sequences)
+            self._defect_bins()
+
+    def _check_values(self, sequences: Sequences) -> None:
+        if self.bearing is not None:
+            self._require_same_rate(sequences)
+
+    def _defect_bins(self) -> np.ndarray:
+        assert self.bearing is not None and self.rpm is not None
+        if self.size < (fewest := math.ceil(_FEWEST_TURNS * self.rate_ * 60 / self.rpm)):
+            raise InputError(f"VibrationFeatures: to tell defect frequencies apart, size must be {fewest:,} or more")
+        frequencies = np.array(list(self.bearing.defect_frequencies(self.rpm).values()))
+        if self.rate_ < (lowest := 4 * HARMONICS * frequencies.max()):
+            raise InputError(f"VibrationFeatures: this bearing's defects need {lowest:,.0f} samples a second or more")
+        return np.asarray(frequencies * self.size / self.rate_)
 
     def _new_names(self, chosen: list[str]) -> list[str]:
         features = ["log_rms", "crest", "skewness", "kurtosis", *(f"band{band + 1}" for band in range(self.bands))]
+        features += [f"envelope{band + 1}" for band in range(self.envelope)]
+        features += DEFECTS if self.bearing is not None else []
         return [f"{name}_{feature}" for name in chosen for feature in features]
 
     def _features(self, centred: np.ndarray, counts: np.ndarray, silence: np.ndarray) -> np.ndarray:
@@ -82,8 +155,13 @@ class VibrationFeatures(_Spectral, tag="VibrationFeatures"):
         features = [np.log(rms), np.abs(standard).max(axis=2, keepdims=True), moments]
         if self.bands:
             power = np.abs(np.fft.rfft(standard * np.hanning(self.size + 1)[:-1])[..., 1:]) ** 2
-            banded = np.add.reduceat(power, np.arange(self.bands) * power.shape[2] // self.bands, axis=2) + _SILENCE
-            features.append(np.log(banded / banded.sum(axis=2, keepdims=True)))
+            features.append(_log_shares(power, self.bands))
+        if self.envelope or self.bearing is not None:
+            power = envelope_spectrum(standard) + _SILENCE
+            if self.envelope:
+                features.append(_log_shares(power[..., 1 : self.size // ENVELOPE_DIVISOR + 1], self.envelope))
+            if self.bearing is not None:
+                features.append(defect_peaks(power, self._defect_bins()))
         return np.concatenate(features, axis=2)
 
 
@@ -135,26 +213,18 @@ class MFCC(_Spectral, tag="MFCC"):
         self._require_count("coefficients")
         self._require_count("filters", self.coefficients)
         check_limit("columns", self.filters)
-        for name in ("window", "step") if self.rate is None else ("window", "step", "rate"):
-            value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-                raise InputError(f"MFCC: {name} must be a positive number, not {value!r}")
+        self._require_positive("window", "step", *["rate"] * (self.rate is not None))
 
     def _fit(self, sequences: Sequences) -> None:
         super()._fit(sequences)
-        rate = self.rate or _sampling_rate(sequences)
-        if rate is None:
-            raise InputError("MFCC: the data has no time, so give the samples a second as rate (or mfcc:RATE)")
-        self.rate_ = float(rate)
+        self.rate_ = rate = self._known_rate(sequences)
         if (size := self._size_and_step()[0]) < 2 * self.filters:
             raise InputError(
                 f"MFCC: at {rate:g} samples a second a window has {size}, too few for {self.filters} filters"
             )
 
     def _check_values(self, sequences: Sequences) -> None:
-        rate = None if self.rate else _sampling_rate(sequences)
-        if rate is not None and not math.isclose(rate, self.rate_, rel_tol=_RATE_TOLERANCE):
-            raise InputError(f"MFCC was fitted at {self.rate_:g} samples a second, and the data has {rate:g}")
+        self._require_same_rate(sequences)
 
     def _size_and_step(self) -> tuple[int, int]:
         return round(self.window * self.rate_), max(round(self.step * self.rate_), 1)
@@ -181,6 +251,11 @@ class MFCC(_Spectral, tag="MFCC"):
         return np.maximum(1 - np.abs(position[:, None] - np.arange(1, self.filters + 1)), 0)
 
 
+def _log_shares(power: np.ndarray, bands: int) -> np.ndarray:
+    banded = np.add.reduceat(power, np.arange(bands) * power.shape[2] // bands, axis=2) + _SILENCE
+    return np.asarray(np.log(banded / banded.sum(axis=2, keepdims=True)))
+
+
 def _sampling_rate(sequences: Sequences) -> float | None:
     """Rows a second, to the nearest whole one, from time stamps or a time in seconds. Sequences must agree."""
     if sequences.time is None or sequences.time.dtype.is_integer() or sequences.lengths.min() < 2:
@@ -192,5 +267,7 @@ def _sampling_rate(sequences: Sequences) -> float | None:
         return None
     rates = (sequences.lengths - 1) / seconds
     if not math.isclose(rates.min(), rates.max(), rel_tol=_RATE_TOLERANCE):
-        raise InputError(f"MFCC needs one sampling rate, and the data has {rates.min():g} to {rates.max():g} a second")
+        raise InputError(
+            f"a spectrum needs one sampling rate, and the data has {rates.min():g} to {rates.max():g} a second"
+        )
     return round(float(np.median(rates)))
