@@ -1,21 +1,25 @@
-"""Fault diagnosis on bearings (cwru) and a simulated chemical plant (tep), beside hmmlearn and a random forest.
+"""Fault diagnosis on bearings (cwru), a hydraulic rig and a simulated chemical plant (tep), each beside a baseline.
 
-Run: STATEWISE_DATA=folder python benchmarks/diagnosis.py
+Run: STATEWISE_DATA=folder python benchmarks/diagnosis.py [TASK ...]
 """
 
 import logging
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 from hmmlearn.hmm import GaussianHMM
 from scipy.signal import spectrogram
+from sklearn.covariance import LedoitWolf
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 import statewise as sw
 
 SAMPLES, TRAINING_WINDOWS, LOADS, TEP_ROWS, TEP_ONSET = 2048, 10, range(4), 20, 160
+UNKNOWN, HEALTHY = -1, -2
 BEARINGS = [f"{part}_{size}" for part in ("ball", "inner", "outer") for size in ("007", "014", "021")]
 
 
@@ -26,8 +30,8 @@ class Statewise:
     def judge(self, windows):
         """The first-ranked fault, the answer, and how unlike all known faults each window is."""
         best = self.model.rank(windows, 1)
-        fault = best["fault"].to_numpy()
-        return fault, np.where(best["unknown"], -1, fault), best["novelty"].to_numpy()
+        fault = np.array([HEALTHY if name == "healthy" else int(name) for name in best["fault"]])
+        return fault, np.where(best["unknown"], UNKNOWN, fault), best["novelty"].to_numpy()
 
 
 def frames(windows):
@@ -72,6 +76,25 @@ class Forest:
         return fault, fault, -votes.max(axis=1)
 
 
+class Discriminant:
+    """Linear discriminants on each recording's means. Unknown is twice as far, by Mahalanobis, as any training one."""
+
+    def __init__(self, recordings, faults, groups=None, healthy=None):
+        means = frames(recordings).mean(axis=1)
+        self.model = LinearDiscriminantAnalysis().fit(means, faults)
+        residuals = means - self.model.means_[np.searchsorted(self.model.classes_, faults)]
+        self.scale = residuals.std(axis=0)
+        self.noise = LedoitWolf(assume_centered=True).fit(residuals / self.scale)
+        self.limit = 4 * self.noise.mahalanobis(residuals / self.scale).max()
+
+    def judge(self, windows):
+        fault = self.model.predict(means := frames(windows).mean(axis=1))
+        squares = self.noise.mahalanobis(
+            (means - self.model.means_[np.searchsorted(self.model.classes_, fault)]) / self.scale
+        )
+        return fault, np.where(squares > self.limit, UNKNOWN, fault), squares
+
+
 def bearing_split(folder, held):
     """Ten windows of each fault from the other loads, in turn; and every window at the load that is held out."""
 
@@ -105,8 +128,76 @@ def cwru_unknown(method, folder):
         known, windows, truth = bearing_split(folder, fault % len(LOADS))
         _, answer, novelty = method(*(each[known[1] != fault] for each in known)).judge(windows)
         areas.append(roc_auc_score(truth == fault, novelty))
-        called.append(np.mean(answer[truth == fault] == -1))
+        called.append(np.mean(answer[truth == fault] == UNKNOWN))
     return f"area {np.mean(areas):.3f}, called unknown {np.mean(called):.0%}"
+
+
+def unknown_shares(unseen, known):
+    unseen, known = np.concatenate(unseen) == UNKNOWN, np.concatenate(known) == UNKNOWN
+    return f"called unknown: {unseen.mean():.0%} of {len(unseen)} unseen, {known.mean():.1%} of {len(known)} known"
+
+
+def cwru_families(method, folder, splits=(((1, 2, 3), 0), ((0, 1, 2), 3), ((0, 1, 3), 2))):
+    """Ball, inner and outer faults are left out in turn. Whole recordings are judged, at a load that the library lacks."""
+
+    def recordings(loads):
+        signals = [np.load(folder / f"cwru/{fault}_load{load}.npz")["de"] for load in loads for fault in BEARINGS]
+        return np.array([each[:120_000, None] for each in signals], float), np.tile(range(len(BEARINGS)), len(loads))
+
+    unseen, known = [], []
+    for loads, held in splits:
+        (library, faults), (tests, truth) = recordings(loads), recordings([held])
+        for family in range(3):
+            answer = method(library[faults // 3 != family], faults[faults // 3 != family]).judge(tests)[1]
+            unseen.append(answer[truth // 3 == family])
+            known.append(answer[truth // 3 != family])
+    return unknown_shares(unseen, known)
+
+
+def cwru_families_one_load(method, folder):
+    return cwru_families(method, folder, (((0,), 1), ((1,), 3), ((2,), 0), ((3,), 2)))
+
+
+def rig(folder):
+    """The settled cycles, and the condition of the cooler, valve, pump and accumulator in each."""
+    saved = np.load(folder / "hydraulic/hydraulic.npz")
+    settled = saved["profile"][:, 4] == 0
+    return saved["X"][settled].astype(float), *saved["profile"][settled, :4].T.astype(int)
+
+
+def hydraulic(method, folder):
+    """Trained at two accumulator pressures, and tried at the other two. Only the first case guided the design."""
+    cycles, cooler, valve, leak, pressure = rig(folder)
+    high, lines = pressure >= 115, []
+    for name, faults, rows, known in [
+        ("leak, sound cooler", leak, cooler == 100, high),
+        ("the same, low to high", leak, cooler == 100, ~high),
+        ("leak, cooler at 20%", leak, cooler == 20, high),
+        ("leak, cooler at 3%", leak, cooler == 3, high),
+        ("cooler", cooler, cooler > 0, high),
+        ("valve, cooler at 20%", valve, cooler == 20, high),
+    ]:
+        first, answer, _ = method(cycles[rows & known], faults[rows & known]).judge(cycles[rows & ~known])
+        lines.append(f"\n    {name:24} {accuracies(first, answer, faults[rows & ~known])}")
+    return "".join(lines)
+
+
+def hydraulic_unknown(method, folder):
+    """A library of one part's conditions meets another part's fault. Only the first case guided the design."""
+    cycles, cooler, valve, leak, pressure = rig(folder)
+    high, sound, lines = pressure >= 115, valve == 100, []
+    for name, faults, rows, new, known in [
+        ("coolers meet a leak", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), high),
+        ("the same, low to high", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), ~high),
+        ("the same, cooler at 20%", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 20), high),
+        ("leaks meet a cooler", leak, sound & (cooler == 100), sound & (leak == 0) & (cooler < 100), high),
+        ("leaks meet a valve", leak, sound & (cooler == 100), (valve == 73) & (leak == 0) & (cooler == 100), high),
+    ]:
+        model = method(cycles[rows & known], faults[rows & known])
+        lines.append(
+            f"\n    {name:24} {unknown_shares(*([model.judge(cycles[each])[1]] for each in (new, rows & ~known)))}"
+        )
+    return "".join(lines)
 
 
 def tep(method, folder, healthy=True):
@@ -123,11 +214,22 @@ def tep_without_healthy(method, folder):
     return tep(method, folder, healthy=False)
 
 
+TASKS = {
+    hydraulic: (Discriminant,),
+    hydraulic_unknown: (Discriminant,),
+    cwru_families: (Discriminant,),
+    cwru_families_one_load: (),
+    cwru: (Forest, Hmmlearn),
+    cwru_unknown: (Forest, Hmmlearn),
+    tep: (Forest, Hmmlearn),
+    tep_without_healthy: (),
+}
+
 if __name__ == "__main__":
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    for method in (Statewise, Forest, Hmmlearn):
-        for task in (tep, *[tep_without_healthy] * (method is Statewise), cwru, cwru_unknown):
+    for task, baselines in TASKS.items():
+        for method in (Statewise, *baselines) if task.__name__ in (sys.argv[1:] or [task.__name__]) else ():
             print(
-                f"{method.__name__:10} {task.__name__:20} {task(method, Path(os.environ['STATEWISE_DATA']))}",
+                f"{task.__name__:22} {method.__name__:12} {task(method, Path(os.environ['STATEWISE_DATA']))}",
                 flush=True,
             )

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import signal
+from scipy.io import wavfile
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -130,3 +131,93 @@ def test_columns_of_faults_and_groups_are_no_sensors():
     assert library.columns_ == ("heat", "flow")
     assert library.add(2, frames[:4], groups="day").excerpts_[2].groups.tolist() == [0, 0, 1, 1]
     assert sw.Diagnoser().add(0, [each.drop("fault") for each in frames], groups="day").columns_ == ("heat", "flow")
+
+
+def test_healthy_is_an_answer_and_more_healthy_data_joins_it():
+    library = sw.Diagnoser().fit([process(2, 0), process(4, 1)], [1, 2], healthy=process(0, 2))
+    assert library.predict([process(0, 3), process(4, 4)]).tolist() == ["healthy", 2]
+    for again, rows in ((process(0, 2), 300), (process(0, 5), 600)):
+        assert len(library.add(1, process(2, 6), healthy=again).excerpts_["healthy"].values) == rows
+
+
+def cycles(count, seed, leak=0.0, late=0, warm=0.0, load=0.0):
+    """A press: its flow runs through a programme, a leak lowers it a little, and a sticky valve delays it."""
+    rng = np.random.default_rng(seed)
+    flow = 40.0 * (np.arange(60) >= 10 + late) - 15 * (np.arange(60) >= 40) - leak
+    loads = load + rng.normal(size=(count, 1, 1)) * 0.5
+    return np.c_[flow, np.full(60, 50 + warm), np.full(60, 9.0)] + loads * [0, 1, 2] + rng.normal(size=(count, 60, 3))
+
+
+@pytest.fixture(scope="module")
+def press():
+    return sw.Diagnoser().fit(
+        [*cycles(20, 0, late=2), *cycles(20, 1, warm=8)], ["valve"] * 20 + ["cooler"] * 20, healthy=cycles(20, 2)
+    )
+
+
+def test_cycles_are_compared_phase_by_phase_and_at_another_load(press):
+    assert press.cycle_ == press.window_ == 60 and press.accuracy_ == 1
+    for name, fault in {"healthy": {}, "valve": {"late": 2}, "cooler": {"warm": 8}}.items():
+        assert set(press.predict(cycles(20, 3, load=1.5, **fault))) == {name}
+    log = np.vstack([*cycles(1, 4), *cycles(2, 5, late=2)])
+    assert press.rank(log, 1, per_window=True)["fault"].to_list() == ["healthy", "valve", "valve"]
+
+
+def test_an_unseen_fault_that_is_small_beside_the_cycle_is_unknown(press):
+    assert set(press.predict(cycles(20, 6, leak=4))) == {"unknown"}
+
+
+def test_a_larger_share_of_unknown_flags_more(press):
+    fresh = cycles(50, 7, leak=1)
+    assert (copy.deepcopy(press).set_params(unknown=0.3).novelty(fresh) > 1).mean() > (press.novelty(fresh) > 1).mean()
+
+
+def test_a_missing_sensor_leaves_the_others_to_answer(press):
+    assert set(press.predict(cycles(10, 8, late=2) * [1, 1, np.nan])) == {"valve"}
+
+
+def test_a_constant_sensor_makes_nothing_unknown():
+    def logged(level, seed, rows):
+        return np.c_[process(level, seed, rows), np.full(rows, 0.1)]
+
+    library = sw.Diagnoser().fit([logged(0, 0, 300), logged(3, 1, 300)], ["a", "b"])
+    assert library.predict([logged(3, 2, rows) for rows in (23, 77, 500)]).tolist() == ["b"] * 3
+
+
+def test_cycles_that_begin_anywhere_are_still_told_apart():
+    def rolled(leak, seed):
+        return [np.roll(each, 7 * place, axis=0) for place, each in enumerate(cycles(30, seed, leak))]
+
+    library = sw.Diagnoser().fit(rolled(0, 0) + rolled(1, 1), np.repeat([0, 1], 30))
+    assert library.cycle_ is None and library.score(rolled(0, 2) + rolled(1, 3), np.repeat([0, 1], 30)) > 0.9
+
+
+def test_another_sampling_rate_is_refused(tmp_path):
+    def wav(name, rate, pitch):
+        wavfile.write(tmp_path / name, rate, ringing(pitch, 0).astype(np.float32))
+        return sw.read(tmp_path / name)
+
+    library = (
+        sw.Diagnoser(states=1, lags=8).add("ball", wav("a.wav", 12_000, 0.5)).add("inner", wav("b.wav", 12_000, 1))
+    )
+    library.save(tmp_path / "faults.json")
+    library, fast = sw.load(tmp_path / "faults.json"), wav("c.wav", 48_000, 1)
+    for call in (
+        library.predict,
+        lambda data: library.add("cage", data),
+        lambda data: library.add("ball", ringing(0.5, 1), healthy=data),
+    ):
+        with pytest.raises(sw.InputError, match=r"48,000 rows .* 12,000"):
+            call(fast)
+    assert library.predict(ringing(1, 5)).tolist() == ["inner"]
+
+
+def test_unseen_leaks_of_a_real_rig_are_unknown(data_dir):
+    saved = np.load(data_dir / "hydraulic/hydraulic.npz")
+    cooler, valve, leak, pressure, unsettled = saved["profile"].T
+    usable = (valve == 100) & (unsettled == 0)
+    known = usable & (leak == 0) & (pressure >= 115)
+    library = sw.Diagnoser().fit(saved["X"][known], cooler[known])
+    assert set(library.predict(saved["X"][usable & (leak == 2) & (cooler == 100)])) == {"unknown"}
+    others = usable & (leak == 0) & ~known
+    assert library.score(saved["X"][others], cooler[others]) > 0.95

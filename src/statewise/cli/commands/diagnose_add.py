@@ -35,7 +35,7 @@ def run(
     Args:
         library: The library's file, which is made if it does not exist.
         fault: The fault in these recordings. With --labels instead, a column names each recording's fault.
-        healthy: Recordings without a fault, which steady the models of process data. All faults are learned afresh.
+        healthy: Recordings without a fault, which make "healthy" an answer. All faults are learned afresh.
         signal: Vibration is judged without its gain and offset; process data with its levels.
         retune: Choose states and lags afresh for all the faults, and learn each again.
     """
@@ -66,9 +66,12 @@ def run(
     else:
         read_options.keep_in(diagnoser)
         diagnoser.save(path)
+    faults = set(diagnoser.classes_)
     note(
-        f"{path!r} holds {len(diagnoser.classes_):,} fault(s) of {diagnoser.signal_} data, with {diagnoser.states_} "
+        f"{path!r} holds {len(faults - {'healthy'}):,} fault(s) of {diagnoser.signal_} data, with {diagnoser.states_} "
         f"state(s), {diagnoser.lags_} lag(s) and windows of {diagnoser.window_:,} rows."
+        + " It can also answer 'healthy'." * ("healthy" in faults)
+        + " Each recording is taken as one cycle." * bool(diagnoser.cycle_)
     )
     if len(diagnoser.classes_) > 1:
         note(f"{diagnoser.accuracy_:.1%} of held-out windows get their own fault.")

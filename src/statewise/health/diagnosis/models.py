@@ -1,23 +1,25 @@
 """A model for each fault, and the search for the states, lags and shrinkage that tell faults apart."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from statewise.classify import Classifier
-from statewise.classify.scoring import conditioned_rows, own_fits, scored_rows
+from statewise.classify.scoring import conditioned_rows, scored_rows
 from statewise.classify.training import fitted
 from statewise.data import Sequences
 from statewise.emissions import Autoregressive
 from statewise.emissions.student import StudentT
 from statewise.errors import InputError
-from statewise.health.diagnosis.recordings import FOLDS, VIBRATION_BLOCK, Excerpts, cut, moments, without_gain
+from statewise.health.diagnosis.recordings import FOLDS, VIBRATION_BLOCK, Excerpts, cut, joined, moments, without_gain
 from statewise.hmm import HMM
 from statewise.names import quoted
 from statewise.priors import Prior
 from statewise.storage import Stored
 
+Fault: TypeAlias = str | int | float
+HEALTHY = "healthy"
 WINDOWS = {
     True: (512, 1024, 2048, 4096),
     False: (20, 40, 80),
@@ -25,7 +27,7 @@ WINDOWS = {
 _DEGREES = 10.0  # process faults come with transients, which must not outvote the rest of a window
 _LAGS = {True: (32, 8, 64), False: (1, 0, 2)}  # the usual best comes first
 _STATES = (1, 2)
-_SHRINKAGES = (5.0, 0.2, 1.5, 15.0)  # imagined rows for each value in a row and its lags
+_SHRINKAGES = (5.0, 0.2, 1.5, 15.0)  # pseudo-observations for each value in a row and its lags
 _MILD_SHARE = 0.25  # of the faults, which stand in for healthy data
 _LARGEST_DESIGN = 400  # columns × (lags + 1); a fit's time grows as its square
 _ROWS_PER_LAG = 4  # in a recording, so that most of it is scored
@@ -46,7 +48,7 @@ class Recipe(Stored, tag="Recipe"):
         """Windows as the models see them."""
         return without_gain(windows) if self.vibration else windows
 
-    def fit(self, fault: Any, data: Sequences) -> HMM:
+    def fit(self, fault: Fault, data: Sequences) -> HMM:
         """One fault's model."""
         emission = Autoregressive(self.lags) if self.vibration else StudentT(_DEGREES, self.lags)
         prior: Any = "weak"
@@ -61,7 +63,7 @@ class Recipe(Stored, tag="Recipe"):
                 )
         return fitted(template, fault, data)
 
-    def fit_folds(self, fault: Any, excerpts: Excerpts) -> list[HMM]:
+    def fit_folds(self, fault: Fault, excerpts: Excerpts) -> list[HMM]:
         """The fault's model without each fold."""
         return [self.fit(fault, excerpts.split(fold)[0]) for fold in range(FOLDS)]
 
@@ -71,31 +73,25 @@ class Scores(NamedTuple):
 
     likelihoods: np.ndarray  # (windows, faults) logs
     rows: np.ndarray  # (windows,) rows' worth of values behind them
-    baselines: np.ndarray  # (windows,) the log-likelihood that a fault's is judged against
-
-    @property
-    def misfits(self) -> np.ndarray:
-        """The nats a row by which the best fault falls short of the baseline."""
-        return np.asarray((self.baselines - self.likelihoods.max(axis=1)) / np.maximum(self.rows, 1))
 
 
-def score(recipe: Recipe, models: dict[Any, HMM], windows: Sequences, baselines: bool = True) -> Scores:
-    """Score raw windows. Vibration is judged against a model of the window itself, since some is just less predictable."""
-    shown, members = recipe.shown(windows), list(models.values())
-    rows = scored_rows(shown, conditioned_rows(members))
-    own = own_fits(members, shown, np.ones(shown.values.shape[1])) if baselines and recipe.vibration else 0.0
-    return Scores(Classifier(models).log_likelihoods(shown), rows, own * rows)
+def score(recipe: Recipe, models: dict[Fault, HMM], windows: Sequences) -> Scores:
+    """Score raw windows."""
+    shown = recipe.shown(windows)
+    return Scores(
+        Classifier(models).log_likelihoods(shown), scored_rows(shown, conditioned_rows(list(models.values())))
+    )
 
 
 def held_out(
-    recipe: Recipe, folds: dict[Any, list[HMM]], faults: dict[Any, Excerpts], window: int, baselines: bool = False
+    recipe: Recipe, folds: dict[Fault, list[HMM]], faults: dict[Fault, Excerpts], window: int
 ) -> tuple[Scores, np.ndarray]:
     """The scores of windows under models that never saw them, and the place of each window's fault."""
     found, truth = [], []
     for fold in range(FOLDS):
         parts = [cut(excerpts.split(fold)[1], window)[0] for excerpts in faults.values()]
         models = {fault: folds[fault][fold] for fault in faults}
-        found.append(score(recipe, models, joined(parts), baselines))
+        found.append(score(recipe, models, joined(parts)))
         truth.append(np.repeat(np.arange(len(parts)), [len(part) for part in parts]))
     scores = Scores(*map(np.concatenate, zip(*found, strict=True)))
     usable = scores.rows > 0
@@ -103,13 +99,9 @@ def held_out(
 
 
 def error_rate(scores: Scores, truth: np.ndarray) -> float:
-    """The share of windows that get another fault."""
-    return float(np.mean(scores.likelihoods.argmax(axis=1) != truth)) if len(truth) else 1.0
-
-
-def joined(parts: list[Sequences]) -> Sequences:
-    """The sequences of all parts."""
-    return Sequences.stacked(np.vstack([part.values for part in parts]), np.hstack([part.lengths for part in parts]))
+    """The share of a fault's windows that get another, averaged over faults so that plentiful healthy data does not rule."""
+    wrong = scores.likelihoods.argmax(axis=1) != truth
+    return float(np.average(wrong, weights=1 / np.bincount(truth)[truth])) if len(truth) else 1.0
 
 
 def _mildest(parts: list[Sequences]) -> Sequences:
@@ -123,18 +115,18 @@ def _mildest(parts: list[Sequences]) -> Sequences:
 class _Trial(NamedTuple):
     loss: tuple[float, float]  # the error rate, then nats a row to break a tie
     recipe: Recipe
-    folds: dict[Any, list[HMM]]
+    folds: dict[Fault, list[HMM]]
 
 
 def choose(
-    faults: dict[Any, Excerpts],
-    healthy: Excerpts | None,
+    faults: dict[Fault, Excerpts],
     vibration: bool,
     states: int | None,
     lags: int | None,
     window: int | None,
-) -> tuple[Recipe, dict[Any, list[HMM]]]:
+) -> tuple[Recipe, dict[Fault, list[HMM]]]:
     """The recipe that names held-out windows best, one setting at a time, and its models without each fold."""
+    healthy = faults.get(HEALTHY)
     width, shortest = next(iter(faults.values())).values.shape[1], min(e.lengths.max() for e in faults.values())
     shortest = min(shortest, window or shortest)
     if lags is not None and lags >= shortest:
@@ -150,7 +142,7 @@ def choose(
         if shrinks and key not in references:
             parts = [each.data if fold is None else each.split(fold)[0] for each in faults.values()]
             rows = _mildest(parts) if healthy is None else healthy.data
-            references[key] = Recipe(False, 1, recipe.lags).fit("healthy", rows).emission_
+            references[key] = Recipe(False, 1, recipe.lags).fit(HEALTHY, rows).emission_
         return replace(recipe, towards=references.get(key))
 
     def attempt(recipe: Recipe) -> _Trial:

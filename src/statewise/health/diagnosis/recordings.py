@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import signal
 
 from statewise.data import Sequences
 from statewise.data.stack import running_offsets
@@ -16,6 +17,11 @@ _STEADY_LEVEL = 0.05  # of a block's variance; a mean that moves further is a si
 _KEPT_VALUES = 33_000  # of each fault; bounds the time of a fit and the size of a library
 _FEWEST_KEPT_ROWS = 6_000  # however many the columns
 _PROCESS_BLOCK = 160  # rows; long recordings are thinned in stretches that hold the longest window
+_FEWEST_KEPT_RECORDINGS = 8  # if so many fit, whole recordings are kept, since each may be a cycle
+CYCLE_TOLERANCE = 0.25  # by which the lengths of cycles may differ from the usual one
+_PHASES = 12  # equal parts of a cycle
+_FEWEST_REPEATS = 4  # recordings beyond the first of each fault, to tell a cycle from chance
+_CYCLE_SHARE = 0.7  # of one sensor's course through a recording, which the other recordings must predict
 
 
 def cut(data: Sequences, window: int) -> tuple[Sequences, np.ndarray]:
@@ -26,20 +32,58 @@ def cut(data: Sequences, window: int) -> tuple[Sequences, np.ndarray]:
     return Sequences.stacked(data.values, np.diff(starts, append=data.n_rows)), owners
 
 
-def moments(data: Sequences) -> tuple[np.ndarray, np.ndarray]:
-    """Each sequence's mean and variance of each column; 0 where it is empty."""
+def divide(data: Sequences, counts: np.ndarray) -> tuple[Sequences, np.ndarray]:
+    """Each recording in so many equal pieces, and the recording of each piece."""
+    owners = np.repeat(np.arange(len(data)), counts)
+    places = np.arange(len(owners)) - running_offsets(counts)[owners]
+    starts = data.offsets[owners] + places * data.lengths[owners] // counts[owners]
+    return Sequences.stacked(data.values, np.diff(starts, append=data.n_rows)), owners
+
+
+def joined(parts: list[Sequences]) -> Sequences:
+    """The sequences of all parts."""
+    return Sequences.stacked(np.vstack([part.values for part in parts]), np.hstack([part.lengths for part in parts]))
+
+
+def moments(data: Sequences, empty: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """Each sequence's mean and variance of each column; `empty` where it has no reading."""
     starts, seen = data.offsets[:-1], ~np.isnan(data.values)
-    counts = np.maximum(np.add.reduceat(seen, starts, dtype=float), 1)
-    means = np.add.reduceat(np.nan_to_num(data.values), starts) / counts
+    counts = np.add.reduceat(seen, starts, dtype=float)
+    means = np.add.reduceat(np.nan_to_num(data.values), starts) / np.maximum(counts, 1)
     squares = np.nan_to_num(data.values - np.repeat(means, data.lengths, axis=0)) ** 2
-    return means, np.add.reduceat(squares, starts) / counts
+    variances = np.add.reduceat(squares, starts) / np.maximum(counts, 1)
+    return np.where(counts > 0, means, empty), np.where(counts > 0, variances, empty)
+
+
+def phase_means(cycles: Sequences) -> np.ndarray:
+    """(cycles, phases, columns) the mean of each equal part."""
+    return moments(divide(cycles, np.full(len(cycles), _PHASES))[0], np.nan)[0].reshape(len(cycles), _PHASES, -1)
+
+
+def cycle_length(faults: list[Sequences]) -> int | None:
+    """The usual length of the recordings, if each is one run of the same programme: a sensor takes the same course."""
+    data = joined(faults)
+    usual = int(np.median(data.lengths))
+    alike = (np.abs(data.lengths / usual - 1) <= CYCLE_TOLERANCE).all()
+    if not alike or usual < 2 * _PHASES or len(data) < len(faults) + _FEWEST_REPEATS:
+        return None
+    means = np.ma.masked_invalid(phase_means(data))
+    courses = signal.detrend((means - means.mean(axis=1, keepdims=True)).filled(0), axis=1)  # a ramp is no programme
+    others = (courses.sum(axis=0) - courses) / (len(data) - 1)
+    rounding = np.finfo(float).eps * (means**2).filled(0).sum(axis=1)
+    predicted = ((courses - others) ** 2).sum(axis=1) + rounding < (1 - _CYCLE_SHARE) * (courses**2).sum(axis=1)
+    return usual if (predicted.mean(axis=0) > 0.5).any() else None
+
+
+def is_flat(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Where a variance is only rounding."""
+    return np.asarray(variances <= (1e-12 * means) ** 2)
 
 
 def without_gain(windows: Sequences) -> Sequences:
     """Each window's columns with mean 0 and variance 1. A flat one says nothing of the vibration, so it is missing."""
     means, variances = moments(windows)
-    is_flat = variances <= (1e-12 * means) ** 2  # rounding
-    scales = np.repeat(np.where(is_flat, np.nan, np.sqrt(variances)), windows.lengths, axis=0)
+    scales = np.repeat(np.where(is_flat(means, variances), np.nan, np.sqrt(variances)), windows.lengths, axis=0)
     return windows.with_values((windows.values - np.repeat(means, windows.lengths, axis=0)) / scales)
 
 
@@ -77,7 +121,9 @@ class Excerpts(Stored, tag="Excerpts"):
             data = Sequences.stacked(np.vstack([earlier.values, data.values]), np.append(earlier.lengths, data.lengths))
             groups = np.append(earlier.groups, groups + earlier.groups.max() + 1)
         if data.n_rows > (most := max(_KEPT_VALUES // data.values.shape[1], _FEWEST_KEPT_ROWS)):
-            blocks, owners = cut(data, VIBRATION_BLOCK if is_vibration([data]) else _PROCESS_BLOCK)
+            longest = int(data.lengths.max())
+            block = longest if longest * _FEWEST_KEPT_RECORDINGS <= most else _PROCESS_BLOCK
+            blocks, owners = cut(data, VIBRATION_BLOCK if is_vibration([data]) else block)
             count = max(len(blocks) * most // data.n_rows, FOLDS)
             chosen = np.unique(np.linspace(0, len(blocks) - 1, count).round().astype(int))
             data, groups = blocks.take(chosen), groups[owners[chosen]]
@@ -87,6 +133,12 @@ class Excerpts(Stored, tag="Excerpts"):
     def data(self) -> Sequences:
         """All the stretches."""
         return Sequences.stacked(self.values, self.lengths)
+
+    def by_recording(self, join: bool) -> Sequences:
+        """The stretches in the order of their recordings; with `join`, one sequence for each recording."""
+        data = self.data.take(np.argsort(self.groups, kind="stable"))
+        places = np.unique(self.groups, return_inverse=True)[1]
+        return Sequences.stacked(data.values, np.bincount(places, self.lengths).astype(np.int64)) if join else data
 
     def split(self, fold: int) -> tuple[Sequences, Sequences]:
         """The stretches to learn from, and those held out: whole recordings, or a contiguous block of a single one."""
