@@ -1,16 +1,18 @@
-"""Fault detection on a water pump (skab) and a simulated chemical plant (tep), beside hmmlearn and PCA.
+"""Anomaly detection on servers (asd), single series (nab), a pump (skab) and a simulated plant (tep), beside baselines.
 
-Run: STATEWISE_DATA=folder python benchmarks/monitoring.py
+Run: STATEWISE_DATA=folder python benchmarks/monitoring.py [TASK ...]
 """
 
 import logging
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from hmmlearn.hmm import GaussianHMM
 from sklearn.decomposition import PCA
+from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import StandardScaler
 
 import statewise as sw
@@ -18,11 +20,27 @@ import statewise as sw
 RATE, WINDOW, SKAB_TRAINING, TEP_ONSET = 0.01, 20, 400, 160
 
 
-def statewise_alarms(healthy):
-    return sw.Monitor().fit(healthy).predict
+# Each method learns from healthy rows, and gives a function from new rows to their scores and alarms.
+def statewise(healthy):
+    monitor = sw.Monitor().fit(healthy)
+    return lambda rows: [column.to_numpy() for column in monitor.assess(rows)["score", "alarm"]]
 
 
-def hmmlearn_alarms(healthy):
+def mahalanobis(healthy):
+    """The squared distance of standardised rows, averaged over a window, against its quantile on the training rows."""
+    scaler = StandardScaler().fit(healthy)
+    known = scaler.transform(healthy)
+    precision = np.linalg.inv(known.T @ known / len(known) + 1e-3 * np.eye(known.shape[1]))
+
+    def scores(rows):
+        rows = scaler.transform(rows)
+        return np.convolve((rows @ precision * rows).sum(axis=1), np.ones(WINDOW) / WINDOW)[: len(rows)]
+
+    limit = np.quantile(scores(healthy)[WINDOW:], 1 - RATE)
+    return lambda rows: (found := scores(rows), found > limit)
+
+
+def hmmlearn(healthy):
     """Three Gaussian states; the mean log-density of a trailing window, against its quantile on the training rows."""
     scaler = StandardScaler().fit(healthy)
     model = GaussianHMM(3, "diag", n_iter=30, random_state=0).fit(scaler.transform(healthy))
@@ -33,22 +51,49 @@ def hmmlearn_alarms(healthy):
         return np.array([model.score(window) / len(window) for window in windows])
 
     limit = np.quantile(scores(healthy)[WINDOW:], RATE)
-    return lambda rows: scores(rows) < limit
+    return lambda rows: (-(found := scores(rows)), found < limit)
 
 
-def pca_alarms(healthy):
+def pca(healthy):
     """Hotelling's T² and the squared residual, with limits from the last third of the healthy rows."""
     split = 2 * len(healthy) // 3
     scaler = StandardScaler().fit(healthy[:split])
-    pca = PCA(0.9).fit(scaler.transform(healthy[:split]))
+    model = PCA(0.9).fit(scaler.transform(healthy[:split]))
 
     def scores(rows):
-        parts = pca.transform(rows := scaler.transform(rows))
-        residuals = rows - pca.inverse_transform(parts)
-        return np.c_[(parts**2 / pca.explained_variance_).sum(axis=1), (residuals**2).sum(axis=1)]
+        parts = model.transform(rows := scaler.transform(rows))
+        residuals = rows - model.inverse_transform(parts)
+        return np.c_[(parts**2 / model.explained_variance_).sum(axis=1), (residuals**2).sum(axis=1)]
 
     limits = np.quantile(scores(healthy[split:]), 1 - RATE / 2, axis=0)
-    return lambda rows: (scores(rows) > limits).any(axis=1)
+    return lambda rows: (found := (scores(rows) / limits).max(axis=1), found > 1)
+
+
+def logs(method, paths):
+    """Mean average precision and false alarms over series. Every second file, from the first, guided the design."""
+    found = []
+    for path in sorted(paths):
+        frame = pd.read_parquet(path)
+        known, faulty = frame.pop("train").to_numpy() > 0, frame.pop("anomaly").to_numpy() > 0
+        rows, faulty = frame.to_numpy(float), faulty[~known]
+        scores, alarms = method(rows[known])(rows[~known])
+        precision = average_precision_score(faulty, scores) if faulty.any() else np.nan
+        found.append((precision, alarms[~faulty].mean(), (~faulty).sum()))
+    parts = {"seen": np.array(found[::2]), "unseen": np.array(found[1::2]), "all": np.array(found)}
+    return "".join(
+        f"\n    {name:7} average precision {np.nanmean(part[:, 0]):.3f}; "
+        f"in alarm: {np.average(part[:, 1], weights=part[:, 2]):.1%} of healthy rows, "
+        f"{part[:, 1].mean():.1%} in the mean series, {np.median(part[:, 1]):.1%} in the median one"
+        for name, part in parts.items()
+    )
+
+
+def asd(method, folder):
+    return logs(method, folder.glob("anomalies/asd/*.parquet"))
+
+
+def nab(method, folder):
+    return logs(method, folder.glob("anomalies/nab/*.parquet"))
 
 
 def skab(method, folder):
@@ -56,7 +101,7 @@ def skab(method, folder):
     for path in sorted(folder.glob("skab/[vo]*/*.csv")):
         frame = pd.read_csv(path, sep=";")
         rows = frame.iloc[:, 1:9].to_numpy()
-        alarms.append(method(rows[:SKAB_TRAINING])(rows[SKAB_TRAINING:]))
+        alarms.append(method(rows[:SKAB_TRAINING])(rows[SKAB_TRAINING:])[1])
         truth.append(frame["anomaly"].to_numpy()[SKAB_TRAINING:] > 0)
     alarm, faulty = np.concatenate(alarms), np.concatenate(truth)
     return f"F1 {2 * (alarm & faulty).sum() / (alarm.sum() + faulty.sum()):.3f} at {alarm[~faulty].mean():.1%}"
@@ -64,17 +109,28 @@ def skab(method, folder):
 
 def skab_fault_free(method, folder):
     rows = pd.read_csv(folder / "skab/anomaly-free/anomaly-free.csv", sep=";").iloc[:, 1:9].to_numpy()
-    return ", ".join(f"{method(rows[:n])(rows[n:]).mean():.1%} after {n:,}" for n in (400, 2000, 4000))
+    return ", ".join(f"{method(rows[:n])(rows[n:])[1].mean():.1%} after {n:,}" for n in (400, 2000, 4000))
 
 
 def tep(method, folder):
     runs = [np.loadtxt(path) for path in sorted(folder.glob("tep/d*_te.dat*"))]
     alarms = method(np.loadtxt(folder / "tep/d00.dat").T)
-    return f"{np.mean([alarms(run)[TEP_ONSET:].mean() for run in runs[1:]]):.1%} at {alarms(runs[0]).mean():.1%}"
+    return f"{np.mean([alarms(run)[1][TEP_ONSET:].mean() for run in runs[1:]]):.1%} at {alarms(runs[0])[1].mean():.1%}"
 
+
+TASKS = {
+    asd: (mahalanobis,),
+    nab: (mahalanobis,),
+    skab: (mahalanobis, pca, hmmlearn),
+    skab_fault_free: (mahalanobis, pca),
+    tep: (mahalanobis, pca, hmmlearn),
+}
 
 if __name__ == "__main__":
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    for name, method in {"statewise": statewise_alarms, "PCA": pca_alarms, "hmmlearn": hmmlearn_alarms}.items():
-        for task in (skab, skab_fault_free, tep):
-            print(f"{name:10} {task.__name__:16} {task(method, Path(os.environ['STATEWISE_DATA']))}", flush=True)
+    for task, baselines in TASKS.items():
+        for method in (statewise, *baselines) if task.__name__ in (sys.argv[1:] or [task.__name__]) else ():
+            print(
+                f"{task.__name__:16} {method.__name__:12} {task(method, Path(os.environ['STATEWISE_DATA']))}",
+                flush=True,
+            )

@@ -49,6 +49,26 @@ def test_limits_and_a_model_of_states(run):
     assert rows.filter(pl.read_csv("today.csv")["heat"] > 1.5)["alarm"].all()
 
 
+def test_an_accepted_log_raises_no_alarm(run):
+    run("monitor fit healthy.csv -o m.json")
+    pl.read_csv("today.csv")[100:].write_csv("new.csv")
+    assert "in 2 regimes" in run("monitor accept m.json new.csv -o m.json").err
+    assert "0 alarm(s)" in run("monitor check m.json today.csv").err
+
+
+@pytest.mark.parametrize("options", ["", "--states 1"])
+def test_context_is_not_watched(run, options):
+    assert "given 'flow'" in run("monitor fit healthy.csv -o m.json --context flow --on-delay 5", options).err
+    assert (
+        run("monitor check m.json today.csv --per row --format csv")
+        .table()["sensor"]
+        .drop_nulls()
+        .is_in(["heat"])
+        .all()
+    )
+    assert sw.load("m.json").on_delay == 5
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [("--limit heat=80", "heat=10:80"), ("--limit cold=1:2", "'cold'"), ("--false-alarm-rate 5", "between")],

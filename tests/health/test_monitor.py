@@ -1,3 +1,4 @@
+import copy
 import datetime
 import pickle
 
@@ -9,7 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import statewise as sw
-from statewise.health.monitor.surprises import Forecaster, row_likelihoods
+from statewise.health.monitor.forecaster import Autoregression
+from statewise.health.monitor.own_model import row_likelihoods
 from statewise.stream import Tracker
 
 NAMES = ["heat", "flow", "load"]
@@ -58,17 +60,27 @@ def test_a_change_of_rhythm_alone_is_caught():
     ).sum() > 50  # 3.8 deviations a window
 
 
-def test_a_short_record_of_wandering_sensors_gives_few_alarms_and_a_creep_is_still_caught():
-    shares = []
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        rows = np.cumsum(rng.normal(size=(8400, 3)), axis=0) + 3 * rng.normal(size=(8400, 3))
-        fitted = sw.Monitor().fit(rows[:400])
-        shares.append(fitted.predict(rows[400:]).mean())
-        rows[400:, 0] += 0.6 * np.arange(8000)  # under a fifth of the noise in one step
-        assert fitted.assess(rows[400:])[-1].select("alarm", "sensor").row(0) == (True, "0")
-    assert np.mean(shares) < 0.02
-    assert fitted.wandering_ == ["0", "1", "2"]
+@pytest.mark.parametrize("change", [np.linspace(0, 20, 3000), np.full(3000, 15.0)], ids=["creep", "step"])
+@pytest.mark.parametrize("rows", [400, 2000])
+def test_a_slow_sensor_far_from_its_healthy_level_alarms_and_stays_in_alarm(rows, change):
+    quiet = []
+    for seed in range(5):
+        slow = healthy(rows + 3000, seed, memory=0.99)
+        fitted = sw.Monitor().fit(slow[:rows])
+        quiet.append(fitted.predict(slow[rows:]).mean())
+        slow[rows:, 0] += change
+        assert fitted.assess(slow[rows:])[-500:].select("alarm", "check", "sensor").unique().rows() == [
+            (True, "level", "0")
+        ]
+    assert np.mean(quiet) < 0.03
+    assert "0" in fitted.wandering_
+
+
+def test_a_lasting_break_between_two_slow_sensors_stays_in_alarm():
+    pair = healthy(3000, memory=0.995)[:, :1] + 0.02 * np.random.default_rng(1).normal(size=(3000, 2))
+    pair[2500:, 1] += 0.3
+    alarms = sw.Monitor().fit(pair[:2000]).predict(pair[2000:])
+    assert alarms[:500].mean() < 0.05 and alarms[520:].all()
 
 
 def test_a_short_record_still_catches_a_step():
@@ -78,16 +90,139 @@ def test_a_short_record_still_catches_a_step():
         assert sw.Monitor().fit(rows[:300]).predict(rows[300:])[-70:].mean() > 0.9
 
 
-def test_age_allows_for_the_time_since_the_healthy_data():
-    rows = np.cumsum(np.random.default_rng(0).normal(size=(300, 1)), axis=0)
-    fitted, later = sw.Monitor().fit(rows), rows + 60 * rows.std()
-    assert fitted.predict(later)[30:].all()
-    assert fitted.predict(later, age=100_000).mean() < 0.1
+@pytest.mark.parametrize("count", [1, 40])
+@pytest.mark.parametrize("noise", [1, 0])
+def test_a_code_for_missing_in_the_healthy_data_blinds_nothing(noise, count):
+    rows = healthy(2300) * [noise, 1, 1]
+    rows[np.arange(count if noise else 1) * 47 + 20, 0] = -9999
+    rows[2100:, 0] += 5
+    assert sw.Monitor().fit(rows[:2000]).predict(rows[2000:])[130:].all()
+
+
+def test_a_burst_in_a_counter_that_was_always_zero_alarms_and_one_flicker_does_not():
+    fitted, rows = sw.Monitor().fit(healthy(2000) * [1, 1, 0]), healthy(300, 1) * [1, 1, 0]
+    rows[50, 2], rows[200:210, 2] = 1, 1e6
+    assert fitted.events(rows).select("check", "sensors").rows() == [("level", ["2"])]
+    assert not fitted.predict(rows)[:200].any()
+
+
+def switching(rows, seed):
+    """Three loads, each held for 50 to 300 rows."""
+    rng = np.random.default_rng(seed)
+    load = np.repeat(np.cumsum(rng.integers(1, 3, rows)) % 3, rng.integers(50, 300, rows))[:rows]
+    return healthy(rows, seed) + load[:, None] * [20.0, -30.0, 0.0]
+
+
+def test_regimes_are_learned_so_that_a_small_shift_or_a_level_between_them_alarms():
+    fitted, rows = sw.Monitor().fit(switching(4000, 0)), switching(3000, 1)
+    assert (fitted.n_regimes_, fitted.period_) == (3, None) and "in 3 regimes" in fitted.summary()
+    assert fitted.predict(rows).mean() < 0.02
+    assert fitted.predict(rows + np.array([3, 0, 0]))[30:].mean() > 0.95
+    assert fitted.predict(healthy(300) + np.array([10, -15, 0]))[10:].all()
+
+
+def daily(rows, seed, period=96, start=0):
+    busy = (np.arange(start, start + rows) % period < period / 3)[:, None]
+    return healthy(rows, seed) + busy * [12.0, 8.0, 0.0]
+
+
+@pytest.mark.parametrize("period", [96, 61.7, 1000])
+def test_a_rhythm_is_learned_and_found_again_at_any_phase(period):
+    fitted = sw.Monitor().fit(daily(int(12 * period), 0, period))
+    assert fitted.period_ == pytest.approx(period, rel=0.002)
+    rows = daily(int(10 * period), 1, period, start=int(0.6 * period))
+    assert fitted.predict(rows)[int(period) :].mean() < 0.03
+    missed = slice(int(5.4 * period), int(5.72 * period))  # the busy hours of one day
+    rows[missed] = healthy(len(rows[missed]), 2)
+    assert fitted.predict(rows)[missed][12:].all()
+
+
+def test_healthy_sequences_may_begin_anywhere_in_the_cycle():
+    fitted = sw.Monitor().fit([daily(700, 0), daily(500, 1, start=40), daily(300, 2, start=77)])
+    told = fitted.explain(daily(300, 3, start=10), "0")[100:]
+    assert told["expected"].to_numpy() == pytest.approx(12.0 * (np.arange(110, 310) % 96 < 32), abs=1)
+    assert (told["high"] - told["low"]).median() == pytest.approx(6, rel=0.2)
+
+
+def test_a_rhythm_without_noise_raises_no_alarm():
+    rows = (np.arange(1800) % 24 < 8)[:, None] * [5.0, 10.0]
+    assert not sw.Monitor().fit(rows[:1200]).predict(rows[1200:]).any()
+
+
+def test_age_says_where_in_the_cycle_a_sequence_should_begin():
+    fitted, gap = sw.Monitor().fit(daily(960, 0)), np.full((1, 3), np.nan)
+    busy, idle = (fitted.explain(gap, "0", age=age)["expected"][0] for age in (10, 60))
+    assert busy - idle == pytest.approx(6, abs=1)  # half of the prior, times the 12 between them
+
+
+def loaded(rows, load, seed, fault=0.0):
+    rng = np.random.default_rng(seed)
+    given = load + rng.normal(size=rows)
+    return pl.DataFrame({"load": given, "heat": 2 * given + fault + 0.3 * rng.normal(size=rows)})
+
+
+@pytest.mark.parametrize("options", [{"context": "load"}, {"model": sw.HMM(1, sw.Regression("load"))}])
+def test_context_may_move_as_long_as_the_sensors_follow(options):
+    fitted = sw.Monitor(**options).fit(loaded(3000, 0, 0))
+    assert fitted.predict(loaded(300, 4, 1)).mean() < 0.1
+    assert fitted.events(loaded(300, 0, 2, fault=1)).select("sensors", "ongoing").rows() == [(["heat"], True)]
+    told = fitted.explain(today := loaded(50, 0, 3))
+    assert told["expected"].to_numpy() == pytest.approx(2 * today["load"].to_numpy(), abs=0.1)
+
+
+def test_the_effect_of_context_may_bend():
+    def fan(rows, seed, fault=0.0):
+        speed = np.random.default_rng(seed).uniform(0, 3, rows)
+        return np.c_[speed, speed**3 + fault + 0.5 * healthy(rows, seed + 9)[:, 0]]
+
+    fitted = sw.Monitor(context=0).fit(fan(2000, 0))
+    assert fitted.predict(fan(1000, 1)).mean() < 0.03 < 0.9 < fitted.predict(fan(300, 2, fault=2)).mean()
+
+
+@pytest.mark.parametrize("make", [healthy, switching, daily])
+def test_an_accepted_level_is_healthy_and_faults_still_alarm(make, tmp_path):
+    fitted, setting = sw.Monitor().fit(make(2000, 0)), np.array([0, 0, 15])
+    new = healthy if make is switching else make
+    assert fitted.predict(new(500, 1) + setting)[20:].all()
+    fitted.accept(new(500, 1) + setting).save(tmp_path / "monitor.json")
+    fitted = sw.load(tmp_path / "monitor.json")
+    assert fitted.predict(np.r_[new(960, 2) + setting, make(960, 3)]).mean() < 0.05
+    assert fitted.predict(new(300, 4) + setting / 2)[30:].all() and fitted.predict(new(300, 4) + setting + 4)[30:].all()
+
+
+def test_accepted_noise_and_runs_are_healthy(monitor):
+    rows = healthy(2000, 1) * [1, 2.5, 1]
+    rows[:, 2] = np.repeat(rows[::40, 2], 40)
+    accepted = copy.deepcopy(monitor).accept(rows[:1000])
+    assert accepted.predict(rows[1000:]).mean() < 0.1 < 0.9 < monitor.predict(rows[1000:]).mean()
+    with pytest.raises(sw.InputError, match="at least 40 rows"):
+        accepted.accept(rows[:10])
+
+
+def test_on_delay_hysteresis_and_merging():
+    known, rows = healthy(2000), healthy(3000, 1)
+    rows[:, 0] += np.linspace(0, 1.5, 3000)  # hovers about the limit
+    plain = sw.Monitor(on_delay=1, hysteresis=0, merge=0).fit(known)
+    score, over = plain.assess(rows)["score"].to_numpy(), plain.predict(rows)
+    assert (over == (score > 1)).all()
+    managed, expected, run = sw.Monitor(on_delay=5, hysteresis=0.3).fit(known), [False], 0
+    for value in score:
+        run = run + 1 if value > 1 else 0
+        expected.append(run >= 5 or (expected[-1] and value > 0.7))
+    assert managed.predict(rows).tolist() == expected[1:]
+    events = managed.events(rows)
+    assert (events["start"][1:] - events["end"][:-1] > 50).all() and 4 * len(events) < len(plain.events(rows))
+
+
+def test_an_alarm_ends_soon_after_its_cause(monitor):
+    rows = healthy(400, 1)
+    rows[100:200, 0] = 1e9
+    assert 200 < monitor.events(rows)["end"][0] < 250
 
 
 def test_a_short_record_says_how_much_more_it_needs():
     short, long = sw.Monitor().fit(healthy(200)), sw.Monitor().fit(healthy(20_000))
-    assert short.rows_needed_ > 1000 and short.widening_ > long.widening_ and long.rows_needed_ == 0
+    assert short.rows_needed_ > 1000 and long.rows_needed_ == 0
     assert f"{short.rows_needed_:,} more healthy rows" in short.summary()
 
 
@@ -136,8 +271,8 @@ def test_gaps_add_no_false_alarms(monitor):
 
 def test_missing_sensors_are_integrated_out():
     covariance, residuals = np.cov(healthy(9).T), np.array([[1.0, 5.0, -2.0], [0.3, 9.0, 0.5]])
-    forecaster = Forecaster(np.zeros((3, 3)), np.zeros(3), np.linalg.inv(covariance))
-    found = forecaster.surprises(residuals, residuals, np.array([[False, True, False]] * 2))[:, 0]
+    model = Autoregression(np.zeros((3, 3)), np.zeros(3), *[np.linalg.inv(covariance)] * 2)
+    found = model.errors(residuals, residuals, np.array([[False, True, False]] * 2))[:, 0]
     expected = -stats.multivariate_normal(cov=covariance[::2, ::2]).logpdf(residuals[:, ::2])
     assert np.diff(found) == pytest.approx(np.diff(expected))
 
@@ -181,6 +316,11 @@ def test_constant_and_copied_sensors():
         ({}, healthy(200) * [1, np.nan, 1], "'1' has no healthy reading"),
         ({}, healthy(200) * [1, np.inf, 1], "infinite"),
         ({"false_alarm_rate": 0}, healthy(200), "false_alarm_rate"),
+        ({"on_delay": 0}, healthy(200), "on_delay"),
+        ({"hysteresis": 1}, healthy(200), "hysteresis"),
+        ({"context": "load"}, healthy(200), "no column names"),
+        ({"context": [0, 1, 2]}, healthy(200), "no sensor to watch"),
+        ({"context": 0, "model": sw.HMM(2)}, healthy(200), "as its inputs"),
         ({"model": 3}, healthy(200), "statewise.HMM"),
         ({"limits": {"heat": (0, 1)}}, healthy(200), "no column 'heat'"),
         ({"limits": {0: (2, 1)}}, healthy(200), r"\(low, high\)"),
@@ -199,17 +339,16 @@ def test_saving_and_scikit_learn_habits(monitor, tmp_path):
     with pytest.raises(NotFittedError):
         clone(monitor).predict(rows)
     damaged = sw.load(path)
-    damaged.checks_.readings.scale = np.ones(2)
+    damaged.checks_.baseline.scales[0, 0, 1] = -1
     damaged.save(path)
     with pytest.raises(sw.InputError, match="scale"):
         sw.load(path)
 
 
-def test_the_pump_without_a_fault_after_a_short_record(data_dir):
-    rows = pl.read_csv(data_dir / "skab/anomaly-free/anomaly-free.csv", separator=";", infer_schema_length=None)[
-        :4000, 1:
-    ]
-    assert sw.Monitor().fit(rows[:400]).predict(rows[400:]).mean() < 0.03
+def test_the_cold_spell_of_a_real_machine(data_dir):
+    heat = pl.read_parquet(data_dir / "anomalies/nab/machine_temperature_system_failure.parquet")[:, 0].to_numpy()
+    alarms = sw.Monitor().fit(heat[:2126]).predict(heat[2126:])
+    assert alarms[heat[2126:] < 35].mean() > 0.85 and alarms.mean() < 0.05
 
 
 def test_a_limit_by_place_is_refused_where_the_number_names_another_sensor():

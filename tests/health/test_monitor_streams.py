@@ -5,6 +5,8 @@ import statewise as sw
 
 MONITORS = {
     "default": lambda: sw.Monitor(),
+    "rhythm": lambda: sw.Monitor(context=2),
+    "regimes": lambda: sw.Monitor(),
     "forward": lambda: sw.Monitor(sw.HMM(2, sw.Autoregressive(2), n_init=1, max_iter=5)),
     "viterbi": lambda: sw.Monitor(sw.HMM(2, sw.Autoregressive(1), n_init=1, max_iter=5), likelihood="viterbi"),
 }
@@ -15,10 +17,15 @@ def case(request):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(800, 3))
     rows[:, 2] = np.cumsum(rows[:, 2])
+    rows[:, 1] += 20 * {
+        "rhythm": np.arange(800) % 30 < 9,
+        "regimes": np.isin(np.arange(800) // 40, [1, 4, 5, 6, 11, 13, 14, 17]),
+    }.get(request.param, 0)
     rows[rng.random(rows.shape) < 0.02] = np.nan
     rows[650:700, 0] += 6
     rows[720, 1] = 1e8
     monitor = MONITORS[request.param]().fit(rows[:600])
+    assert (monitor.period_ == 30, monitor.n_regimes_ == 2) == (request.param == "rhythm", request.param == "regimes")
     table = monitor.assess(rows[600:])
     assert 0.1 < table["alarm"].mean() < 0.9
     return monitor, rows[600:], table
@@ -68,7 +75,7 @@ def test_a_fleet_keeps_its_machines_apart(case, tmp_path):
 
 def test_a_damaged_checkpoint_is_refused(case, tmp_path):
     stream = case[0].stream()
-    stream.memory_["evidence"] = stream.memory_["evidence"][:, :, 1:]
+    stream.memory_["charts"] = stream.memory_["charts"][:, :, 1:]
     stream.save(tmp_path / "stream.json")
     with pytest.raises(sw.InputError, match="does not fit"):
         sw.load(tmp_path / "stream.json")

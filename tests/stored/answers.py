@@ -24,6 +24,11 @@ def expected(name):
     return saved["rows"], saved["answers"]
 
 
+def tolerance(name, usual):
+    """A monitor of format 1 is migrated to control charts: its alarms and grades must stay, and its scores be near."""
+    return 0.3 if name.startswith("monitor") else usual
+
+
 def answers(model, rows):
     """A list of arrays. A stream moves on past the rows."""
     return [np.asarray(answer) for answer in _ask(model, rows) if answer is not None]

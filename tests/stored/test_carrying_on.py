@@ -16,7 +16,7 @@ from statewise.storage import dumps, loads
 from statewise.storage.document import VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from stored.answers import answers
+from stored.answers import answers, tolerance
 from stored.make import lagged, readings, table
 
 FOLDER = Path(__file__).parent / "half_done"
@@ -56,7 +56,7 @@ def test_saved_work_goes_on_as_it_would_have(name):
     model, rows, saved = loads(gzip.decompress((FOLDER / f"{name}.gz").read_bytes()))
     for found, wanted in zip(answers(model, rows), saved, strict=True):
         if wanted.dtype.kind == "f":
-            np.testing.assert_allclose(found, wanted, rtol=1e-7, atol=1e-7)
+            np.testing.assert_allclose(found, wanted, rtol=1e-7, atol=tolerance(name, 1e-7))
         else:
             assert found.tolist() == wanted.tolist()
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from stored.answers import NAMES, answers, content, expected
+from stored.answers import NAMES, answers, content, expected, tolerance
 from stored.make import MAKERS
 from stored.mutants import faults
 
@@ -35,7 +35,7 @@ def test_a_saved_model_gives_its_saved_answers(name, saved_again, tmp_path):
         return
     for found, wanted in zip(given, saved, strict=True):
         if wanted.dtype.kind == "f":
-            np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=1e-9)
+            np.testing.assert_allclose(found, wanted, rtol=1e-9, atol=tolerance(name, 1e-9))
         else:
             assert found.tolist() == wanted.tolist()
 

@@ -22,6 +22,7 @@ COMMANDS = (
     "evaluate",
     "monitor fit",
     "monitor check",
+    "monitor accept",
     "diagnose add",
     "diagnose run",
     "life features",

@@ -28,7 +28,7 @@ def run(
 
     Args:
         per: A line for each alarm, or the health of every row.
-        age: The rows that the machine ran between its healthy data and this log.
+        age: The rows that the machine ran between its healthy data and this log: a first guess at its phase.
     """
     import polars as pl
 

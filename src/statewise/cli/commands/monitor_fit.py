@@ -8,9 +8,13 @@ import statewise
 from statewise.cli.messages import note, progress_bar
 from statewise.cli.options import READING, Files, Reading
 from statewise.cli.options.output import model_destination
+from statewise.cli.options.lists import items
 from statewise.errors import InputError
 
-EXAMPLES = ("healthy.csv -o monitor.json", "healthy/ --false-alarm-rate 0.001 --limit heat=:80 -o monitor.json")
+EXAMPLES = (
+    "healthy.csv --context load -o monitor.json",
+    "healthy/ --false-alarm-rate 0.001 --limit heat=:80 -o monitor.json",
+)
 
 
 def run(
@@ -19,7 +23,11 @@ def run(
     *,
     output: Annotated[str, Parameter(name=["--output", "-o"], metavar="MODEL")],
     false_alarm_rate: Annotated[float, Parameter(metavar="SHARE")] = 0.01,
+    context: Annotated[tuple[str, ...], Parameter(metavar="COLUMN", show_default=False)] = (),
     limit: Annotated[tuple[str, ...], Parameter(metavar="SENSOR=LOW:HIGH", show_default=False)] = (),
+    on_delay: Annotated[int, Parameter(metavar="ROWS")] = 3,
+    hysteresis: Annotated[float, Parameter(metavar="SHARE")] = 0.1,
+    merge: Annotated[int, Parameter(metavar="ROWS")] = 50,
     states: int | None = None,
     lags: int | None = None,
     likelihood: Literal["forward", "viterbi"] = "forward",
@@ -30,7 +38,11 @@ def run(
     Args:
         output: The file for the monitor.
         false_alarm_rate: The share of healthy rows that may be in alarm.
+        context: A column such as load, which explains the others and is not itself watched. It may be repeated.
         limit: A plain limit on a sensor. Either end may be left out, and the flag may be repeated.
+        on_delay: The rows that the score must stay over its limit before an alarm begins.
+        hysteresis: How far below its limit the score must fall to end an alarm.
+        merge: Alarms with at most so many rows between them are listed as one.
         states: Score the likelihood with a model of so many states.
         lags: Let that model look so many rows back.
         likelihood: Score all paths through the states, or the best one.
@@ -38,12 +50,22 @@ def run(
     path = model_destination(output, *files)
     if reading.labels:
         raise InputError("monitor fit takes no --labels: give it healthy rows only, and --ignore a column of labels")
-    limits, model = _limits(limit), None
+    limits, model, given = _limits(limit), None, items(context) or None
     if states is not None or lags is not None:
-        model = statewise.HMM(states, statewise.Autoregressive(lags) if lags else statewise.Gaussian())
+        plain = statewise.Autoregressive(lags) if lags else statewise.Gaussian()
+        model = statewise.HMM(states, statewise.Regression(given, lags=lags or 0) if given else plain)
     data = reading.read(files)
     with progress_bar("learning healthy behaviour"):
-        monitor = statewise.Monitor(model, false_alarm_rate, likelihood=likelihood, limits=limits).fit(data)
+        monitor = statewise.Monitor(
+            model,
+            false_alarm_rate,
+            context=given,
+            limits=limits,
+            on_delay=on_delay,
+            hysteresis=hysteresis,
+            merge=merge,
+            likelihood=likelihood,
+        ).fit(data)
     reading.save(monitor, path, data)
     note(*monitor.summary().splitlines(), f"Saved the monitor as {path!r}.")
 

@@ -5,6 +5,11 @@ import numpy as np
 from statewise.engine.compiler import kernel
 
 HELD, STEP, REPEATS, GAP, STREAK = range(5)
+LARGEST_RESIDUAL = 1e6  # deviations; keeps every score finite
+_DEGREES = 4.0  # of the filter's Student-t noise, so that one faulty sensor does not outvote the rest
+_RESTART = 1e-100  # the chance of a jump to any phase: it takes about 100 phases of misfit to be believed
+_NEGLIGIBLE = 1e-4  # a phase's probability
+_SATURATION = 1e3  # limits; a wilder value would only make its alarm last longer
 
 
 @kernel
@@ -38,37 +43,119 @@ def delay(values: np.ndarray, slots: np.ndarray, last: np.ndarray, out: np.ndarr
 
 
 @kernel
-def trailing_means(values: np.ndarray, slots: np.ndarray, ages: np.ndarray, rings: np.ndarray, out: np.ndarray) -> None:
-    """Add the means of each row's ring. They are summed afresh, so that a wild value leaves no rounding behind."""
-    width = rings.shape[1]
+def filter_states(
+    readings: np.ndarray,
+    slots: np.ndarray,
+    turns: np.ndarray,
+    beliefs: np.ndarray,
+    means: np.ndarray,
+    scales: np.ndarray,
+    settings: tuple[float, float, float],
+    joint: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Forward filter over regime and phase; `out` gets each row's means and variances in its likeliest regime.
+
+    `beliefs` is (machines, regimes, offsets), and at offset k a row is in the phase k + turns[row]. `means` and `scales`
+    are (regimes, phases, sensors). The `settings` are the chances of a new regime and of gaining or losing a phase, and the
+    weight of a row's evidence. `joint` is scratch in the shape of one belief.
+    """
+    switching, slip, weight = settings
+    regimes, phases, _ = means.shape
     for row in range(len(slots)):
-        ring = rings[slots[row]]
+        belief, top = beliefs[slots[row]], -np.inf
+        for offset in range(phases):
+            anywhere, phase = 0.0, (offset + turns[row]) % phases
+            for regime in range(regimes):
+                anywhere += belief[regime, offset] / regimes
+            for regime in range(regimes):
+                own = belief[regime]
+                slipped = own[offset] + slip * (own[offset - 1] + own[(offset + 1) % phases] - 2 * own[offset])
+                evidence = weight * _student(readings[row], means[regime, phase], scales[regime, phase])
+                joint[regime, offset] = np.log((1 - switching) * slipped + switching * anywhere + _RESTART) + evidence
+                top = max(top, joint[regime, offset])
+        total, most, best = 0.0, -1.0, 0
+        for regime in range(regimes):
+            mass = 0.0
+            for offset in range(phases):
+                belief[regime, offset] = np.exp(joint[regime, offset] - top)
+                mass += belief[regime, offset]
+            total += mass
+            if mass > most:
+                most, best = mass, regime
+        for regime in range(regimes):
+            for offset in range(phases):
+                belief[regime, offset] /= total
+        _mix(belief[best], _NEGLIGIBLE * most / total, turns[row], means[best], scales[best], out[0, row], out[1, row])
+
+
+@kernel
+def _student(values: np.ndarray, means: np.ndarray, scales: np.ndarray) -> float:
+    """The log-density, up to a constant, of the readings that have a scale, each with its own Student-t noise."""
+    total, product = 0.0, 1.0  # one logarithm serves many sensors
+    for sensor in range(len(values)):
+        if scales[sensor] > 0 and not np.isnan(values[sensor]):
+            misfit = 1 + min(abs(values[sensor] - means[sensor]) / scales[sensor], LARGEST_RESIDUAL) ** 2 / _DEGREES
+            product *= misfit**2 * np.sqrt(misfit) * scales[sensor]  # the power is (degrees + 1) / 2
+            if not 1e-100 < product < 1e100:
+                total, product = total + np.log(product), 1.0
+    return float(-total - np.log(product))
+
+
+@kernel
+def _mix(
+    shares: np.ndarray,
+    least: float,
+    turn: int,
+    means: np.ndarray,
+    scales: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+) -> None:
+    """Add the moments of a mixture of phases to zeros, by West's weighted update."""
+    total = 0.0
+    for offset in range(len(shares)):
+        if shares[offset] >= least:
+            total += shares[offset]
+            phase, weight = (offset + turn) % len(shares), shares[offset] / total
+            for sensor in range(len(mean)):
+                step = means[phase, sensor] - mean[sensor]
+                mean[sensor] += weight * step
+                variance[sensor] += weight * (scales[phase, sensor] ** 2 + (1 - weight) * step**2 - variance[sensor])
+
+
+@kernel
+def smooth(
+    values: np.ndarray, slots: np.ndarray, weights: np.ndarray, limits: np.ndarray, state: np.ndarray, out: np.ndarray
+) -> None:
+    """An exponentially weighted moving average of each column, which holds still at NaN.
+
+    So that an alarm ends soon after its cause, the average may pass its limit only by as much as the last few rows
+    bear out. `state` is (machines, 2, columns): the average, and that of the last few rows.
+    """
+    for row in range(len(slots)):
+        slow, fast = state[slots[row], 0], state[slots[row], 1]
         for column in range(values.shape[1]):
-            ring[ages[row] % width, column] = values[row, column] / width
-        for place in range(width):
-            for column in range(values.shape[1]):
-                out[row, column] += ring[place, column]
+            if not np.isnan(values[row, column]):
+                value = min(max(values[row, column], -_SATURATION * limits[column]), _SATURATION * limits[column])
+                fast[column] += (value - fast[column]) / 2
+                reach = max(limits[column], 2 * abs(fast[column]))
+                slow[column] = min(max(slow[column] + weights[column] * (value - slow[column]), -reach), reach)
+            out[row, column] = slow[column]
 
 
 @kernel
-def surges(means: np.ndarray, slots: np.ndarray, baselines: np.ndarray, rows: float, out: np.ndarray) -> None:
-    """Each mean's distance from its own exponential average over so many rows."""
+def latch(
+    scores: np.ndarray, slots: np.ndarray, counts: np.ndarray, on_delay: int, release: float, out: np.ndarray
+) -> None:
+    """An alarm begins at the `on_delay`th score in a row above 1, and lasts until a score is down to `release`."""
     for row in range(len(slots)):
-        baseline = baselines[slots[row]]
-        for column in range(means.shape[1]):
-            baseline[column] += (means[row, column] - baseline[column]) / rows
-            out[row, column] = abs(means[row, column] - baseline[column])
-
-
-@kernel
-def latch(scores: np.ndarray, slots: np.ndarray, raised: np.ndarray, release: float, held: float) -> None:
-    """Keep a score that has passed 1 at `held` or more, until it falls to `release`."""
-    for row in range(len(slots)):
-        own = raised[slots[row]]
-        for column in range(scores.shape[1]):
-            own[column] = 1.0 if scores[row, column] > (release if own[column] else 1.0) else 0.0
-            if own[column]:
-                scores[row, column] = max(scores[row, column], held)
+        slot = slots[row]
+        if counts[slot] < on_delay:
+            counts[slot] = counts[slot] + 1 if scores[row] > 1 else 0
+        elif scores[row] <= release:
+            counts[slot] = 0
+        out[row] = counts[slot] >= on_delay
 
 
 @kernel

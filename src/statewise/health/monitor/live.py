@@ -22,11 +22,11 @@ class HealthFollower(Follower, Stored):
     def __init__(self, checks: Checks, columns: tuple[str, ...] | None) -> None:
         super().__init__(columns)
         self.checks, self.memory_, self.tracker_ = checks, checks.blank(1), checks.tracker()
-        self._sensors = sensor_names(columns, len(checks.readings.centre))
+        self._sensors = sensor_names(columns, checks.width)
 
     def _advance(self, rows: Sequences | None, slots: np.ndarray) -> Answers:
         if rows is None:
-            findings = Findings(np.empty((0, len(CHECKS))), np.empty((0, len(self._sensors))))
+            findings = Findings(np.empty(0, bool), np.empty((0, len(CHECKS))), *np.empty((3, 0, self.checks.width)))
         else:
             findings = self.checks.advance(rows, slots, self.memory_, self.tracker_)
         return row_answers(findings, self._sensors)
@@ -38,7 +38,7 @@ class HealthFollower(Follower, Stored):
             self.memory_ = {name: np.concatenate([array, more[name]]) for name, array in self.memory_.items()}
         for name, fresh in self.checks.blank(1).items():
             self.memory_[name][slots] = fresh
-        self.memory_["age"][slots] = self.memory_["began"][slots] = ages
+        self.memory_["age"][slots] = ages
         if self.tracker_ is not None:
             self.tracker_.reset(slots)
 
@@ -48,7 +48,7 @@ class HealthFollower(Follower, Stored):
             {name: (array.dtype, array.shape) for name, array in memory.items()}
             for memory in (self.memory_, self.checks.blank(max(len(self.memory_["age"]), 1)))
         ]
-        self._require_names(len(self.checks.readings.centre))
+        self._require_names(self.checks.width)
         if forms[0] != forms[1] or self.memory_["age"].min() < 0:
             raise InputError("the stream's memory does not fit its monitor")
         if isinstance(self.tracker_, Tracker) != (self.checks.model is not None):

@@ -1,4 +1,4 @@
-"""Readings carried over gaps, and trailing windows, for the rows of any machines."""
+"""Readings carried over gaps, with their steps and runs, for the rows of any machines."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,6 @@ import numpy as np
 
 from statewise.health.monitor import kernels
 
-WINDOW = 20  # rows: averages noise down 4.5 times, yet leaves a few hundred rows enough windows to calibrate
-VARIANCE_FLOOR = 1e-6  # of a standardised column; keeps exactly related sensors invertible
 _LARGEST = np.finfo(float).max / 2  # so that every step is a number
 
 
@@ -22,23 +20,12 @@ class Tracks(NamedTuple):
     slots: np.ndarray
     ages: np.ndarray  # rows that the machine has run since its healthy data
 
-    def means(self, values: np.ndarray, rings: np.ndarray) -> np.ndarray:
-        """The mean of each row's trailing window, which is as long as the rings."""
-        out = np.zeros(values.shape)
-        kernels.trailing_means(np.ascontiguousarray(values), self.slots, self.ages, rings, out)
-        return out
-
     def before(self, values: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
         """The row before each; at the start of a machine, its row of `last`, or NaN."""
         out = np.empty(values.shape)
         last = np.full((self.slots.max() + 1, values.shape[1]), np.nan) if last is None else last
         kernels.delay(np.ascontiguousarray(values), self.slots, last, out)
         return out
-
-    def whole_windows(self, values: np.ndarray) -> np.ndarray:
-        """For sequences that were tracked from their start, the means of the windows that are complete."""
-        rings = np.zeros((self.slots.max() + 1, WINDOW, values.shape[1]))
-        return np.asarray(self.means(values, rings)[self.ages >= WINDOW - 1])
 
 
 def unseen(machines: int, sensors: int) -> np.ndarray:
@@ -55,6 +42,7 @@ def track(readings: np.ndarray, slots: np.ndarray, last: np.ndarray, age: np.nda
     return Tracks._make([*out, slots, ages])
 
 
-def precision_of(values: np.ndarray) -> np.ndarray:
-    """The inverse of the mean outer product of standardised rows."""
-    return np.linalg.inv(values.T @ values / len(values) + VARIANCE_FLOOR * np.eye(values.shape[1]))
+def track_whole(readings: np.ndarray, slots: np.ndarray) -> Tracks:
+    """Follow sequences from their first rows."""
+    machines = int(slots.max()) + 1
+    return track(readings, slots, unseen(machines, readings.shape[1]), np.zeros(machines, np.int64))
