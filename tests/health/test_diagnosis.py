@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 import statewise as sw
 from statewise.health.diagnosis.recordings import Excerpts
+from statewise.health.diagnosis.signatures import _Whitener
 
 PITCHES = {"ball": 0.5, "inner": 1.0, "outer": 1.6}  # radians a sample
 
@@ -174,6 +175,18 @@ def test_a_larger_share_of_unknown_flags_more(press):
 
 def test_a_missing_sensor_leaves_the_others_to_answer(press):
     assert set(press.predict(cycles(10, 8, late=2) * [1, 1, np.nan])) == {"valve"}
+
+
+def test_one_very_plain_fault_leaves_the_others_sure():
+    library = sw.Diagnoser().fit([process(level, level, 900) for level in (0, 3, 3000)], ["a", "b", "c"])
+    assert library.predict_proba([process(0, 5), process(3, 6)]).diagonal().min() > 0.95
+
+
+@pytest.mark.parametrize("shape", [(5, 9), (9, 5)])
+def test_low_rank_distances_equal_those_of_the_whole_covariance(shape):
+    residuals, errors = np.random.default_rng(0).normal(size=(2, *shape))
+    precision = np.linalg.inv(0.7 * residuals.T @ residuals / shape[0] + 0.3 * np.eye(shape[1]))
+    assert _Whitener(residuals, 0.3).squares(errors) == pytest.approx((errors @ precision * errors).sum(axis=1))
 
 
 def test_a_constant_sensor_makes_nothing_unknown():

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statewise.classify.calibration import best_temperature, posterior
+from statewise.classify.calibration import posterior
 from statewise.errors import InputError
+from statewise.health.diagnosis.confidence import held_out_temperature
 from statewise.health.diagnosis.models import WINDOWS, Fault, Recipe, Scores, error_rate, held_out
 from statewise.health.diagnosis.recordings import FOLDS, Excerpts
 from statewise.hmm import HMM
@@ -43,7 +44,7 @@ def calibrate(
         raise InputError(
             f"too little of the recordings can be scored: they are flat, or too short for {recipe.lags} lags"
         )
-    temperature, _ = best_temperature(scores.likelihoods, np.ones(len(truth)), truth)
+    temperature = held_out_temperature(scores.likelihoods, truth)
     return FaultCalibration(window, 1 - error_rate(scores, truth), temperature, float(np.median(scores.rows)))
 
 

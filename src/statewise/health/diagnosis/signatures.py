@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import signal, special
 
-from statewise.classify.calibration import best_temperature, posterior
+from statewise.classify.calibration import posterior
 from statewise.data import Sequences
+from statewise.health.diagnosis.confidence import held_out_temperature
 from statewise.health.diagnosis.recordings import (
     CYCLE_TOLERANCE,
     FOLDS,
@@ -41,9 +42,12 @@ class _Whitener:
     """Squared Mahalanobis lengths under the shrunk covariance of standardised residuals, kept in low rank."""
 
     def __init__(self, residuals: np.ndarray, shrinkage: float) -> None:
-        _, singular, axes = np.linalg.svd(np.nan_to_num(residuals), full_matrices=False)
-        variances = (1 - shrinkage) * singular**2 / len(residuals)
-        self.axes, self.shrinkage = axes.T * np.sqrt(variances / (variances + shrinkage)), shrinkage
+        scaled = np.nan_to_num(residuals) * np.sqrt((1 - shrinkage) / len(residuals))
+        is_wide = len(scaled) < scaled.shape[1]  # then the smaller product has the same eigenvalues
+        variances, axes = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
+        variances = np.maximum(variances, 0)
+        lengthened = scaled.T @ axes if is_wide else axes * np.sqrt(variances)
+        self.axes, self.shrinkage = lengthened / np.sqrt(variances + shrinkage), shrinkage
 
     def squares(self, errors: np.ndarray) -> np.ndarray:
         errors = np.nan_to_num(errors).clip(-_LARGEST_DISTANCE, _LARGEST_DISTANCE)
@@ -113,7 +117,7 @@ class Signatures:
         distances, scores, truth = distances[folds >= 0], scores[folds >= 0], truth[folds >= 0]
         self.accuracy = float(np.average(scores.argmax(axis=1) == truth, weights=1 / np.bincount(truth)[truth]))
         self.doubt = 1 / np.sqrt(len(truth))  # two standard errors of that, at most
-        self.temperature = best_temperature(scores, np.ones(len(truth)), truth)[0]
+        self.temperature = held_out_temperature(scores, truth)
         self.typical, self.spread = self._spread(distances[np.arange(len(truth)), truth])
 
     def judge(self, recordings: Sequences, rate: float) -> Verdicts:

@@ -138,8 +138,9 @@ class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
             checks, samples = learn_checks(
                 data, self.model, viterbi, context, ranges, rate, int(self.on_delay), 1 - float(self.hysteresis)
             )
-        self.checks_, self.columns_, self.n_features_in_, self.n_rows_ = checks, data.columns, len(sensors), data.n_rows
-        self.rows_needed_ = max(0, int(np.ceil(data.n_rows * _SAMPLES_PER_ALARM / (rate * samples))) - data.n_rows)
+        self.checks_, self.columns_, self.n_features_in_ = checks, data.columns, len(sensors)
+        self.n_rows_ = rows = int(data.part_lengths.sum())
+        self.rows_needed_ = max(0, int(np.ceil(rows * _SAMPLES_PER_ALARM / (rate * samples))) - rows)
         return self
 
     def accept(self, X: Data, *, lengths: Lengths = None) -> Self:
