@@ -178,4 +178,4 @@ def test_a_regime_is_known_in_another_sequence_and_in_new_data(rng):
 
 def test_a_state_that_comes_late_in_long_data_is_found(rng):
     truth = np.repeat(np.r_[np.arange(1600) % 2, np.arange(400) % 2 * 2], rng.integers(30, 90, 2000))
-    assert_finds(truth, found_in(8 * truth + rng.normal(size=len(truth))), 1)
+    assert_finds(truth, found_in(8 * truth + rng.normal(size=len(truth)), stays=60), 1)

@@ -12,9 +12,10 @@ from statewise.data import Sequences
 from statewise.io.spans import spell_span
 from statewise.segment.cleaning import Signal, cleaned, without_spikes
 from statewise.segment.rhythm import rhythm_of
+from statewise.segment.search import stay_edges
 from statewise.storage import Stored
 
-_MOST_ROWS = 4000  # of a state, in its longest stays
+_STRETCHES, _STRETCH = 16, 1000  # of a state's rows, and the rows in each
 _MOST_CLAUSES = 3
 _MOST_PAIRED = 16  # columns whose correlations are compared
 # The least differences from the other states that are worth a clause:
@@ -23,6 +24,8 @@ _SPREADS_APART = 1.5  # a factor
 _PERIODS_APART = 1.15  # a factor
 _CORRELATIONS_APART = 0.4
 _CLEAR_RHYTHM = 0.4  # the autocorrelation at the period
+_RHYTHM_WEIGHT = 3  # against the other clauses
+_FEWEST_ROWS = 150  # in fewer, it must be twice as clear
 
 
 class _Clause(NamedTuple):
@@ -44,7 +47,7 @@ class Description(Stored, tag="RegimeDescription"):
     @classmethod
     def of(cls, data: Sequences, signals: list[Signal], path: np.ndarray, states: int) -> Self:
         """Of `data`, whose words are coded as the signals expect, with `path` for each stacked row."""
-        edges = np.union1d(np.flatnonzero(path[1:] != path[:-1]) + 1, data.offsets)
+        edges = np.union1d(stay_edges(path), data.offsets)
         numeric = [signal for signal in signals if signal.symbol is None]
         means, deviations = np.full((2, states, len(numeric)), np.nan)
         for place, signal in enumerate(numeric):
@@ -57,7 +60,7 @@ class Description(Stored, tag="RegimeDescription"):
         counted = path if data.positions is None else path[data.positions >= 0]
         stays = np.bincount(path[edges[:-1]], minlength=states)
         columns = [_name(data, signal) for signal in numeric]
-        sentences = _sentences(data, signals, [_longest_stays(edges, path, state) for state in range(states)])
+        sentences = _sentences(data, signals, [_sampled_rows(path, state) for state in range(states)])
         return cls(np.bincount(counted, minlength=states), stays, columns, means, deviations, sentences)
 
 
@@ -67,11 +70,14 @@ def _name(data: Sequences, signal: Signal) -> str:
     return "the signal" if data.n_columns == 1 else f"column {signal.column}"
 
 
-def _longest_stays(edges: np.ndarray, path: np.ndarray, state: int) -> np.ndarray:
-    own = np.flatnonzero(path[edges[:-1]] == state)
-    own = own[np.argsort(edges[own] - edges[own + 1], kind="stable")]
-    own = own[: np.searchsorted(np.cumsum(edges[own + 1] - edges[own]), _MOST_ROWS) + 1]
-    return np.concatenate([np.arange(0), *(np.arange(edges[stay], edges[stay + 1]) for stay in own)])[:_MOST_ROWS]
+def _sampled_rows(path: np.ndarray, state: int) -> np.ndarray:
+    """A few stretches of a state's rows, evenly spread: long enough to show a rhythm, and typical together."""
+    rows = np.flatnonzero(path == state)
+    if len(rows) <= _STRETCHES * _STRETCH:
+        return rows
+    return np.asarray(
+        rows[np.linspace(0, len(rows) - _STRETCH, _STRETCHES).astype(int)[:, None] + np.arange(_STRETCH)].ravel()
+    )
 
 
 def _sentences(data: Sequences, signals: list[Signal], rows: list[np.ndarray]) -> list[str]:
@@ -157,24 +163,27 @@ def _spreads(names: list[str], spreads: np.ndarray) -> Iterator[list[_Clause]]:
 
 def _rhythms(names: list[str], scaled: list[np.ndarray], data: Sequences) -> Iterator[list[_Clause]]:
     found = [[rhythm_of(column[:, None]) for column in x[:_MOST_PAIRED]] for x in scaled]
-    periods = np.array([[each.period if each.strength > _CLEAR_RHYTHM else 1 for each in own] for own in found])
+    periods = np.array(
+        [
+            [each.period if each.strength > _CLEAR_RHYTHM * (1 + (len(x.T) < _FEWEST_ROWS)) else 1 for each in own]
+            for own, x in zip(found, scaled, strict=True)
+        ]
+    )
     smoothness = np.array(
         [np.mean(x[:, 1:] * x[:, :-1], axis=1) if x.shape[1] > 1 else np.zeros(len(x)) for x in scaled]
     )
     step = data.time_step if (periods > 1).any() else None
     for state, own in enumerate(periods.tolist()):
-        apart = np.abs(np.log(periods[state] / periods)).max(axis=0) / np.log(_PERIODS_APART)
+        apart = np.abs(np.log(periods[state] / periods)).max(axis=0) > np.log(_PERIODS_APART)
+        spans = [spell_span(period * step) if isinstance(step, timedelta) else f"{period:,} rows" for period in own]
         clauses = [
-            _Clause(
-                min(weight, 3) + each.strength * (weight > 1),
-                f"{name} repeats every {spell_span(period * step) if isinstance(step, timedelta) else f'{period:,} rows'}",
-            )
-            for name, period, weight, each in zip(names, own, apart, found[state], strict=False)
-            if period > 1
+            _Clause(_RHYTHM_WEIGHT + rhythm.strength, f"{names[place]} repeats every {spans[place]}")
+            for place, rhythm in enumerate(found[state])
+            if own[place] > 1 and apart[place]
         ]
         weights, sides = _standing(smoothness, state, _CORRELATIONS_APART)
         textures = zip(names, weights, sides, strict=True)
-        yield _worthy(clauses) or [
+        yield clauses or [
             _Clause(weight, f"{name} is {'smooth' if side > 0 else 'jagged'}")
             for name, weight, side in textures
             if side

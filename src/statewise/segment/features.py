@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from statewise.errors import InputError
 from statewise.segment.kernels import pool_filters
 from statewise.storage import Stored
 
@@ -21,6 +22,8 @@ _RAMP_WIDTH = 0.1  # in quantiles of the filter's output
 _ROUNDING, _TREND = 2e-3, 30
 _SAMPLE = 256  # rows that the quantiles are taken from
 _SHORTEST_WINDOW = 4  # with filters
+_FURTHEST = 2**40  # rows; far past any real offset, and far from overflowing
+_OVERDUE = 3  # times a sensor's usual time between readings
 _GOLDEN = (5**0.5 - 1) / 2  # steps of this share of the rows fall in time with no rhythm
 
 
@@ -59,6 +62,14 @@ class Filters(Stored, tag="Filters"):
         weights = np.hstack([weights, signs * weights]).astype(np.float32)
         return cls(taps, weights, _ramps(x, taps, weights, rng))
 
+    def _check_restored(self) -> None:
+        """The kernel checks no bounds."""
+        count, taps = self.weights.shape
+        layouts = [(each.shape, each.dtype) for each in (self.taps, self.weights, self.ramps)]
+        wanted = [((count, taps, 2), np.int64), ((count, taps), np.float32), ((count, _RAMPS, 2), np.float32)]
+        if layouts != wanted or (self.taps[..., 0] < 0).any() or (self.taps < -_FURTHEST).any():
+            raise InputError("the parts of its Filters do not fit together")
+
     @property
     def reach(self) -> int:
         """How many rows a filter may look to either side."""
@@ -96,8 +107,15 @@ def _ramps(x: np.ndarray, taps: np.ndarray, weights: np.ndarray, rng: np.random.
 
 
 def pooled_levels(x: np.ndarray, hop: int) -> np.ndarray:
-    """(signals, hops): the mean of each hop; NaN where it has no reading."""
+    """(signals, hops): the mean of each hop. A slower sensor's reading stands until its next is overdue; then it is NaN."""
     by_hop = x[:, : x.shape[1] // hop * hop].reshape(len(x), -1, hop)
     known = ~np.isnan(by_hop)
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.einsum("shr->sh", np.where(known, by_hop, 0)) / known.sum(axis=2, dtype=np.float32))
+        means: np.ndarray = np.einsum("shr->sh", np.where(known, by_hop, 0)) / known.sum(axis=2, dtype=np.float32)
+    for row in means:
+        if 1 < len(read := np.flatnonzero(~np.isnan(row))) < len(row):
+            latest = read[np.maximum(np.searchsorted(read, np.arange(len(row)), side="right") - 1, 0)]
+            row[:] = np.where(
+                np.abs(np.arange(len(row)) - latest) <= _OVERDUE * np.median(np.diff(read)), row[latest], np.nan
+            )
+    return means

@@ -1,13 +1,13 @@
 """Finding the regimes of training data, as scores for its rows."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from statewise.data import Sequences
 from statewise.engine import Labels
 from statewise.segment.choice import Candidate, ranked
-from statewise.segment.cleaning import Signal, cleaned, signals_of, without_spikes
+from statewise.segment.cleaning import Signal, signals_of
 from statewise.segment.features import Filters
 from statewise.segment.scales import Series, windows_for
 from statewise.segment.scoring import RegimeScores
@@ -17,62 +17,33 @@ _SMOOTH = 0.5  # the correlation from row to row above which a plain HMM would o
 _PLAUSIBLE = -4.0  # the score down to which another number of states is worth naming
 
 
-@dataclass(frozen=True)
-class Regimes:
-    """What a search found. The states that have labels come first, in their own order."""
+class Regimes(NamedTuple):
+    """What a search found, with the best supported numbers of states below and above its own."""
 
     scorer: RegimeScores
-    switch_cost: float = 0.0
-    coarser: int | None = None  # the best supported numbers of states below and above
-    finer: int | None = None
-
-    @property
-    def states(self) -> int:
-        return len(self.scorer.weights)
-
-    def take_states(self, order: np.ndarray) -> "Regimes":
-        """A copy with these states, in this order."""
-        scorer = RegimeScores(**self.scorer.get_params(deep=False))
-        vars(scorer).update(vars(self.scorer), weights=scorer.weights[order], offsets=scorer.offsets[order])
-        return replace(self, scorer=scorer)
-
-
-def known_states(labels: Labels | None) -> np.ndarray:
-    """The states that some label names alone."""
-    return (
-        np.empty(0, int)
-        if labels is None
-        else np.flatnonzero(labels.allowed[labels.allowed.sum(axis=1) == 1].any(axis=0))
-    )
+    coarser: int | None
+    finer: int | None
 
 
 def find_regimes(
-    data: Sequences, labels: Labels | None, states: int | None, stays: float | None, seed: int, n_jobs: int | None
+    data: Sequences, labels: Labels | None, states: int | None, stays: float | None, seed: int
 ) -> Regimes | None:
-    """None if `states` is given and the data has no such regimes that last."""
-    signals = signals_of(data.values, set(data.levels))
-    x = cleaned(signals, data.values)
-    rows = ~np.isnan(x).all(axis=0)
-    x = x if rows.all() else x[:, rows]
-    series = Series(x, without_spikes(x, signals), _known_by_row(labels, rows), np.arange(x.shape[1]))
-    windows = [
-        window for window in windows_for(series.rows, data.lengths) if stays is None or window <= max(stays / 2, 1)
-    ]
-    is_whole = (
-        labels is None
-        or series.labels is None
-        or len(np.unique(series.labels[series.labels >= 0])) == len(known_states(labels))
-    )
-    found = ranked(series, windows, states, stays, seed, n_jobs) if states != 1 and is_whole else []
+    """States that have labels are in their places. None if `states` is given and the data has no such regimes that last."""
+    signals, (known, by_row) = signals_of(data.values, set(data.levels)), _known_states(labels)
+    series = Series.of(data.values, signals, by_row)
+    windows = [each for each in windows_for(series.rows, data.lengths) if stays is None or each <= max(stays / 2, 1)]
+    if series.labels is not None and len(np.unique(series.labels[series.labels >= 0])) < len(known):
+        windows = []  # some state is labelled only where there is no reading
+    found = [] if states == 1 else ranked(series, windows, states, stays, seed)
     if found and states in (None, found[0].answer.states) and _is_accepted(found[0], series, states, stays):
-        return _regimes(data, signals, series, found)
+        scorer, count = _scorer(data, signals, series, found[0]), found[0].answer.states
+        scorer = scorer.take_states(np.argsort(np.append(known, np.setdiff1d(np.arange(count), known))))
+        return Regimes(scorer, _best_count(found, 2, count), _best_count(found, count + 1, np.inf))
     if states not in (None, 1):
         return None
-    nothing = np.zeros((1, 0))
-    scorer = RegimeScores(
-        data.levels, [], Filters.drawn(np.zeros((1, 1)), 1, np.random.default_rng(0)), nothing, nothing, 1
-    )
-    return Regimes(scorer.fit(data), finer=_best_count(found, range(2, data.n_rows)))
+    nothing, no_filters = np.zeros((1, 0)), Filters.drawn(np.zeros((1, 1)), 1, np.random.default_rng(0))
+    scorer = RegimeScores(data.levels, [], no_filters, nothing, nothing, 1, 0.0).fit(data)
+    return Regimes(scorer, None, _best_count(found, 2, np.inf))
 
 
 def _is_accepted(best: Candidate, series: Series, states: int | None, stays: float | None) -> bool:
@@ -85,26 +56,25 @@ def _is_accepted(best: Candidate, series: Series, states: int | None, stays: flo
     )
 
 
-def _known_by_row(labels: Labels | None, rows: np.ndarray) -> np.ndarray | None:
-    if labels is None or not len(known := known_states(labels)):
-        return None
-    is_single = labels.allowed.sum(axis=1) == 1
-    found = np.where(is_single, np.searchsorted(known, labels.allowed.argmax(axis=1)), -1)[labels.codes[rows]]
-    return found
+def _known_states(labels: Labels | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """The states that some label names alone, and each row's place among those or -1, if there are any."""
+    if labels is None or not (is_single := labels.allowed.sum(axis=1) == 1).any():
+        return np.empty(0, int), None
+    named = labels.allowed.argmax(axis=1)
+    known = np.unique(named[is_single])
+    return known, np.where(is_single, np.searchsorted(known, named), -1)[labels.codes]
 
 
-def _regimes(data: Sequences, signals: list[Signal], series: Series, found: list[Candidate]) -> Regimes:
-    scale, answer = found[0].scale, found[0].answer
-    weights, offsets = scale.scoring(answer)
-    # A window's mean rests on the rows that have a reading, however few they are.
-    present = np.ones(weights.shape[1])
+def _scorer(data: Sequences, signals: list[Signal], series: Series, best: Candidate) -> RegimeScores:
+    scale, (weights, offsets) = best.scale, best.scale.scoring(best.answer)
+    present = np.ones(weights.shape[1])  # a window's level rests on the rows that have a reading, however few they are
     present[: len(signals)] = np.maximum((~np.isnan(series.levels)).mean(axis=1), 1 / scale.window)
-    scorer = RegimeScores(data.levels, signals, scale.filters, weights / present, offsets / present, scale.window)
-    cost = switch_cost(min(scale.directions.shape[1], answer.states - 1))
-    coarser, finer = range(2, answer.states), range(answer.states + 1, data.n_rows)
-    return Regimes(scorer.fit(data), cost, _best_count(found, coarser), _best_count(found, finer))
+    cost = switch_cost(min(scale.directions.shape[1], best.answer.states - 1))
+    return RegimeScores(
+        data.levels, signals, scale.filters, weights / present, offsets / present, scale.window, cost
+    ).fit(data)
 
 
-def _best_count(found: list[Candidate], counts: range) -> int | None:
-    scored = [(each.score, each.answer.states) for each in found if each.answer.states in counts]
+def _best_count(found: list[Candidate], least: int, limit: float) -> int | None:
+    scored = [(each.score, each.answer.states) for each in found if least <= each.answer.states < limit]
     return max(scored)[1] if scored and max(scored)[0] > _PLAUSIBLE else None

@@ -87,6 +87,19 @@ def sum_by_state(y: np.ndarray, path: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
+def haar(y: np.ndarray, spans: np.ndarray, sums: np.ndarray, out: np.ndarray, column: int) -> None:
+    """For each span (first step, block), the sum of `y` over the next block less that over the first, from `column` on."""
+    for step in range(len(y)):
+        for place in range(y.shape[1]):
+            sums[step + 1, place] = sums[step, place] + y[step, place]
+    for span in range(len(spans)):
+        start, block = spans[span, 0], spans[span, 1]
+        first, middle, last, row = sums[start], sums[start + block], sums[start + 2 * block], out[span, column:]
+        for place in range(len(first)):
+            row[place] = last[place] - 2 * middle[place] + first[place]
+
+
+@kernel
 def place_boundaries(
     scores: np.ndarray, zones: np.ndarray, scratch: np.ndarray, path: np.ndarray, probabilities: np.ndarray
 ) -> None:

@@ -5,40 +5,45 @@ means are then estimated by generalised least squares. A drift is noise in the s
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter1d
 
+from statewise.segment.kernels import haar
+
 _FLOOR = 0.1  # of a window's noise
 _PSEUDO_COUNTS = 2  # wavelet coefficients' worth of prior on each octave's variance
 
 
 class Octaves:
-    """The Haar wavelet coefficients of slow features `y` (hops, directions), with `hops` in a window."""
+    """The Haar wavelet coefficients of slow features `y` (hops, directions), with `hops` in a window, and of
+    paths with up to `most` states.
+    """
 
-    def __init__(self, y: np.ndarray, hops: int) -> None:
+    def __init__(self, y: np.ndarray, hops: int, most: int) -> None:
         self.hops, self.directions = hops, y.shape[1]
         self.blocks = hops * 2 ** np.arange(max(1, (len(y) // hops // 4).bit_length()))
         self.counts = len(y) / self.blocks / 2  # of independent coefficients
-        self.coefficients = self._transform(y)
-
-    def _transform(self, y: np.ndarray) -> list[np.ndarray]:
-        sums, found = np.vstack([np.zeros(y.shape[1]), np.cumsum(y, axis=0)]), []
+        firsts = []  # of each coefficient's two blocks; the coefficients overlap, and are centred in the data
         for block in self.blocks.tolist():
-            stride, starts = max(1, block // 4), len(sums) - 2 * block
-            first, middle, last = (
-                sums[(starts - 1) % stride // 2 + lag : starts + lag : stride] for lag in (0, block, 2 * block)
-            )
-            found.append((last - 2 * middle + first) / np.sqrt(2 * block * len(first)))
-        return found
+            stride, room = max(1, block // 4), len(y) - 2 * block
+            firsts.append(np.arange(room % stride // 2, room + 1, stride))
+        sizes = np.array([len(each) for each in firsts])
+        self._edges = np.cumsum([0, *sizes]).tolist()
+        self._spans = np.column_stack([np.concatenate(firsts), self.blocks.repeat(sizes)])
+        self._divisors = (2 * self.blocks * sizes)[:, None, None]
+        self._coefficients = np.empty((len(self._spans), self.directions + most))
+        haar(y, self._spans, np.zeros((len(y) + 1, self.directions)), self._coefficients, 0)
 
     def moments(self, path: np.ndarray, states: int) -> np.ndarray:
         """(octaves, directions + states, the same): second moments of the features and the states' indicators."""
-        indicators = self._transform(uniform_filter1d(np.eye(states)[path], self.hops, axis=0))
-        both = map(np.hstack, zip(self.coefficients, indicators, strict=True))
-        return np.array([each.T @ each for each in both])
+        indicators = uniform_filter1d(np.eye(states).take(path, axis=0), self.hops, axis=0)
+        haar(indicators, self._spans, np.zeros((len(path) + 1, states)), self._coefficients, self.directions)
+        octaves = (self._coefficients[start:end, : self.directions + states] for start, end in pairwise(self._edges))
+        return np.asarray(np.array([each.T @ each for each in octaves]) / self._divisors)
 
 
 @dataclass(frozen=True)

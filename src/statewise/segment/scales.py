@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
+from statewise.segment.cleaning import Signal, cleaned, without_spikes
 from statewise.segment.features import Filters, hop_of, pooled_levels
 from statewise.segment.search import Answer, Search, discriminants
 from statewise.segment.slow import centre, slow_directions
 
-FEWEST_WINDOWS = 14
+_FEWEST_WINDOWS = 14
 _FEWEST_IN_A_SEQUENCE = 4  # windows
+_WHOLE, _STRETCH = 800, 500  # windows: about what a person takes in on one screen
 _BLOCK = 50  # windows that a sample takes together
 _MOST_MIXED = 0.1  # of the labelled hops; if more hold two labels, the window is too long for them
 
@@ -25,16 +27,23 @@ class Series:
     labels: np.ndarray | None  # each row's known state, numbered from 0, or -1
     places: np.ndarray  # each row's number in the whole series
 
+    @classmethod
+    def of(cls, table: np.ndarray, signals: list[Signal], labels: np.ndarray | None = None) -> Self:
+        x = cleaned(signals, table)
+        rows = ~np.isnan(x).all(axis=0)
+        x = x if rows.all() else x[:, rows]
+        return cls(x, without_spikes(x, signals), None if labels is None else labels[rows], np.arange(x.shape[1]))
+
     @property
     def rows(self) -> int:
         return int(self.signals.shape[1])
 
-    def sample(self, window: int, together: int, spread: int = 0) -> Self:
-        """So many windows from the middle, so many more from all over, and some around each state's labels."""
-        if self.rows <= (together + spread) * window:
+    def sample(self, window: int, spread: int = 0) -> Self:
+        """All, if it is short; else a stretch from the middle, `spread` windows from all over, and some of each label."""
+        if self.rows <= (_WHOLE + spread) * window:
             return self
         size = _BLOCK * window
-        blocks, middle = -(-self.rows // size), together // _BLOCK
+        blocks, middle = -(-self.rows // size), _STRETCH // _BLOCK
         taken = [(blocks - middle) // 2 + np.arange(middle), np.linspace(0, blocks - 1, spread // _BLOCK).astype(int)]
         for state in range(0 if self.labels is None else self.labels.max() + 1):
             taken.append(np.array([np.bincount(np.flatnonzero(self.labels == state) // size).argmax()]))
@@ -48,7 +57,7 @@ def windows_for(rows: int, lengths: np.ndarray) -> list[int]:
     """The windows to try: powers of two that fit often enough in the data, and in a typical row's sequence."""
     ordered = np.sort(lengths)
     typical = ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)]
-    longest = min(rows // FEWEST_WINDOWS, max(int(typical) // _FEWEST_IN_A_SEQUENCE, 1))
+    longest = min(rows // _FEWEST_WINDOWS, max(int(typical) // _FEWEST_IN_A_SEQUENCE, 1))
     return [2**power for power in range(longest.bit_length())]
 
 
@@ -64,12 +73,14 @@ class Scale:
     directions: np.ndarray  # (features, slow directions)
     search: Search
     answers: list[Answer]  # from one state up
+    is_sample: bool  # whether it has seen only part of the series
     is_full: bool  # whether the search stopped at the most states that it may try
 
     @classmethod
-    def searched(cls, series: Series, window: int, most: int, rng: np.random.Generator) -> Self | None:
-        """With up to `most` states. None if the labels change faster than this window can follow."""
-        hop, labels = hop_of(window), series.labels
+    def searched(cls, whole: Series, window: int, spread: int, most: int, seed: int) -> Self | None:
+        """On a sample, with up to `most` states. None if the labels change faster than this window can follow."""
+        series, rng = whole.sample(window, spread), np.random.default_rng([seed, window])
+        hop, labels, is_sample = hop_of(window), series.labels, series is not whole
         if labels is not None and (labels := _labels_of_hops(labels, hop)) is None:
             return None
         filters = Filters.drawn(series.signals, window, rng)
@@ -84,7 +95,9 @@ class Scale:
         search = Search(slow, window // hop, labels)
         places = series.places[: len(slow) * hop : hop]
         answers = search.answers(most, rng)
-        return cls(window, places, filters, features, means, directions, search, answers, answers[-1].states >= most)
+        return cls(
+            window, places, filters, features, means, directions, search, answers, is_sample, answers[-1].states >= most
+        )
 
     @property
     def windows(self) -> float:

@@ -1,5 +1,8 @@
 """Each row's evidence for each regime, for whole sequences and for live rows."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from statewise.data import Sequences
@@ -29,9 +32,10 @@ class RegimeScores(Step, tag="RegimeScores"):
         weights: np.ndarray,  # (states, features)
         offsets: np.ndarray,
         window: int,
+        switch_cost: float,  # in nats
     ) -> None:
         self.alphabets, self.signals, self.filters = alphabets, signals, filters
-        self.weights, self.offsets, self.window = weights, offsets, window
+        self.weights, self.offsets, self.window, self.switch_cost = weights, offsets, window, switch_cost
 
     @property
     def reach(self) -> int:
@@ -42,10 +46,18 @@ class RegimeScores(Step, tag="RegimeScores"):
     def memory(self) -> int:
         return self.window - 1 + 2 * self.reach
 
-    def by_row(self, data: Sequences, n_jobs: int | None = None) -> np.ndarray:
-        """(rows, states), each from the row's own features. Missing cells add nothing."""
-        data = self._accept(data)
-        return self._scores(data.values, data.offsets, n_jobs)
+    @property
+    def row_cost(self) -> float:
+        """The nats for a switch at one given row, where `switch_cost` is for one anywhere in a window."""
+        return self.switch_cost + float(np.log(self.window))
+
+    def accepted(self, data: Sequences) -> Sequences:
+        """The data, checked, with its words as codes."""
+        return self._accept(data)
+
+    def take_states(self, order: np.ndarray) -> Self:
+        """A copy with these states, in this order."""
+        return copy(self).set_params(weights=self.weights[order], offsets=self.offsets[order])
 
     def by_window(self, scores: np.ndarray, context: Context, ahead: int) -> np.ndarray:
         """The mean of those scores over the window that ends `ahead` rows after each row, within its sequence."""
@@ -56,29 +68,35 @@ class RegimeScores(Step, tag="RegimeScores"):
 
     def _compute(self, context: Context) -> np.ndarray:
         offsets = np.append(np.unique(context.first), len(context.values))
-        return self.by_window(self._scores(context.values, offsets, 1), context, -self.reach)
+        return self.by_window(self.by_row(context.values, offsets, 1), context, -self.reach)
 
-    def _scores(self, table: np.ndarray, offsets: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    def by_row(self, table: np.ndarray, offsets: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """(rows, states) for stacked sequences, each from the row's own features. Missing cells add nothing."""
         reach, states = self.reach, len(self.weights)
         places = np.arange(len(table)) + reach * np.repeat(np.arange(1, len(offsets)), np.diff(offsets))
         check_memory(32 * (places[-1] + reach) * (states + len(self.signals)), f"scoring {len(table):,} rows")
         x = np.full((len(self.signals), places[-1] + 1 + reach), np.nan, np.float32)  # with a gap around each sequence
         x[:, places] = cleaned(self.signals, table)
         scores = np.zeros((x.shape[1], states))
-        weights, all_offsets = self.weights.astype(np.float32), self.offsets.astype(np.float32)
+        weights, all_offsets = self.weights.T.astype(np.float32), self.offsets.T.astype(np.float32)
+        parts = slice(len(self.signals)), slice(len(self.signals), None)  # of the features: levels, and textures
 
         def score(job: int) -> None:
             rows = x[:, job - reach : job + _BLOCKS_IN_A_JOB * _BLOCK + reach]
             levels, margin = without_spikes(rows, self.signals)[:, reach:-reach], reach - self.filters.reach
             for start in range(0, levels.shape[1], _BLOCK):
-                block = rows[:, start : start + _BLOCK + 2 * reach]
+                block, own = rows[:, start : start + _BLOCK + 2 * reach], levels[:, start : start + _BLOCK]
                 textures = self.filters.pooled(block[:, margin : block.shape[1] - margin], 1)
-                features, offset = np.vstack([levels[:, start : start + _BLOCK], textures]), all_offsets.sum(axis=1)
-                if np.isnan(block).any():
-                    known = ~np.isnan(features)
-                    known[:, ~known[: len(levels)].any(axis=0)] = False
-                    features, offset = np.where(known, features, 0), known.T.astype(np.float32) @ all_offsets.T
-                scores[job + start : job + start + features.shape[1]] = features.T @ weights.T - offset
+                total, has_gaps = scores[job + start : job + start + own.shape[1]], np.isnan(block).any()
+                for features, part in zip((own, textures), parts, strict=True):
+                    if has_gaps:
+                        known = ~np.isnan(features) & ~np.isnan(own).all(axis=0)
+                        total += (
+                            np.where(known, features, 0).T @ weights[part]
+                            - known.T.astype(np.float32) @ all_offsets[part]
+                        )
+                    else:
+                        total += features.T @ weights[part] - all_offsets[part].sum(axis=0)
 
         if self.signals:
             with single_threaded_blas():

@@ -8,7 +8,8 @@ from scipy.ndimage import uniform_filter1d
 from statewise.segment.kernels import sticky_viterbi, sum_by_state
 from statewise.segment.noise import NoiseFit, Octaves
 
-SHORTEST_STAY = 3  # rows; anything shorter is a spike
+_SHORTEST_STAY = 3  # rows; anything shorter is a spike
+_PASSAGE = 2  # windows
 _EAGERNESS = 0.8  # of the cost of a switch, while states are being added
 _SEEDS = 5  # tried for each new state
 _RIDGE = 0.3  # of a window's noise, on the covariance within states
@@ -45,12 +46,20 @@ def discriminants(y: np.ndarray, path: np.ndarray, means: np.ndarray) -> np.ndar
     return np.linalg.solve(residuals.T @ residuals / len(y) + _RIDGE * np.eye(y.shape[1]), means.T)
 
 
-def without_short_stays(path: np.ndarray, shortest: int, fixed: np.ndarray | None = None) -> np.ndarray:
-    """Share each shorter stay between its neighbours, unless it holds a `fixed` step.
+def stay_edges(path: np.ndarray) -> np.ndarray:
+    """Where each stay begins, and then the end."""
+    return np.concatenate([[0], np.flatnonzero(path[1:] != path[:-1]) + 1, [len(path)]])
 
-    A window that straddles a boundary looks like neither side, and may look like a third state.
+
+def without_short_stays(path: np.ndarray, window: int, fixed: np.ndarray | None = None) -> np.ndarray:
+    """Share each stay that is too short to be a regime between its neighbours, unless it holds a `fixed` step.
+
+    A stay needs a window. On the way from one state to another it needs several, since windows that straddle a boundary
+    look like neither side.
     """
-    edges = np.r_[0, np.flatnonzero(path[1:] != path[:-1]) + 1, len(path)]
+    edges = stay_edges(path)
+    states, shortest = path[edges[:-1]], np.full(len(edges) - 1, max(window, _SHORTEST_STAY), float)
+    shortest[1:-1][states[:-2] != states[2:]] = max(_PASSAGE * window, _SHORTEST_STAY)
     kept = np.diff(edges) >= shortest
     if fixed is not None:
         kept |= np.logical_or.reduceat(fixed, edges[:-1])
@@ -72,7 +81,9 @@ class Search:
 
     def answers(self, most: int, rng: np.random.Generator) -> list[Answer]:
         """From the fewest states to at most `most`."""
-        y, octaves, found = self.y, Octaves(self.y, self.hops), []
+        y, octaves, found = self.y, Octaves(self.y, self.hops, most), []
+        if self.labels is not None:
+            self.labels = _extended(self.labels, Search(y, self.hops, None)._oversegmented(most, rng))
         path = self._oversegmented(most, rng)
         while True:
             means, path = state_means(y, self._retrained(path))
@@ -95,9 +106,7 @@ class Search:
         weights = discriminants(self.y, path, means) / self.hops
         costs = np.einsum("kd,dk->k", means, weights) / 2 - self.y @ weights
         path = self._decoded(costs, switch_cost(min(self.y.shape[1], len(means) - 1)))[1]
-        return without_short_stays(
-            path, max(self.hops, SHORTEST_STAY), None if self.labels is None else self.labels >= 0
-        )
+        return without_short_stays(path, self.hops, None if self.labels is None else self.labels >= 0)
 
     def _decoded(self, costs: np.ndarray, switch: float) -> tuple[float, np.ndarray]:
         if self.labels is not None:
@@ -142,6 +151,15 @@ class Search:
                 break
             mean = taken @ self.y / count
         return -cost, mean
+
+
+def _extended(labels: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """Each label extended to its stay of `path`, and then to its state, unless the labels there differ."""
+    for groups in np.cumsum(np.diff(path, prepend=-1) != 0), path:
+        seen = np.zeros((groups.max() + 1, labels.max() + 2), bool)
+        seen[groups, labels] = True  # no label, -1, marks the last column
+        labels = np.maximum(labels, np.where(seen[:, :-1].sum(axis=1) == 1, seen.argmax(axis=1), -1)[groups])
+    return labels
 
 
 def _half_distances(y: np.ndarray, means: np.ndarray) -> np.ndarray:

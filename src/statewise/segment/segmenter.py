@@ -12,12 +12,12 @@ from sklearn.utils import Tags
 from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.emissions import Gaussian
 from statewise.emissions.mixed import Mixed
-from statewise.engine import Labels as Allowed
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.hmm import HMM, PerRow
 from statewise.io.spans import rows_in
+from statewise.learn.batch import Batch
 from statewise.learn.labels import RowLabels, names_array
 from statewise.learn.problem import Reading
 from statewise.model import StateName, UnfittedError
@@ -26,7 +26,7 @@ from statewise.prepare import Step, apply_steps
 from statewise.segment.cleaning import signals_of
 from statewise.segment.decoding import decode, sticky_hmm
 from statewise.segment.describing import Description
-from statewise.segment.fitting import Regimes, find_regimes, known_states
+from statewise.segment.fitting import find_regimes
 from statewise.segment.scoring import RegimeScores
 from statewise.storage import Stored
 from statewise.stream import DelayedStream, Fleet, Stream
@@ -61,7 +61,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
     Attributes
     ----------
     states_ : list
-        Their names. Without labels they are in the order of the first column's mean.
+        Their names. Without labels they are in the order of the first column's mean, if that differs.
     descriptions_ : dict
         For each state, what sets it apart, in plain words.
     window_ : int
@@ -129,10 +129,22 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
             raise InputError("X has no value at all: every cell is missing")
         seed = int(generator(self.random_state).integers(2**32))
         with single_threaded_blas():
-            found = find_regimes(data, labels, len(names) or None, self._stays_in_rows(data), seed, self.n_jobs)
-            fitted = self._by_row(data, y, names) if found is None else self._by_regimes(found, data, labels, names)
-        vars(self).update(fitted, **training.source)
+            found = find_regimes(data, labels, len(names) or None, self._stays_in_rows(data), seed)
+            if found is None:
+                scorer, model = None, self._plain_hmm(data, names).fit(data, y)
+                path = Batch(data, parameters := model.view().parameters, labels, self.n_jobs).path(parameters)[1]
+            else:
+                scorer, path = found.scorer, decode(found.scorer, data, labels, self.n_jobs, smooth=False)[0]
+                if labels is None:
+                    scorer, path = _in_order(scorer, data, path, keeps_unused=bool(names))
+                names = names or list(range(len(scorer.weights)))
+                model = sticky_hmm(names, scorer.row_cost)
+            description = _described(data, path, len(names))
+        coarser, finer = (None, None) if found is None else (found.coarser, found.finer)
         vars(self).pop("row_model_", None)
+        vars(self).update(training.source)
+        self.states_, self.model_, self.scorer_, self.description_ = names, model, scorer, description
+        self.coarser_, self.finer_ = coarser if coarser and coarser < len(names) else None, finer
         return self
 
     def _stays_in_rows(self, data: Sequences) -> float | None:
@@ -141,48 +153,11 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
             raise InputError(f"stays must be at least one row, as a number or a length of time, not {self.stays!r}")
         return stays
 
-    def _by_regimes(self, found: Regimes, data: Sequences, labels: Allowed | None, names: list[Any]) -> dict[str, Any]:
-        """The fitted attributes, with the states in order. Unless they were given, those that get no row are dropped."""
-        known = known_states(labels)
-        places = np.append(known, np.setdiff1d(np.arange(found.states), known))
-        found = found.take_states(np.argsort(places))
-        path = decode(
-            sticky_hmm(list(range(found.states)), found.switch_cost), found.scorer, data, labels, self.n_jobs, False
-        )[0]
-        order = np.arange(found.states)
-        if labels is None:
-            order = _by_first_column(found.scorer, data, path, order if names else np.unique(path))
-            renumbered = np.zeros(found.states, int)
-            renumbered[order] = np.arange(len(order))
-            found, path = found.take_states(order), renumbered[path]
-        names = names or list(range(len(order)))
-        return {
-            "states_": names,
-            "model_": sticky_hmm(names, found.switch_cost),
-            "scorer_": found.scorer,
-            "description_": Description.of(
-                data, found.scorer.signals or signals_of(data.values, set(data.levels)), path, len(names)
-            ),
-            "coarser_": found.coarser if found.coarser and found.coarser < len(names) else None,
-            "finer_": found.finer,
-        }
-
-    def _by_row(self, data: Sequences, y: Labels | None, names: list[Any]) -> dict[str, Any]:
-        """The fitted attributes if the states that were asked for do not last."""
+    def _plain_hmm(self, data: Sequences, names: list[Any]) -> HMM:
+        """For states that were asked for, but do not last."""
         emission = Mixed() if data.levels and data.n_columns > 1 else None
         states = len(names) if names == list(range(len(names))) else names
-        model = HMM(states, emission, random_state=self.random_state, n_jobs=self.n_jobs).fit(data, y)
-        view = model.view()
-        path = view.batch(data, y).path(view.parameters)[1]
-        description = Description.of(data, signals_of(data.values, set(data.levels)), path, len(names))
-        return {
-            "states_": names,
-            "model_": model,
-            "scorer_": None,
-            "description_": description,
-            "coarser_": None,
-            "finer_": None,
-        }
+        return HMM(states, emission, random_state=self.random_state, n_jobs=self.n_jobs)
 
     @property
     def descriptions_(self) -> dict[Any, str]:
@@ -295,7 +270,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         description = self.description_
         if X is not None:
             data, path, _ = self._decoded(X, None, lengths, smooth=False)
-            description = Description.of(data, signals_of(data.values, set(data.levels)), path, len(self.states_))
+            description = _described(data, path, len(self.states_))
         return summarise(self, description)
 
     @overload
@@ -342,7 +317,10 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
             raise InputError(f"X has {data.n_columns} columns, but the model was fitted on {self.n_features_in_}")
         data = apply_steps(self.steps_, data)
         labels = None if y is None else RowLabels(data, y).for_states(self.states_)
-        return data, *decode(self.model_, self.scorer_, data, labels, self.n_jobs, smooth)
+        if self.scorer_ is not None:
+            return data, *decode(self.scorer_, data, labels, self.n_jobs, smooth)
+        batch = Batch(data, parameters := self.model_.view().parameters, labels, self.n_jobs)
+        return data, batch.path(parameters)[1], batch.smoothed(parameters)
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "model_"):
@@ -361,11 +339,20 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         return tags
 
 
-def _by_first_column(scorer: RegimeScores, data: Sequences, path: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """These states in the order of the first signal's mean; by first appearance where the means are all but equal."""
+def _described(data: Sequences, path: np.ndarray, states: int) -> Description:
+    return Description.of(data, signals_of(data.values, set(data.levels)), path, states)
+
+
+def _in_order(
+    scorer: RegimeScores, data: Sequences, path: np.ndarray, keeps_unused: bool
+) -> tuple[RegimeScores, np.ndarray]:
+    """With the states in the order of the first signal's mean, or of first appearance if those means are all but equal."""
     if not scorer.signals:
-        return states
+        return scorer, path
     first, count = np.nan_to_num(scorer.signals[0].of(data.values)), len(scorer.weights)
-    means = np.bincount(path, first, count) / np.maximum(np.bincount(path, minlength=count), 1)
-    appearances = np.array([np.argmax(path == state) for state in range(count)])
-    return states[np.argsort((means if np.ptp(means[states]) > _ALIKE else appearances)[states], kind="stable")]
+    rows = np.bincount(path, minlength=count)
+    means, states = np.bincount(path, first, count) / np.maximum(rows, 1), np.flatnonzero(rows + keeps_unused)
+    keys = means if np.ptp(means[states]) > _ALIKE else np.array([np.argmax(path == state) for state in range(count)])
+    order, places = states[np.argsort(keys[states], kind="stable")], np.zeros(count, int)
+    places[order] = np.arange(len(order))
+    return scorer.take_states(order), places[path]

@@ -10,22 +10,25 @@ from scipy.special import xlogy
 
 from statewise.segment.rhythm import rhythm_of
 from statewise.segment.scales import Scale
+from statewise.segment.search import state_means
 
 WEIGHTS = {
-    "constant": -22.1,
-    "gain per window": 14.5,
-    "last state's gain": -26.2,
-    "gain per switch": 4.1,
-    "gain in the worst octave": 3.1,
-    "gap to the next split": 4.9,
-    "agreement across scales": 16.6,
-    "phases of a rhythm": -16.7,
-    "log window": 2.1,
-    "states": -1.9,
-    "log states": -11.5,
+    "constant": -13.8,
+    "gain per window": 9.3,
+    "last state's gain": -20.4,
+    "gain per switch": 3.7,
+    "gain in the worst octave": 3.7,
+    "gap to the next split": 4.3,
+    "agreement across scales": 10.8,
+    "phases of a rhythm": -19.6,
+    "states": -1.2,
+    "log states": -11.1,
+    "log switches": -0.9,
+    "log window": 0.9,
 }
 _NATS_PER_SWITCH = 3  # what choosing its place gains by chance
-_CHANCE_CONTRAST = 10  # Wald statistics up to about this mean nothing
+_CHANCE, _UNMISTAKABLE = 10, 3000  # Wald statistics: below the first they mean nothing, above the second no more
+_LONG_WINDOW = 512  # rows; up to here a longer window sees more kinds of texture
 _FAINT_RHYTHM = 0.05  # of the variance
 _COMPARED_HOPS = 400
 
@@ -38,31 +41,34 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
     volumes = np.array([each.noise.log_volumes for each in scale.answers])
     gains = likelihoods[1:] - likelihoods[0]
     by_chance = _NATS_PER_SWITCH * switches + (states - 1) * scale.directions.shape[1] / 2
-    weakest = np.array([each.noise.contrasts.min() for each in answers])  # of the pairs of states that it tells apart
+    # Wald's statistic for the likest two states of each answer, and the largest among those of the finer answers
+    weakest = np.array([min(each.noise.contrasts.min(), _UNMISTAKABLE) for each in answers])
     strongest_unused = np.maximum.accumulate(np.append(weakest[1:], weakest[-1:] * scale.is_full)[::-1])[::-1]
     return {
         "constant": np.ones(len(answers)),
         "gain per window": np.arcsinh((gains - by_chance) / scale.windows),
-        "last state's gain": np.arcsinh(np.diff(likelihoods) / scale.windows),
+        "last state's gain": np.arcsinh(np.diff(likelihoods) / scale.windows).clip(0, 1),
         "gain per switch": np.arcsinh(gains / switches),
         "gain in the worst octave": np.arcsinh(3 * (volumes[0] - volumes[1:]).min(axis=1)),
-        "gap to the next split": np.log((weakest + _CHANCE_CONTRAST) / (strongest_unused + _CHANCE_CONTRAST)),
+        "gap to the next split": np.log((weakest + _CHANCE) / (strongest_unused + _CHANCE)),
         "agreement across scales": _agreement(scale, scales),
         "phases of a rhythm": _phases(scale),
-        "log window": np.full(len(answers), np.log(scale.window)),
         "states": states,
         "log states": np.log(states),
+        "log switches": np.log(switches),
+        "log window": np.full(len(answers), np.log(min(scale.window, _LONG_WINDOW))),
     }
 
 
 def _phases(scale: Scale) -> np.ndarray:
-    """How strongly the levels repeat over more than a window, times how strongly each answer's path does."""
-    strength = rhythm_of(uniform_filter1d(scale.levels.T, scale.search.hops, axis=0)).strength
-    found = np.zeros(len(scale.answers) - 1)
+    """How strongly both the levels and each answer's path repeat, unless the states are all there is to that rhythm."""
+    levels = uniform_filter1d(scale.levels.T, scale.search.hops, axis=0).astype(float)
+    strength, found = rhythm_of(levels).strength, np.zeros(len(scale.answers) - 1)
     for place, answer in enumerate(scale.answers[1:] if strength > _FAINT_RHYTHM else []):
         members = np.eye(answer.states, dtype=np.float32)[answer.path]
         members -= members.mean(axis=0)
-        found[place] = strength * rhythm_of(members).strength / np.mean(members**2)
+        left = rhythm_of(levels - state_means(levels, answer.path)[0][answer.path]).strength
+        found[place] = strength * rhythm_of(members).strength / np.mean(members**2) * min(left / _FAINT_RHYTHM, 1)
     return found
 
 

@@ -5,7 +5,7 @@ from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter1d
 
 _LEVELS, _TEXTURES = 12, 20  # principal components kept
-_WINDOWS_PER_TEXTURE = 4  # with fewer, some mixture of noise always looks slow
+_WINDOWS_PER_COMPONENT = 4  # with fewer, some mixture of noise always looks slow
 _LEVEL_FLOOR, _TEXTURE_FLOOR = 1e-3, 3e-2  # the least noise, as shares of the variance
 _RIDGE = 0.05  # of the noise, so that a column computed from others adds no direction
 _SLOW = 1.5  # the least ratio of overall variance to that between neighbouring windows
@@ -39,9 +39,10 @@ def slow_directions(levels: np.ndarray, textures: np.ndarray, hops: int, rng: np
     windows = _tapered(levels.T, hops)
     noise = np.sqrt(_noise_variances(windows, hops) + _LEVEL_FLOOR * windows.var(axis=0) + 1e-12)
     of_levels = np.diag(1 / noise)
-    if len(levels) > _LEVELS:
-        of_levels = of_levels @ _principal_axes((windows / noise).T, _LEVELS, rng)
-    of_textures = _texture_axes(textures, hops, rng)
+    most = max(2, len(windows) // hops // _WINDOWS_PER_COMPONENT)
+    if len(levels) > min(_LEVELS, most):
+        of_levels = of_levels @ _principal_axes((windows / noise).T, min(_LEVELS, most), rng)
+    of_textures = _texture_axes(textures, hops, min(_TEXTURES, most), rng)
     reduced = _tapered(textures.T @ of_textures, hops)
     unit = (
         np.sqrt(
@@ -58,7 +59,7 @@ def slow_directions(levels: np.ndarray, textures: np.ndarray, hops: int, rng: np
     return np.vstack([of_levels @ directions[:split], of_textures / unit @ directions[split:]]).astype(np.float32)
 
 
-def _texture_axes(textures: np.ndarray, hops: int, rng: np.random.Generator) -> np.ndarray:
+def _texture_axes(textures: np.ndarray, hops: int, kept: int, rng: np.random.Generator) -> np.ndarray:
     if not len(textures):
         return np.zeros((0, 0), np.float32)
     count, stride = textures.shape[1], max(hops // 2, textures.shape[1] // _MOST_WINDOWS)
@@ -69,7 +70,6 @@ def _texture_axes(textures: np.ndarray, hops: int, rng: np.random.Generator) -> 
     )
     deviations = np.sqrt(np.einsum("fw,fw->f", windows, windows) / windows.shape[1])[:, None]
     scales = (deviations > _STILL) / np.maximum(deviations, np.float32(_STILL))
-    kept = min(_TEXTURES, max(2, count // hops // _WINDOWS_PER_TEXTURE))
     return np.asarray(scales * _principal_axes(windows * scales, kept, rng))
 
 

@@ -1,5 +1,7 @@
 """`statewise decode`."""
 
+import statewise
+from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.large import LARGE, Large
 from statewise.cli.options.modelling import Threads, checked_threads
@@ -42,6 +44,9 @@ def run(
         if scan is not None:
             from statewise.cli.scans import write_tables
 
+            if isinstance(fitted, statewise.Segmenter):
+                note("Regimes need the data in memory, so a plain HMM of the same states decodes these files.")
+                fitted = load_model(model).set_params(n_jobs=fitted.n_jobs)
             if filter:
                 raise InputError("--filter needs the data in memory, and these files are read a piece at a time")
             if segments:
