@@ -220,6 +220,12 @@ def with_regimes(rng) -> Iterator[Case]:
     yield case("levels", "without noise", truth + rng.choice([0, 0.01]) * rng.normal(size=rows), truth)
     truth = np.arange(rng.choice([600, 3000])) // rng.choice([10, 25, 50]) % rng.integers(2, 4)
     yield case("levels", "like clockwork", rng.choice([5, 10]) * truth + rng.normal(size=len(truth)), truth)
+    for _ in range(3):  # as in a plant's log, the states are far apart and some are much noisier than others
+        truth, rows, time = drawn(rng.choice([60, 200]), 5)
+        means, deviations = rng.normal(0, 20, (5, 4)), rng.lognormal(0, 0.8, (5, 1)) * rng.uniform(0.7, 1.4, (5, 4))
+        yield case(
+            "levels", "uneven noise", rng.normal(means[truth], deviations[truth])[:, : rng.integers(2, 5)], truth
+        )
     truth, rows, time = drawn(200, 4)
     yield case("levels", "near and far", np.choose(truth, [0, 300, 4, 310]) + rng.normal(size=rows), truth)
     for states in 1, 2:

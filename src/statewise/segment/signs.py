@@ -13,23 +13,26 @@ from statewise.segment.scales import Scale
 from statewise.segment.search import state_means
 
 WEIGHTS = {
-    "constant": -13.8,
-    "gain per window": 9.3,
-    "last state's gain": -20.4,
-    "gain per switch": 3.7,
-    "gain in the worst octave": 3.7,
-    "gap to the next split": 4.3,
+    "constant": -12.2,
+    "gain per window": 9.1,
+    "last state's gain": -20.6,
+    "gain per switch": 3.4,
+    "gain in the worst octave": 4.1,
+    "gap to the next split": 4.0,
+    "wide gap passed over": -4.5,
     "agreement across scales": 10.8,
-    "phases of a rhythm": -19.6,
-    "states": -1.2,
-    "log states": -11.1,
-    "log switches": -0.9,
-    "log window": 0.9,
+    "phases of a rhythm": -35.1,
+    "states": -1.5,
+    "log states": -9.4,
+    "log switches": -1.2,
+    "log window": 0.4,
 }
 _NATS_PER_SWITCH = 3  # what choosing its place gains by chance
 _CHANCE, _UNMISTAKABLE = 10, 3000  # Wald statistics: below the first they mean nothing, above the second no more
+_WIDE_GAP = 1.5  # in log contrast
 _LONG_WINDOW = 512  # rows; up to here a longer window sees more kinds of texture
 _FAINT_RHYTHM = 0.05  # of the variance
+_CHANCE_PEAK = 3  # standard errors, in the autocorrelation of noise
 _COMPARED_HOPS = 400
 
 
@@ -44,13 +47,15 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
     # Wald's statistic for the likest two states of each answer, and the largest among those of the finer answers
     weakest = np.array([min(each.noise.contrasts.min(), _UNMISTAKABLE) for each in answers])
     strongest_unused = np.maximum.accumulate(np.append(weakest[1:], weakest[-1:] * scale.is_full)[::-1])[::-1]
+    gaps = np.log((weakest + _CHANCE) / (strongest_unused + _CHANCE))
     return {
         "constant": np.ones(len(answers)),
         "gain per window": np.arcsinh((gains - by_chance) / scale.windows),
         "last state's gain": np.arcsinh(np.diff(likelihoods) / scale.windows).clip(0, 1),
         "gain per switch": np.arcsinh(gains / switches),
         "gain in the worst octave": np.arcsinh(3 * (volumes[0] - volumes[1:]).min(axis=1)),
-        "gap to the next split": np.log((weakest + _CHANCE) / (strongest_unused + _CHANCE)),
+        "gap to the next split": gaps,
+        "wide gap passed over": np.maximum.accumulate(np.append(0, gaps - _WIDE_GAP))[:-1],
         "agreement across scales": _agreement(scale, scales),
         "phases of a rhythm": _phases(scale),
         "states": states,
@@ -67,7 +72,8 @@ def _phases(scale: Scale) -> np.ndarray:
     for place, answer in enumerate(scale.answers[1:] if strength > _FAINT_RHYTHM else []):
         members = np.eye(answer.states, dtype=np.float32)[answer.path]
         members -= members.mean(axis=0)
-        left = rhythm_of(levels - state_means(levels, answer.path)[0][answer.path]).strength
+        residuals = levels - state_means(levels, answer.path)[0][answer.path]
+        left = max(rhythm_of(residuals).strength - _CHANCE_PEAK * np.mean(residuals**2) / np.sqrt(scale.windows), 0)
         found[place] = strength * rhythm_of(members).strength / np.mean(members**2) * min(left / _FAINT_RHYTHM, 1)
     return found
 
