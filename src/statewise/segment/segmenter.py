@@ -19,6 +19,7 @@ from statewise.hmm import HMM, PerRow
 from statewise.io.spans import rows_in
 from statewise.learn.batch import Batch
 from statewise.learn.labels import RowLabels, names_array
+from statewise.learn.order import order_by_rows
 from statewise.learn.problem import Reading
 from statewise.model import StateName, UnfittedError
 from statewise.names import NamedColumns
@@ -36,8 +37,6 @@ if TYPE_CHECKING:
     import polars as pl
 
     from statewise.analysis.summary import Summary
-
-_ALIKE = 0.25  # deviations of the column, between the states' means
 
 
 class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
@@ -346,13 +345,10 @@ def _described(data: Sequences, path: np.ndarray, states: int) -> Description:
 def _in_order(
     scorer: RegimeScores, data: Sequences, path: np.ndarray, keeps_unused: bool
 ) -> tuple[RegimeScores, np.ndarray]:
-    """With the states in the order of the first signal's mean, or of first appearance if those means are all but equal."""
+    """With the states numbered as every model numbers them."""
     if not scorer.signals:
         return scorer, path
-    first, count = np.nan_to_num(scorer.signals[0].of(data.values)), len(scorer.weights)
-    rows = np.bincount(path, minlength=count)
-    means, states = np.bincount(path, first, count) / np.maximum(rows, 1), np.flatnonzero(rows + keeps_unused)
-    keys = means if np.ptp(means[states]) > _ALIKE else np.array([np.argmax(path == state) for state in range(count)])
-    order, places = states[np.argsort(keys[states], kind="stable")], np.zeros(count, int)
+    states, places = np.arange(len(scorer.weights)), np.zeros(len(scorer.weights), int)
+    order = order_by_rows(scorer.signals[0].of(data.values), path, states if keeps_unused else np.unique(path))
     places[order] = np.arange(len(order))
     return scorer.take_states(order), places[path]

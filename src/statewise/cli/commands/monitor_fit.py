@@ -7,8 +7,8 @@ from cyclopts import Parameter
 import statewise
 from statewise.cli.messages import note, progress_bar
 from statewise.cli.options import READING, Files, Reading
-from statewise.cli.options.output import model_destination
 from statewise.cli.options.lists import items
+from statewise.cli.options.output import model_destination
 from statewise.errors import InputError
 
 EXAMPLES = (
