@@ -11,7 +11,7 @@ import numpy as np
 
 from statewise.emissions.linear.missing import NO_IMPUTATION, room_to_condition, steps_at_once
 from statewise.emissions.linear.model import Linear
-from statewise.emissions.linear.stability import companion_matrix, resting_level, shrink_roots, spectral_radius
+from statewise.emissions.linear.stability import companion_matrix, resting_level, spectral_radius
 from statewise.engine.kernels.conditioning import PACK_STEPS, Imputation, States
 from statewise.engine.kernels.imputation import Guide, Plan, fill_waves, list_incomplete, number_waves
 from statewise.engine.kernels.lanes import WIDTH
@@ -24,28 +24,32 @@ from statewise.limits import check_memory
 _WIDEST_SPREAD = 1e4  # of states that have no stationary variance, or a wider one
 _UNKNOWN_LEVEL = 1e8  # the variance of such a series before it has shown any value
 _LARGEST_VARIANCE = 1e10  # more would cost the densities their digits
+_WORST_CONDITION = 1e13  # of a missing lag's precision given a row, over that before it: three digits are left
+_FAR_FROM_LEVEL = 6.0  # deviations; such a reading shows that the series did not start at rest
 _DOUBLINGS = 12  # a state's variance after 2^12 rows stands for its stationary one
 _FORGOTTEN = 1e-13  # what is left of the start of a stay
-_LARGEST_ROOT = 0.9999  # the estimates must settle down in a long gap
 _FEWEST_WAVES, _MOST_WAVES = 8, 512  # rows of one gap that run in turn before the next stretch starts from a guess
 _COSTLY = 10_000  # with fewer steps at once, a step's algebra outweighs the work on its rows one by one
 _SCANNED_CELLS, _PART_ROWS = 300_000, 2_000  # the least work for a thread
 _ROWS_AT_ONCE = 16_384  # at most, between two looks for Ctrl-C
 
 
-def _guide(model: Linear) -> Guide:
+def _guide(model: Linear, states: States) -> Guide:
     slopes, noise = model.slopes.mean(axis=0), model.variances.mean(axis=0)
     level = resting_level(slopes, model.intercepts.mean(axis=0), noise)
     history = np.tile(level, model.lags)
-    if (radius := float(spectral_radius(slopes))) > _LARGEST_ROOT:
-        slopes = shrink_roots(slopes, _LARGEST_ROOT / radius)
+    # Where nothing is known, each column fades on its own. Even stable slopes can multiply an error many times at first.
+    fading = min(float(spectral_radius(slopes)), 1.0) * np.eye(*slopes.shape, k=len(history) - len(level))
     offsets = model.intercepts + model.slopes @ history - level  # all about the level, to keep digits
     spread = _spreads(model, offsets).max(axis=0)
     bounded = spread < _WIDEST_SPREAD * noise
     variances = [np.where(bounded, spread, widest * noise) for widest in (_WIDEST_SPREAD, _UNKNOWN_LEVEL)]
     each = np.dstack([model.slopes, offsets]).transpose(2, 1, 0).reshape(len(history) + 1, -1)
     growth = np.column_stack([np.square(model.slopes).mean(axis=0), noise])
-    parts = level, each, growth, slopes, [*variances, _LARGEST_VARIANCE * noise]
+    # The precision that one row gives a lag. Nearly dependent columns make it far more than that of the noise.
+    pinned = np.square(states.whiten[:, :, : len(history)]).sum(axis=1).reshape(-1, len(noise)).max(axis=0)
+    largest = _LARGEST_VARIANCE * noise / np.maximum(pinned * noise * _LARGEST_VARIANCE / _WORST_CONDITION, 1)
+    parts = level, each, growth, fading, np.minimum([*variances, largest], largest)
     return Guide(*(np.array(part, order="C") for part in parts))
 
 
@@ -62,15 +66,31 @@ def _spreads(model: Linear, offsets: np.ndarray) -> np.ndarray:
         return np.asarray(np.abs(np.einsum("kpp->kp", covariance) + mean[:, :, 0] ** 2)[:, -width:])
 
 
+def _first_readings(table: Table, offsets: np.ndarray, guide: Guide) -> np.ndarray | None:
+    """`known` estimates for columns that start late and far from their level, as a running total does."""
+    values, begins = table.cells.reshape(-1, table.stride)[: offsets[-1]], offsets[:-1]
+    if not (is_late := np.isnan(values[begins])).any():
+        return None
+    last = len(values) - 1
+    rows = np.minimum.reduceat(np.where(np.isnan(values), last, np.arange(len(values))[:, None]), begins)
+    readings, variances = np.take_along_axis(values, rows, axis=0), guide.limits[1]
+    is_far = is_late & (np.abs(readings - guide.level) > _FAR_FROM_LEVEL * np.sqrt(variances))
+    known = np.full((len(table.cells) // table.stride, 2, table.stride), np.nan)
+    known[begins, 0], known[begins, 1] = np.where(is_far, readings, np.nan), variances
+    return known
+
+
 def impute_lags(
-    model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None
+    model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None, looks_ahead: bool
 ) -> Imputation:
     """A mean and a variance for every missing cell. `known` is (rows, 2, columns), with NaN where nothing is known yet."""
     rows, total = _incomplete_rows(table), len(table.cells) // table.stride
     check_memory(16 * len(rows) * (table.stride + 3), f"filling the gaps in {len(rows):,} rows")
     imputation = Imputation(np.zeros(total, np.int32), np.empty((len(rows) + 1, table.stride, 2)))
     imputation.places[rows] = np.arange(1, len(rows) + 1, dtype=np.int32)
-    stale, span, guide = np.ones(len(rows) + 1, bool), len(table.centre) + 1, _guide(model)
+    stale, span, guide = np.ones(len(rows) + 1, bool), len(table.centre) + 1, _guide(model, states)
+    if looks_ahead and known is None:
+        known = _first_readings(table, offsets, guide)
 
     def fill(rows: np.ndarray) -> None:
         keys = np.empty(len(rows), np.int64)

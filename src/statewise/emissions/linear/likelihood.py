@@ -35,6 +35,7 @@ class _DesignLikelihood(EmissionLikelihood):
     """Gathers each row's design, less the centre."""
 
     is_uncentred = False
+    is_for_fit = False  # so it need not be causal
 
     def __init__(self, model: Linear, data: Sequences, centre: np.ndarray) -> None:
         self.model, self.data, self.skip = model, data, model.lags
@@ -125,7 +126,9 @@ class JointLikelihood(_DesignLikelihood):
         """The imputed lags. The first call may give the estimates for some rows that lack full lags as `known`."""
         with self._filling:
             if self._imputation is None:
-                self._imputation = impute_lags(self.model, self.with_effects, self.table, self.data.offsets, known)
+                self._imputation = impute_lags(
+                    self.model, self.with_effects, self.table, self.data.offsets, known, self.is_for_fit
+                )
             return self._imputation
 
     def imputed(self, known: np.ndarray | None = None) -> np.ndarray:
@@ -214,6 +217,7 @@ def linear_likelihood(model: Linear, data: Sequences, rules: Rules | None, requi
         if model.is_independent
         else JointLikelihood(model, data, centre, required)
     )
+    found.is_for_fit = rules is not None
     found.is_uncentred = rules is not None and "centre" not in rules.anchor
     return found
 

@@ -1,6 +1,6 @@
 """The training data's own scale, which the weak prior and the variance floor follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from statewise.errors import InputError
 from statewise.priors import Rules
 
 RELATIVE_FLOOR = 1e-8  # of a column's variance: far below real noise, far above rounding in the moments
+_STARTING_NOISE = 0.01  # of a column's variance; it keeps the first slopes, and so the first imputed lags, moderate
 _LOWER_QUARTILE_STEP = 0.45  # of |x[t] − x[t−1]| for unit white noise
 _COARSE_LEVELS = 8  # a sensor is coarse if so many readings, evenly spaced, hold nearly all its rows
 _FEWEST_CHANGES = 20  # between two such readings; and a tenth of the rows, so that clean plateaus do not count
@@ -78,6 +79,13 @@ class Scale:
     unit: np.ndarray  # each column's variance, or 1 if it is constant
     covariance: np.ndarray  # a matrix, or just the variances if the survey was not joint
     jitter: np.ndarray
+    has_gaps: bool = False
+
+    def for_starting(self) -> "Scale":
+        """With gaps, the same plus some noise in every cell. The complete rows may obey relations that others break."""
+        if not self.has_gaps or self.covariance.ndim == 1:
+            return self
+        return replace(self, covariance=self.covariance + np.diag(_STARTING_NOISE * self.covariance.diagonal()))
 
 
 def scale_of(rules: Rules, lags: int) -> Scale:
@@ -102,4 +110,6 @@ def scale_of(rules: Rules, lags: int) -> Scale:
             covariance = (moments[:-1, :-1] / moments[-1, -1] - np.outer(mean, mean)) * np.outer(
                 variance > 0, variance > 0
             )
-    return Scale(centre, mean, np.where(variance > 0, variance, 1.0), covariance, jitter)
+    return Scale(
+        centre, mean, np.where(variance > 0, variance, 1.0), covariance, jitter, bool(counts.min() < rules.rows)
+    )
