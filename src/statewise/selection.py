@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import polars as pl
+from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from statewise.chain import Chain, Durations
@@ -15,6 +16,7 @@ from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.hmm import HMM
 from statewise.learn.candidates import CRITERIA, Candidate, CandidateFits, lags_to_try
+from statewise.learn.order import renumbered
 from statewise.learn.problem import Progress
 from statewise.limits import check_limit
 from statewise.model import Stays
@@ -40,6 +42,8 @@ class Selection:
         How many rows the candidates were compared on.
     notes : list of str
         What to keep in mind when reading the table.
+    criterion : str
+        What ranked the table.
 
     Examples
     --------
@@ -52,6 +56,7 @@ class Selection:
     table: pl.DataFrame
     rows: int
     notes: list[str]
+    criterion: str = "bic"
 
     def __repr__(self) -> str:
         return "\n".join([str(self.table), *self.notes])
@@ -73,11 +78,14 @@ def select(
     order: int = 1,
     substates: int = 1,
     inputs: str | int | Sequence[str] | Sequence[int] | Mapping[Any, ArrayLike] | None = None,
+    input_timing: str = "out",
+    start_inputs: str | int | Sequence[str] | Sequence[int] | Mapping[Any, ArrayLike] | None = None,
     chain: Chain | None = None,
     stays: Stays = None,
     prior: Prior | str | None = "weak",
     bounds: Bounds | None = None,
     frozen: str | Collection[str] | None = (),
+    shared: str | Collection[str] | None = (),
     prepare: Step | str | Sequence[Step | str] | None = None,
     init: str | Sequence[str] = "auto",
     n_init: int | str = "auto",
@@ -116,9 +124,9 @@ def select(
 
     Other Parameters
     ----------------
-    start, topology, durations, order, substates, inputs, chain
+    start, topology, durations, order, substates, inputs, input_timing, start_inputs, chain
         The chain of every candidate, as for `HMM`. None of them may fix the number of states.
-    stays, prior, bounds, frozen, prepare
+    stays, prior, bounds, frozen, shared, prepare
         As for `HMM`.
     init, n_init, max_iter, tol, patience, random_state, n_jobs
         The search and the stopping rule, as for `HMM`.
@@ -130,9 +138,9 @@ def select(
     >>> found.table["states"].to_list(), found.best.states_
     ([2, 3, 1], [0, 1])
     """
-    shared = {name: value for name, value in locals().items() if name in HMM().get_params()}
+    arguments = {name: value for name, value in locals().items() if name in HMM().get_params()}
     require_choice("criterion", criterion, CRITERIA)
-    model = HMM(**shared).set_params(states=None)
+    model = HMM(**arguments).set_params(states=None)
     training, rng = model.spec().training(X, None, lengths, progress), generator(random_state)
     if training.config.states:
         raise InputError("select chooses the number of states, so it takes no parameters that fix it")
@@ -141,22 +149,30 @@ def select(
     with single_threaded_blas():
         fits = CandidateFits(training, rng)
         candidates = _candidates(fits, states, {"lags": lags, "covariance": covariance})
-        fits.skip = max(fits.emission_of(each).history for each in candidates)
+        is_filled = fits.compare_after(max(fits.emission_of(each).history for each in candidates))
         for done, candidate in enumerate(candidates):
             fits.cost(candidate, criterion)
             if progress is not None:
                 progress("comparing models", done + 1, len(candidates))
         ranked = sorted(candidates, key=lambda each: fits.cost(each, criterion))
+        fits.require_fitted(ranked[0])
+        ranked = [each for each in ranked if each not in fits.failed]
         notes, best, chosen = _compare_with_plain(fits, ranked), ranked[0], fits.emission_of(ranked[0])
         if is_autoregressive and not chosen.history:
             chosen = Gaussian(chosen.get_params()["covariance"])
         model.set_params(states=best.states, emission=chosen)
-        model.set_fitted(training.source, *fits.refit_best(best, chosen))
+        model.set_fitted(training.source, *renumbered(*fits.refit_best(best, chosen)))
     if candidates[0].states < best.states == candidates[-1].states:
         notes.append(f"The best candidate has the most states that were tried, {best.states}: more may fit better.")
+    if is_filled:
+        notes.append("So many cells are missing that the candidates were compared with random draws in their place.")
+    for each, error in fits.failed.items():
+        settings = ", ".join(f"{name}={value}" for name, value in [("states", each.states), *each.settings])
+        notes.append(f"The candidate with {settings} could not be fitted, and is left out: {error}.")
     rows = [{"states": each.states, **dict(each.settings), **fits.fitted[each].figures} for each in ranked]
     sound = pl.Series("sound", [fits.fitted[each].is_sound for each in ranked])
-    return Selection(model, pl.DataFrame(rows, infer_schema_length=None).with_columns(sound), fits.data.n_rows, notes)
+    table = pl.DataFrame(rows, infer_schema_length=None).with_columns(sound)
+    return Selection(model, table, fits.data.n_rows, notes, criterion)
 
 
 def _listed(name: str, values: object) -> list[Any]:
@@ -188,6 +204,9 @@ def _compare_with_plain(fits: CandidateFits, ranked: list[Candidate]) -> list[st
         return []
     try:
         plain, lagged = fits.cross_validate(best[False]), fits.cross_validate(best[True])
-    except InputError:  # a part of the data cannot be fitted alone, which must not cost the choice itself
+    except (
+        InputError,
+        LinAlgError,
+    ):  # a part of the data cannot be fitted alone, which must not cost the choice itself
         return []
     return [f"On held-out rows, the best plain HMM scores {plain:.3f} nats a row and the best AR-HMM {lagged:.3f}."]

@@ -14,6 +14,8 @@ from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import Stopping
 from statewise.learn.features import Features
+from statewise.learn.filling import affordable
+from statewise.learn.pinned import count_pinned
 from statewise.learn.problem import FitConfig, Problem, Training, build_problem
 from statewise.learn.sample import SAMPLE_ROWS, cut_blocks, sample_blocks, take_blocks
 from statewise.learn.search import Outcome, solve
@@ -22,6 +24,7 @@ Solver = Callable[[Problem, np.random.Generator, list[Parameters]], Outcome]
 
 CRITERIA = ("bic", "aic", "icl", "held-out")
 _QUICK = Stopping(30, 1e-4)  # candidates only need to be ranked
+_LARGEST_COST = float(np.finfo(float).max)  # held-out rows can be impossible, which still beats a failure
 _FOLDS = 4  # of cross-validation
 _BLOCKS = 48  # a regime that lasts a twentieth of the rows then falls in several folds
 _SHORTEST_BLOCK, _BLOCK_PER_LAG = 20, 8  # rows; a block's first rows say little of the chain, or serve only as lags
@@ -58,6 +61,13 @@ class CandidateFits:
         self.keeps_whole = whole = not is_ergodic or "start" in chain.given  # the chain cannot begin mid-sequence
         self.data, self.labels = sample_blocks(training.data, training.labels, SAMPLE_ROWS, _MOST_LAGS, whole, rng)
         self.fitted: dict[Candidate, CandidateFit] = {}
+        self.failed: dict[Candidate, Exception] = {}
+
+    def compare_after(self, skip: int) -> bool:
+        """Leave so many leading rows unscored, the most lags of any candidate. Returns whether costly gaps were filled."""
+        given, self.skip = self.data, skip
+        self.data = affordable(given, self.training.config.emission, skip, self.rng)
+        return self.data is not given
 
     def emission_of(self, candidate: Candidate) -> Emission:
         """The candidate's emission, before any fit."""
@@ -74,19 +84,37 @@ class CandidateFits:
         if candidate not in self.fitted:
             problem, outcome = self.fit(self.config_of(candidate), self.data, self.labels, self._neighbours(candidate))
             parameters, batch, record = outcome.run.parameters, problem.batch, outcome.record
-            score = batch.score(parameters)
-            count, rows = parameters.count(problem.config.frozen), max(batch.count_informative_rows(self.skip), 1)
+            # Missing lags are imputed as the fit imputed them.
+            bound = batch.bind(parameters, None if parameters.emission.takes_symbols else problem.rules)
+            score = float(batch.inference.score(*bound).sum())
+            count = parameters.count_free(problem.rules) - count_pinned(*parameters, problem.rules)
+            rows = max(batch.count_informative_rows(self.skip), 1)
             bic = float(count * np.log(rows) - 2 * score)
             figures = {"parameters": count, "log_likelihood": score, "bic": bic, "aic": 2 * (count - score)}
-            figures["icl"] = float(bic + 2 * (score - batch.path(parameters)[0].sum()))
+            figures["icl"] = float(bic + 2 * (score - batch.inference.viterbi(*bound, bound[0].shown)[0].sum()))
             is_sound = min(record.state_rows or [1]) >= 1 and not any(record.collapsed)
             self.fitted[candidate] = CandidateFit(parameters, figures, is_sound)
         return self.fitted[candidate]
 
     def cost(self, candidate: Candidate, criterion: str = "bic") -> tuple[bool, float]:
-        """A key to sort by, best first. A degenerate state can reach any likelihood, so it loses to every sound fit."""
-        fit = self.evaluate(candidate)
-        return not fit.is_sound, -self.cross_validate(candidate) if criterion == "held-out" else fit.figures[criterion]
+        """A key to sort by, best first. A degenerate state can reach any likelihood, so it loses to every sound fit.
+
+        A candidate that cannot be fitted comes last, and its error is kept in `failed`.
+        """
+        if candidate not in self.failed:
+            try:
+                fit = self.evaluate(candidate)
+                figure = -self.cross_validate(candidate) if criterion == "held-out" else fit.figures[criterion]
+                return not fit.is_sound, min(figure, _LARGEST_COST)
+            except (InputError, np.linalg.LinAlgError) as error:
+                self.failed[candidate] = error
+                self.fitted.pop(candidate, None)
+        return True, np.inf
+
+    def require_fitted(self, best: Candidate) -> None:
+        """If even the best candidate failed, so did all, and the first one's error says why."""
+        if best in self.failed:
+            raise next(iter(self.failed.values()))
 
     def cross_validate(self, candidate: Candidate) -> float:
         """The log-likelihood a row when each sequence, or block, is scored by a fit that has not seen it."""

@@ -43,7 +43,7 @@ def _choose_and_fit(training: Training, rng: np.random.Generator) -> tuple[Probl
     most = max(1, min(_MOST_STATES, fits.data.n_rows // _ROWS_PER_STATE))
     counts = [len(config.states)] if config.states else list(range(1, most + 1))
     best = Candidate(counts[0], tuple((name, values[0]) for name, values in ranges.items()))
-    fits.skip = max(ranges.get("lags", [0])[-1], fits.emission_of(best).history)
+    fits.compare_after(max(ranges.get("lags", [0])[-1], fits.emission_of(best).history))
     for done, states in enumerate(counts):
         if config.progress is not None:
             config.progress("choosing a model", done, len(counts))
@@ -53,6 +53,7 @@ def _choose_and_fit(training: Training, rng: np.random.Generator) -> tuple[Probl
         best = min(best, rival, key=fits.cost)
         if states - best.states >= _PATIENCE + bool(ranges):
             break
+    fits.require_fitted(best)
     problem, outcome = fits.refit_best(best, solver=solve_sticky if should_be_sticky(fits, best) else solve)
     chosen = {name: int(value) for name, value in best.settings} | ({} if config.states else {"states": best.states})
     caps = {"states": _MOST_STATES} | {name: values[-1] for name, values in ranges.items() if len(values) > 1}

@@ -8,6 +8,7 @@ from statewise.chain import ChainArguments, build_chain
 from statewise.data import Sequences
 from statewise.engine import Labels
 from statewise.learn.batch import Batch, Parameters
+from statewise.learn.filling import affordable
 from statewise.learn.problem import Problem
 
 SAMPLE_ROWS = 20_000  # enough to rank optima, and a step on them takes milliseconds
@@ -71,10 +72,11 @@ def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
     rows = max(SAMPLE_ROWS, _ROWS_PER_STATE * len(chain.owners), _ROWS_PER_PARAMETER * parameters)
     whole = not chain.graph().may_forget or (is_first_order and not chain.can_start.all())
     data, labels = sample_blocks(batch.shown, batch.labels, rows, max(emission.history, config.skip), whole, rng)
+    data = affordable(data, emission, emission.history, rng)
     if data is batch.shown and arguments is config.chain:
         return problem
     frozen = problem.rules.frozen - ({"start", "transitions"} if is_replaced else set())
-    if data is not batch.shown and not whole:  # a block may begin in any state
+    if data.n_rows < batch.rows and not whole:  # a block may begin in any state
         arguments, frozen = replace(arguments, start=None), frozen - {"start"}
         chain = build_chain(arguments, states, data)
     neutral, rules = Parameters(chain, emission), replace(problem.rules, frozen=frozen, rows=data.n_rows)

@@ -11,6 +11,7 @@ from statewise.engine import Inference
 from statewise.engine.threads import map_in_threads
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import LABELLED, Run, Stopping, run_em
+from statewise.learn.filling import has_costly_gaps
 from statewise.learn.initialise import Initialiser, kinds_for, sure_states
 from statewise.learn.problem import Problem
 from statewise.learn.record import FitRecord
@@ -35,6 +36,7 @@ _EASY = 0.75  # if this share of starts reach the best optimum, split and merge 
 _MOST_SPLITS, _ROUNDS_PER_START = 8, 3  # of split and merge
 _WITHIN_REACH = 0.03  # nats a row; dropping proposals that lag further saves up to a quarter of the EM steps
 _CLEAR_GAIN = 0.01  # nats a row by which to beat the start from labels; it adds 0.01 to 0.04 of accuracy on three bees
+_GAIN_PER_PARAMETER = 0.005  # nats a step: a hundredth of what a useless parameter gains by chance
 _AMPLE_WORK = 2e8  # multiply-adds in an EM step, above which the search makes fewer tries
 _THREADED_WORK = 1e6  # below it a step is mostly Python, which threads only slow down
 
@@ -268,7 +270,7 @@ def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
         if config.stopping.tol > 0 and config.stopping.max_iter > 0 and _one_step_is_enough(problem):
             run_em(batch, run, problem.rules, Stopping(1), watch).reason = LABELLED
         else:
-            run_em(problem.source or batch, run, problem.rules, config.stopping, watch)
+            run_em(problem.source or batch, run, problem.rules, _final_stopping(problem), watch)
     owners, order, record = run.parameters.chain.owners, np.arange(len(config.states)), outcome.record
     shrunk = np.bincount(owners, collapsed(run.parameters, problem.rules)) > 0
     rows = run.expected and expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, len(owners))
@@ -278,6 +280,15 @@ def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
     record.rows, record.sequences, record.collapsed = int(problem.rules.rows), len(batch.data), shrunk[order].tolist()
     record.state_rows = None if rows is None else np.bincount(owners, rows)[order].tolist()
     return outcome
+
+
+def _final_stopping(problem: Problem) -> Stopping:
+    """With costly gaps, the default tolerance grows with the parameters: EM then crawls, and gains only by overfitting."""
+    stopping, emission = problem.config.stopping, problem.neutral.emission
+    if not (stopping.loosens and has_costly_gaps(problem.batch.shown, emission, emission.history)):
+        return stopping
+    tol = _GAIN_PER_PARAMETER * problem.neutral.count() / problem.rules.rows
+    return replace(stopping, tol=max(tol, _SHORT.tol), loosens=False)
 
 
 def _one_step_is_enough(problem: Problem) -> bool:

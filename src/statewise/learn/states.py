@@ -27,7 +27,7 @@ def expected_rows(graph: Graph, expected: Expectation, states: int) -> np.ndarra
 
 
 def collapsed(parameters: Parameters, rules: Rules) -> np.ndarray:
-    """Which of the emission's states have shrunk to the variance floor in a column where others have not."""
+    """Which of the emission's states have shrunk to the variance floor in a column that is not constant."""
     emission, states = parameters.emission, len(parameters.chain.owners)
     return emission.collapsed(rules) if isinstance(emission, HasVariances) else np.zeros(states, bool)
 

@@ -60,7 +60,13 @@ def _is_left_open(config: FitConfig) -> bool:
         isinstance(emission, HasLinearGaussian)
         and "coefficients" in emission.parameters
         and (is_automatic(config.stays) or (config.stays is None and "lags" in emission.open_choices))
-        and not (emission.given() or emission.has_state_settings or config.frozen or chain.given or chain.kind)
+        and not (
+            emission.given()
+            or emission.has_state_settings
+            or config.frozen | config.shared
+            or chain.given
+            or chain.kind
+        )
         and config.bounds is None
         and all(value is None or value is True for value in vars(config.prior).values())
         and str(chain.topology) == "ergodic"

@@ -55,6 +55,8 @@ def require_conjugate(model: HMM, job: str) -> None:
     settings = {
         str(model.spec().chain.kind): model.spec().chain.kind is not None,
         "bounds": model.bounds is not None,
+        "shared parameters": bool(model.spec().shared),
+        "single values frozen": any("[" in name for name in model.spec().frozen),
         "a stationary start": isinstance(model.start, str),
         **dict.fromkeys(getattr(emission, "non_conjugate_settings", ()), True),
         "a lasso prior": np.any(getattr(model.prior, "lasso", 0)),
