@@ -1,6 +1,7 @@
 """`HMM`, the estimator. It holds the arguments and the fitted parameters, and hands the work to the layers below."""
 
 import copy
+import inspect
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields, replace
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from statewise.analysis.checks import check_fit
+from statewise.analysis.checks import check_fit, with_likelihood
 from statewise.analysis.forecast import Forecast, forecast
 from statewise.analysis.growing import grown
 from statewise.analysis.paths import best_paths
@@ -73,6 +74,23 @@ _FROM_HMMLEARN = {
     "weights_": "emission_.weights",
     "emissionprob_": "emission_.probabilities",
     "lambdas_": "emission_.rates",
+}
+_HMMLEARN_ARGUMENTS = {
+    "n_components": "states",
+    "n_iter": "max_iter",
+    "covariance_type": "emission=Gaussian(covariance=...)",
+    "min_covar": "emission=Gaussian(min_variance=...)",
+    "n_mix": "emission=GaussianMixture(components=...)",
+    "n_features": "emission=Categorical(symbols=...)",
+    "params": "frozen, which names what is not learned",
+    "init_params": "start, transitions and the emission's own arguments: a fit starts from what is given",
+    "algorithm": "predict for Viterbi, or predict_proba for each row's likeliest state",
+    "verbose": "fit(X, progress=...)",
+    "startprob_prior": "prior=Prior(start=...)",
+    "transmat_prior": "prior=Prior(transitions=...)",
+    "means_prior": "prior=Prior(means=...)",
+    "covars_prior": "prior=Prior(covariances=...)",
+    "emissionprob_prior": "prior=Prior(symbols=...)",
 }
 # Checking the parameters is half of a call on short data, so it is repeated only when their snapshot changes.
 # The cache is outside the models because scikit-learn requires that predicting leaves a model's attributes alone.
@@ -915,11 +933,12 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         run = outcome.run
         chain, emission = run.parameters.chain.checked(), run.parameters.emission.checked()
         checks = check_fit(problem, run.parameters, outcome.sample)
+        record = with_likelihood(outcome.record, problem, Parameters(chain, emission), len(run.history))
         self.reset(reading)
         self.chain_, self.emission_, self.states_ = chain, emission, problem.config.states
         self.history_, self.n_iter_ = run.history, len(run.history)
         self.converged_, self.stop_reason_ = run.reason != CAPPED, run.reason
-        self.fit_record_, self.data_checks_ = outcome.record, checks
+        self.fit_record_, self.data_checks_ = record, checks
         if run.expected is not None:
             self.online_ = OnlineState.after_fit(problem.rules, run.expected)
 
@@ -940,6 +959,14 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         return super().get_params(deep)
 
     if not TYPE_CHECKING:  # a type checker would take any attribute to exist, and allow assigning to any
+
+        def __new__(cls, *arguments, **keywords):
+            """Answer one of hmmlearn's argument names with ours. A subclass's own constructor may take any."""
+            if cls.__init__ is HMM.__init__ and (found := sorted(keywords.keys() & _HMMLEARN_ARGUMENTS.keys())):
+                raise TypeError(f"HMM has no argument {found[0]!r}: use {_HMMLEARN_ARGUMENTS[found[0]]}")
+            return super().__new__(cls)
+
+        __new__.__signature__ = inspect.signature(__init__)  # which `help` would otherwise not show
 
         def __getattr__(self, name: str) -> Any:
             """The fitted attributes of a model that was given its parameters."""

@@ -6,11 +6,13 @@ import numpy as np
 
 from statewise.analysis.residuals import one_step_residuals
 from statewise.data import Sequences
-from statewise.emissions import HasResiduals
+from statewise.emissions import HasResiduals, HasVariances
 from statewise.engine.rowwise import log_densities
 from statewise.engine.threads import single_threaded_blas
 from statewise.learn.batch import Batch, Parameters, by_named_state
+from statewise.learn.checkpoints import fingerprint
 from statewise.learn.problem import Problem
+from statewise.learn.record import FitRecord
 from statewise.storage import Stored
 
 BRIEF_STAY = 5  # rows
@@ -18,6 +20,7 @@ _ALIKE = 0.05  # nats a row; states this close take about a hundred rows to tell
 _TREND_ROWS = 5_000
 _TRENDING = 0.85  # of a column's variance that a straight line explains; one step in level reaches 0.75
 _FEWEST_ROWS = 30
+_QUICK_ROWS, _MANY_STEPS = 20_000, 20  # with either, one more forward pass adds a millisecond, or about 2%
 
 
 @dataclass
@@ -39,9 +42,26 @@ def check_fit(problem: Problem, parameters: Parameters, sample: Batch | None) ->
     if sample is not None and problem.batch.inputs is None:
         with single_threaded_blas():
             checks = check_against(Batch(sample.data, parameters, None, problem.batch.n_jobs), parameters)
-        if isinstance(parameters.emission, HasResiduals) and parameters.chain.graph().may_forget:
+        if isinstance(parameters.emission, HasVariances) and parameters.chain.graph().may_forget:
             checks.trending = trending_columns(shown)
     return replace(checks, columns=None if shown.columns is None else list(shown.columns))
+
+
+def checksum(parameters: Parameters) -> str:
+    """Changes when the parameters are edited, or learn from more rows."""
+    chain, emission = parameters
+    return fingerprint(
+        np.asarray(each).tobytes() for each in (chain.start, chain.transitions, *emission.given().values())
+    )
+
+
+def with_likelihood(record: FitRecord, problem: Problem, parameters: Parameters, steps: int) -> FitRecord:
+    """The record with the log-likelihood of the training data, unless another pass would be much of the fit's cost."""
+    batch, is_cheap = problem.batch, problem.batch.rows <= _QUICK_ROWS or steps >= _MANY_STEPS
+    if problem.source is not None or batch.labels is not None or problem.config.skip or not (is_cheap and steps):
+        return record
+    rows = batch.count_informative_rows(parameters.emission.history)
+    return replace(record, log_likelihood=batch.score(parameters), scored_rows=rows, checksum=checksum(parameters))
 
 
 def check_against(batch: Batch, parameters: Parameters) -> DataChecks:
@@ -61,6 +81,7 @@ def check_against(batch: Batch, parameters: Parameters) -> DataChecks:
         checks.alike = np.argwhere(np.triu(close, 1)).tolist()
     if isinstance(parameters.emission, HasResiduals):
         checks.residuals = _moments(one_step_residuals(batch, parameters).pseudo, offsets)
+    if isinstance(parameters.emission, HasVariances):
         values = batch.shown.values
         checks.averages = _ratio(shares.T @ np.nan_to_num(values), shares.T @ ~np.isnan(values)).tolist()
     return checks

@@ -61,7 +61,10 @@ def estimate_table(
     likelihood = LogLikelihood(batch, view.parameters, rules)
     coordinates = likelihood.coordinates
     if at is None:
-        groups = [parameter_quantities(coordinates, rules), chain_quantities(view.chain, view.states)]
+        groups = [
+            parameter_quantities(coordinates.blocks, view.chain, rules),
+            chain_quantities(view.chain, view.states),
+        ]
     else:
         inputs, design = input_grid(view.chain, at)
         groups = [input_quantities(view.chain, view.states, design)]

@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statewise.learn.gradient import LogLikelihood, differences
+from statewise.learn.gradient import LogLikelihood
 
-_STEP = 1e-3  # standard errors: the step for differences of the gradient
-_LEEWAY = 30  # the factor by which a step may miss that and still keep five digits
-_TRIES = 4  # to find the step of a coordinate whose scale is unknown
 _TRIAL = 0.05  # standard errors, over which the log-likelihood must fall as its curvature says, to a factor of 2
 _WEAK = 1e-2  # an eigenvalue of the scaled information below which a direction may be a ridge
 _LOOSE = 4.0  # information in a logarithm, below which its error is over 0.5 and the edge of its range may be near
@@ -31,7 +28,7 @@ def observed_information(likelihood: LogLikelihood) -> Information:
     coordinates = likelihood.coordinates
     origin, axes = np.zeros(coordinates.size), np.eye(coordinates.size)
     peak, gradient = likelihood.with_gradient(origin)
-    matrix = np.reshape([_curvature(likelihood, place) for place in range(len(origin))], axes.shape)
+    matrix = likelihood.curvature()
     own = np.diag(matrix)
 
     def is_quadratic(move: np.ndarray) -> bool:
@@ -50,7 +47,7 @@ def observed_information(likelihood: LogLikelihood) -> Information:
     for place in np.flatnonzero(is_curved & (own * coordinates.sizes**2 < _LOOSE)):
         is_curved[place] = is_quadratic(axes[place] / np.sqrt(own[place]))
     units = np.where(is_curved, np.where(is_curved, own, 1.0) ** -0.5, coordinates.sizes)
-    scaled = ((matrix + matrix.T) / 2 * np.outer(units, units))[np.ix_(is_curved, is_curved)]
+    scaled = (matrix * np.outer(units, units))[np.ix_(is_curved, is_curved)]
     values, vectors = np.linalg.eigh(scaled)
     vectors = axes[:, is_curved] @ vectors
     root = units[:, None] * vectors / np.sqrt(np.where(values > 0, values, 1.0))
@@ -60,20 +57,6 @@ def observed_information(likelihood: LogLikelihood) -> Information:
     return Information(
         root[:, is_firm], flat, units, at_boundary, float(np.sum((gradient @ root[:, is_firm]) ** 2) / 2)
     )
-
-
-def _curvature(likelihood: LogLikelihood, place: int) -> np.ndarray:
-    """One row of the information. A real coordinate's step is adjusted to its standard error."""
-    coordinates, origin = likelihood.coordinates, np.zeros(likelihood.coordinates.size)
-    steps = 10 * likelihood.steps
-    for _ in range(_TRIES):
-        row = -differences(lambda point: likelihood.with_gradient(point)[1], origin, steps, [place])[0]
-        reach = steps[place] * np.sqrt(abs(row[place])) / _STEP
-        if coordinates.is_logarithmic[place] or 1 / _LEEWAY < reach < _LEEWAY:
-            break
-        steps[place] /= np.clip(reach, _LEEWAY**-2, None)
-        likelihood.steps[place] = min(likelihood.steps[place], steps[place])
-    return np.asarray(np.nan_to_num(row))
 
 
 def _is_tiny(likelihood: LogLikelihood) -> np.ndarray:

@@ -11,7 +11,7 @@ from statewise.chain.stationary import stationary_distribution
 from statewise.errors import InputError
 from statewise.learn.batch import Parameters
 from statewise.learn.constraints import declared
-from statewise.learn.coordinates import Block, Coordinates
+from statewise.learn.coordinates import Block
 from statewise.priors import Rules
 
 FROZEN, AT_CENTRE = "frozen", "at the inputs' centre"
@@ -41,15 +41,15 @@ def depends_on_inputs(chain: Chain) -> bool:
     return "inputs" in chain.parameters
 
 
-def parameter_quantities(coordinates: Coordinates, rules: Rules) -> Quantities:
+def parameter_quantities(blocks: list[Block], chain: Chain, rules: Rules) -> Quantities:
     """A line for each entry of each parameter, but for structural zeros and repeats of a shared or symmetric value."""
-    blocks, lines, picks = sorted(coordinates.blocks, key=lambda block: block.is_chain), [], []
+    blocks, lines, picks = sorted(blocks, key=lambda block: block.is_chain), [], []
     for block in blocks:
         shown = np.broadcast_to(block.parameter.free, block.origin.shape)
         if block.support == "covariance":
             shown = shown & np.tri(shown.shape[-1], dtype=bool)
         picks.append(np.flatnonzero(shown.ravel() & (block.groups.ravel() == np.arange(shown.size))))
-        lines += [_line(block, int(pick), coordinates.origin.chain, rules) for pick in picks[-1]]
+        lines += [_line(block, int(pick), chain, rules) for pick in picks[-1]]
 
     def of(parameters: Parameters) -> np.ndarray:
         found = {True: declared(parameters.chain, rules), False: declared(parameters.emission, rules)}
@@ -79,10 +79,9 @@ def _line(block: Block, pick: int, chain: Chain, rules: Rules) -> Line:
         return str(names[place]) if is_name else f"{axes[axis]} {names[place]}"
 
     state, has_states = None, axes[:1] == ("state",) and shape[0] == len(states)
-    if has_states and (
-        not (members := (block.groups == pick).reshape(len(states), -1).any(axis=1)).all() or len(states) == 1
-    ):
-        state = ", ".join(np.array(states)[members])
+    if has_states:
+        members = block.groups[:, *index[1:]] == pick
+        state = None if members.all() and len(states) > 1 else ", ".join(np.array(states)[members])
     term = ", ".join(filter(None, map(word, range(has_states, len(shape))))) or None
     is_positive = block.support in ("positive", "probability", "simplex")
     least = 0.0 if is_positive or (block.support == "covariance" and index[-1] == index[-2]) else -np.inf

@@ -1,25 +1,35 @@
 """A readable account of a model, and of what to doubt in it."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from statewise.analysis.checks import BRIEF_STAY, DataChecks, check_against, trending_columns
+from statewise.analysis.checks import BRIEF_STAY, DataChecks, check_against, checksum, trending_columns
+from statewise.analysis.quantities import depends_on_inputs, parameter_quantities
 from statewise.analysis.segments import name_series
-from statewise.emissions import HasResiduals
+from statewise.emissions import Emission, HasSymbols, HasVariances
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import CAPPED
+from statewise.learn.constraints import declared
+from statewise.learn.coordinates import Block
 from statewise.learn.record import FitRecord
 from statewise.learn.states import EMPTY_ROWS
 from statewise.model import ModelView
+from statewise.priors import Prior, Rules
 
 _MOST_LINES = 40  # of a table in print; the fields keep everything
 _NOT_UNIQUE = "There is no single stationary distribution: some groups of states never lead to each other."
+_VARYING = (
+    "The transitions depend on the inputs, and are shown at their centre. For dwell times and the stationary "
+    "distribution at given inputs, use estimates(X, at=...)."
+)
+_MOST_COEFFICIENTS = 2_000  # more are for programs, which have emission_
+_LIKELIEST = 8  # symbols that are shown for each state
 _DOMINANT = 0.98  # of the rows
 _FLICKERING = 0.15  # of the rows in brief stays; states that last ten rows on average give 0.11
 _CORRELATED = 0.3  # at lag 1; also four standard errors, so that short data raises no false alarm
@@ -51,7 +61,7 @@ class Summary:
         How it was found.
     states : polars.DataFrame
         Each state's occupancy (its share of the rows; null without a fit or data), mean_stay (the mean dwell time in
-        rows) and stationary probability.
+        rows) and stationary probability. The last two are null if the transitions depend on inputs.
     profiles : polars.DataFrame
         A row for each state and column, with the emission's `profile` and the data's average there.
     stationary : ndarray of shape (states,), or None
@@ -63,6 +73,15 @@ class Summary:
         0 and 0 if the model is right. None where they are not defined.
     troubles : list of Trouble
         Each with a `kind`, a `problem` and a `remedy`.
+    log_likelihood, aic, bic : float or None
+        Of the data that was given, or else of the training data. Without data they are None after an edit, after a
+        fit with labels, and for large data.
+    transitions : polars.DataFrame or None
+        A row for each state, and a column for each next one.
+    coefficients : polars.DataFrame or None
+        The intercepts and the coefficients of lags and inputs, up to 2,000 of them: parameter, state, term and estimate.
+    symbols : polars.DataFrame or None
+        For each categorical column and state, the probabilities of the eight likeliest symbols.
     """
 
     title: str
@@ -73,9 +92,23 @@ class Summary:
     agreement: list[float]
     residuals: pl.DataFrame | None
     troubles: list[Trouble]
+    log_likelihood: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    transitions: pl.DataFrame | None = None
+    coefficients: pl.DataFrame | None = None
+    symbols: pl.DataFrame | None = None
 
     def _tables(self) -> list[tuple[str, list[list[str]]]]:
-        tables = {"States": self.states, "Profiles": self.profiles, "Pseudo-residuals": self.residuals}
+        profiles = self.profiles.drop(pl.selectors.ends_with("place in the alphabet"))  # it only orders the states
+        tables = {
+            "States": self.states,
+            "Transitions": self.transitions,
+            "Profiles": profiles if profiles.width > 2 else None,
+            "Symbols": self.symbols,
+            "Coefficients": self.coefficients,
+            "Pseudo-residuals": self.residuals,
+        }
         return [(name, _cells(table)) for name, table in tables.items() if table is not None and len(table)]
 
     def __repr__(self) -> str:
@@ -120,10 +153,14 @@ def summarise(
     parameters, record, checks = view.parameters, record or FitRecord(), checks or DataChecks()
     if batch is None:
         checks = replace(checks, state_rows=record.state_rows or checks.state_rows)
+        if record.checksum != checksum(parameters):
+            record = replace(record, log_likelihood=None)
     else:
-        batch.require_possible(parameters, batch.inference.score(*batch.bind(parameters)))
+        batch.require_possible(parameters, scores := batch.inference.score(*batch.bind(parameters)))
+        rows = batch.count_informative_rows(view.emission.history)
+        record = replace(record, log_likelihood=float(scores.sum()), scored_rows=rows)
         checks = replace(check_against(batch, parameters), columns=list(batch.shown.columns or checks.columns or ()))
-        checks.trending = trending_columns(batch.shown) if isinstance(view.emission, HasResiduals) else []
+        checks.trending = trending_columns(batch.shown) if isinstance(view.emission, HasVariances) else []
     try:
         return _assembled(view, record, checks, steps, stop_reason)
     except (TypeError, KeyError, IndexError, pl.exceptions.ShapeError) as error:
@@ -133,30 +170,87 @@ def summarise(
 def _assembled(view: ModelView, record: FitRecord, checks: DataChecks, steps: int, stop_reason: str | None) -> Summary:
     states, history, names = view.states, view.emission.history, name_series(view.states)
     columns = list(checks.columns or range(len(checks.residuals["mean"]) if checks.residuals else 0))
-    stationary, rows = view.chain.occupancy(), checks.state_rows
+    varies, rows, count = depends_on_inputs(view.chain), checks.state_rows, view.n_parameters
+    stationary = None if varies else view.chain.occupancy()
+    notes = _notes(record, steps, stop_reason) + [_VARYING if varies else _NOT_UNIQUE] * (stationary is None)
+    fit = aic = bic = None
+    if record.log_likelihood is not None and record.scored_rows:
+        fit = record.log_likelihood
+        aic, bic = 2 * count - 2 * fit, count * float(np.log(record.scored_rows)) - 2 * fit
+        notes.insert(0, f"Log-likelihood {fit:.3f}, AIC {aic:.2f}, BIC {bic:.2f}.")
+    residuals = checks.residuals and pl.DataFrame({"column": list(map(str, columns)), **checks.residuals}).filter(
+        pl.col("rows") > 0
+    )
     table = {
         "state": names,
         "occupancy": None if rows is None else np.array(rows) / sum(rows),
-        "mean_stay": view.chain.mean_stays(),
+        "mean_stay": None if varies else view.chain.mean_stays(),
         "stationary": stationary,
     }
     kind = type(view.emission).__name__
     kind = "Gaussian" if kind == "Autoregressive" and not history else kind
     lags = f" with {history} lag{'s' * (history > 1)}" if history else ""
     return Summary(
-        f"{len(states)} {kind} state{'s' * (len(states) > 1)}{lags}, {view.n_parameters:,} free parameters",
-        _notes(record, steps, stop_reason) + [_NOT_UNIQUE] * (stationary is None),
-        pl.DataFrame(table).cast({"occupancy": pl.Float64, "stationary": pl.Float64}),
+        f"{len(states)} {kind} state{'s' * (len(states) > 1)}{lags}, {count:,} free parameters",
+        notes,
+        pl.DataFrame(table).cast(dict.fromkeys(["occupancy", "mean_stay", "stationary"], pl.Float64)),
         _profiles(view.parameters, names, columns, checks.averages),
         stationary,
         list(record.agreement),
-        pl.DataFrame({"column": list(map(str, columns)), **checks.residuals}) if checks.residuals else None,
+        residuals if isinstance(residuals, pl.DataFrame) and len(residuals) else None,
         [
             *_state_troubles(record, checks, states),
             *_column_troubles(checks, history, columns),
             *_search_troubles(record, stop_reason),
         ],
+        fit,
+        aic,
+        bic,
+        _transitions(view.chain.transitions, names),
+        _coefficients(view, checks.columns),
+        _symbols(view.emission, names.gather(view.chain.owners), checks.columns),
     )
+
+
+def _transitions(matrix: np.ndarray, names: pl.Series) -> pl.DataFrame:
+    headings = [f"to {name}" for name in names]
+    headings = headings if len(set(headings)) == len(names) else [f"to number {k}" for k in range(len(names))]
+    return pl.DataFrame({"from": names, **dict(zip(headings, matrix.T, strict=True))})
+
+
+def _coefficients(view: ModelView, columns: list[str] | None) -> pl.DataFrame | None:
+    rules = Rules(view.states, Prior(), view.frozen, columns=tuple(columns or ()) or None, shared=view.shared)
+    found = [
+        (name, parameter, part is view.chain)
+        for part in view.parameters
+        for name, parameter in declared(part, rules).items()
+        if name.endswith(("intercepts", "coefficients", "inputs"))
+    ]
+    if not any(each.value.size for name, each, _ in found if not name.endswith("intercepts")):
+        return None
+    if sum(each.value.size for _, each, _ in found) > _MOST_COEFFICIENTS:
+        return None
+    lines, values = parameter_quantities([Block(*each, rules, 0) for each in found], view.chain, rules)
+    table = pl.DataFrame(
+        [line[:3] for line in lines], dict.fromkeys(["parameter", "state", "term"], pl.String), orient="row"
+    )
+    return table.with_columns(estimate=values(view.parameters))
+
+
+def _symbols(emission: Emission, states: pl.Series, columns: list[str] | None) -> pl.DataFrame | None:
+    parts: Mapping[Any, Emission] = getattr(emission, "parts", {tuple(columns or [0]): emission})
+    tables = []
+    for own, part in parts.items():
+        if isinstance(part, HasSymbols) and (chances := part.symbol_probabilities()) is not None:
+            top = np.argsort(-chances[:, : len(part.symbols)], axis=1, kind="stable")[:, :_LIKELIEST]
+            table = {
+                "state": states.gather(np.repeat(np.arange(len(top)), top.shape[1])),
+                "column": ", ".join(map(str, np.atleast_1d(own))),
+                "symbol": ["/".join(map(str, np.atleast_1d(symbol))) for symbol in part.symbols[top.ravel()]],
+                "probability": np.take_along_axis(chances, top, axis=1).ravel(),
+            }
+            tables.append(pl.DataFrame(table))
+    return pl.concat(tables) if tables else None
 
 
 def _profiles(
@@ -177,7 +271,8 @@ def _profiles(
 def _notes(record: FitRecord, steps: int, stop_reason: str | None) -> list[str]:
     notes = []
     if record.rows and stop_reason:
-        notes.append(f"Fitted to {record.rows:,} rows in {steps} EM step{'s' * (steps != 1)}: {stop_reason}.")
+        finish = f" and {record.quasi_newton_steps} of quasi-Newton" if record.quasi_newton_steps else ""
+        notes.append(f"Fitted to {record.rows:,} rows in {steps} EM step{'s' * (steps != 1)}{finish}: {stop_reason}.")
     if record.chosen:
         notes.append(f"Chosen by BIC: {', '.join(f'{name} {value}' for name, value in record.chosen.items())}.")
     if record.sticky:

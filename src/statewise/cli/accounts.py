@@ -7,15 +7,13 @@ from statewise.analysis.segments import name_series
 from statewise.analysis.summary import Summary
 from statewise.cli.messages import remedy_with_flags
 from statewise.cli.parts import Part
-from statewise.cli.rows import as_modelled, modelled_columns, side_by_side, symbol_names
+from statewise.cli.rows import as_modelled, modelled_columns, side_by_side
 from statewise.cli.tables import rounded
 from statewise.data import Sequences
 from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
 from statewise.metrics.profiles import column_profiles, stay_table
 from statewise.segment import Segmenter
-
-_SYMBOLS_SHOWN = 8  # for each state
 
 
 def account_of(
@@ -29,7 +27,7 @@ def account_of(
         states = _states(summary.states.rename({"occupancy": "share"}))
         figures = summary.profiles
         if isinstance(model, HMM) and isinstance(model.emission_, HasSymbols):
-            figures = _likeliest_symbols(model, model.emission_)
+            figures = pl.DataFrame() if summary.symbols is None else summary.symbols.drop("column")
         profiles = Part("profiles", figures, "Profiles" + ", after the preparing steps" * bool(model.steps_))
     else:
         table = pl.DataFrame(segments.content)
@@ -54,13 +52,12 @@ def segments_of(model: HMM | Segmenter, data: Sequences, labels: str | None) -> 
     return Part("segments", table, f"Segments ({table.height:,})", readable)
 
 
-def transitions_of(model: HMM | Segmenter) -> list[Part]:
-    """The probability of each next state, for a model that learns it."""
-    if not isinstance(model, HMM):
-        return []
-    columns = [pl.Series(f"to {state}", to) for state, to in zip(model.states_, model.transitions_.T, strict=True)]
-    table = side_by_side([name_series(model.states_).alias("from"), *columns])
-    return [Part("transitions", table, "Transitions")]
+def parameters_of(summary: Summary, profiles: Part) -> list[Part]:
+    """The transitions, the coefficients and the symbols of a model that has them, unless its `profiles` show them."""
+    shown = isinstance(profiles.content, pl.DataFrame) and "symbol" in profiles.content.columns
+    symbols = None if shown else summary.symbols
+    tables = {"transitions": summary.transitions, "coefficients": summary.coefficients, "symbols": symbols}
+    return [Part(name, table, name.capitalize()) for name, table in tables.items() if table is not None]
 
 
 def _states(table: pl.DataFrame) -> Part:
@@ -81,20 +78,6 @@ def _profiles(model: HMM | Segmenter, data: Sequences, segments: pl.DataFrame) -
     ]
     heading = "Profiles" if data.levels else "Profiles (mean ± deviation)"
     return Part("profiles", pl.concat(tables, how="diagonal"), heading, side_by_side([states, *readable]))
-
-
-def _likeliest_symbols(model: HMM, emission: HasSymbols) -> pl.DataFrame:
-    if (chances := emission.symbol_probabilities()) is None:  # they depend on the symbol before
-        return pl.DataFrame()
-    symbols = symbol_names(model)
-    top = np.argsort(-chances[:, : len(symbols)], axis=1, kind="stable")[:, :_SYMBOLS_SHOWN]
-    return pl.DataFrame(
-        {
-            "state": name_series(model.states_).gather(np.repeat(model.chain_.owners, top.shape[1])),
-            "symbol": symbols.gather(top.ravel()),
-            "probability": np.take_along_axis(chances, top, axis=1).ravel(),
-        }
-    )
 
 
 def _spread(figures: pl.DataFrame) -> pl.Series:

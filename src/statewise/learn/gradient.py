@@ -13,6 +13,9 @@ from statewise.priors import Rules
 from statewise.priors.declaration import HasGradient
 
 STEP = 1e-5  # of a coordinate's scale, for central differences: near the cube root of the rounding error
+_PROBE = 1e-3  # standard errors: the step for differences of the gradient
+_LEEWAY = 30  # the factor by which a step may miss that and still keep five digits
+_TRIES = 4  # to find the step of a coordinate whose scale is unknown
 
 
 def differences(
@@ -59,6 +62,23 @@ class LogLikelihood:
             elif places := range(len(point))[block.span]:
                 gradient[block.span], self.is_exact = differences(self.value, point, self.steps, places), False
         return float(expected.scores.sum()), gradient
+
+    def curvature(self, gradient: np.ndarray | None = None) -> np.ndarray:
+        """Minus the Hessian at the origin. Given the `gradient` there, it takes half the passes and is rougher."""
+        size = self.coordinates.size
+        matrix, axes = np.zeros((size, size)), np.eye(size)
+        for place in range(size):
+            step = 10 * self.steps[place]
+            for _ in range(_TRIES):  # a real coordinate's step is adjusted to its standard error
+                ahead = self.with_gradient(step * axes[place])[1]
+                behind = self.with_gradient(-step * axes[place])[1] if gradient is None else gradient
+                matrix[place] = np.nan_to_num((behind - ahead) / (2 * step if gradient is None else step))
+                reach = step * np.sqrt(abs(matrix[place, place])) / _PROBE
+                if self.coordinates.is_logarithmic[place] or 1 / _LEEWAY < reach < _LEEWAY:
+                    break
+                step /= max(reach, _LEEWAY**-2)
+                self.steps[place] = min(self.steps[place], step)
+        return np.asarray((matrix + matrix.T) / 2)
 
 
 def gradient_error(batch: Batch, parameters: Parameters, rules: Rules) -> float:

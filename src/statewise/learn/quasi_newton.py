@@ -1,12 +1,16 @@
 """The end of a fit in which EM has no exact M-step, or crawls: L-BFGS-B on the exact gradient."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from statewise.chain.transitions import transition_range
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.learn.batch import Parameters
 from statewise.learn.baum_welch import CAPPED, CONVERGED, LABELLED, Run, Source
 from statewise.learn.constraints import has_constraints
+from statewise.learn.coordinates import Coordinates
 from statewise.learn.gradient import LogLikelihood, differences
 from statewise.learn.problem import Problem
 from statewise.learn.search import Outcome
@@ -18,26 +22,30 @@ _CRAWLING = 100  # EM steps, after which finishing costs less than EM already ha
 _MOST_STEPS = 300
 _MEMORY = 40  # steps that L-BFGS remembers; an E-step costs far more than using them
 _FLAT = 1e-4  # a gradient, in standard errors, at which about 1e-8 nats remain
-_PROBE = 10  # gradient steps, over which each coordinate's curvature is measured
+_COLLINEAR = 1e-10  # the least eigenvalue of a correlation matrix that differences can resolve
 _LEAST_CURVATURE = 1e-2  # in a coordinate's own scale, so that one that hardly matters does not leap
-
-
-def _is_limited(rules: Rules) -> bool:
-    """Whether the fit has limits or kinks that only its M-steps know of."""
-    return rules.bounds is not None or rules.stays is not None or bool(np.any(rules.prior.lasso))
 
 
 def needs_finish(parameters: Parameters, rules: Rules) -> bool:
     """Whether EM alone would not reach the optimum."""
-    is_inexact = has_constraints(rules) or any(getattr(part, "crawls", False) for part in parameters)
-    return is_inexact and not _is_limited(rules)
+    return has_constraints(rules) or any(getattr(part, "crawls", False) for part in parameters)
+
+
+def _left_to_em(parameters: Parameters, rules: Rules) -> set[str]:
+    """The parameters that have limits or kinks which only their M-steps know of."""
+    names = {"coefficients", "lag_coefficients"} if np.any(rules.prior.lasso) else set()
+    if rules.bounds is not None and rules.bounds.deviations is not None:
+        names.add("covariances")
+    if transition_range(parameters.chain.can_move, rules) is not None:
+        names.add("transitions")
+    return names
 
 
 def finish(problem: Problem, outcome: Outcome) -> None:
     """Take the fit the rest of the way to its optimum, in place, if EM is likely to have stopped short of it."""
     run, rules, stopping = outcome.run, problem.rules, problem.config.stopping
     is_cut_short = run.reason == CAPPED and len(run.history) < _CRAWLING
-    if _is_limited(rules) or is_cut_short or not stopping.tol or outcome.record.sticky:
+    if is_cut_short or not stopping.tol or outcome.record.sticky:
         return
     is_needed = needs_finish(run.parameters, rules)
     is_exacting = not rules.prior.weak and rules.rows <= _SMALL_DATA and run.reason != LABELLED
@@ -54,7 +62,9 @@ def climb(source: Source, run: Run, rules: Rules, is_needed: bool = True) -> int
     """
     from scipy.optimize import minimize
 
-    likelihood = LogLikelihood(source, run.parameters, rules)
+    likelihood = LogLikelihood(
+        source, run.parameters, replace(rules, frozen=rules.frozen | _left_to_em(run.parameters, rules))
+    )
     coordinates, origin = likelihood.coordinates, np.zeros(likelihood.coordinates.size)
     places = range(coordinates.size)
 
@@ -65,12 +75,10 @@ def climb(source: Source, run: Run, rules: Rules, is_needed: bool = True) -> int
     if not coordinates.size or not (likelihood.is_exact or is_needed):
         return 0
     with_prior = np.flatnonzero(differences(log_prior, origin, likelihood.steps, places))
-    start, probes = value + log_prior(origin), _PROBE * likelihood.steps
-    curvature = [(gradient - likelihood.with_gradient(probes * (np.arange(len(origin)) == i))[1])[i] for i in places]
-    units = np.maximum(np.abs(curvature) / probes, _LEAST_CURVATURE / coordinates.sizes**2) ** -0.5
+    start, basis = value + log_prior(origin), _basis(likelihood.curvature(gradient), coordinates)
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        point = scaled * units
+        point = basis @ scaled
         try:
             with np.errstate(all="ignore"):
                 value, gradient = likelihood.with_gradient(point)
@@ -79,13 +87,14 @@ def climb(source: Source, run: Run, rules: Rules, is_needed: bool = True) -> int
         except (InputError, np.linalg.LinAlgError):
             value = -np.inf
         if np.isfinite(value) and np.isfinite(gradient).all():
-            return start - value, -gradient * units
+            return start - value, -gradient @ basis
         return 1 + scaled @ scaled, 2 * scaled  # worse than the start, and sloping back to it
 
     options = {"maxiter": _MOST_STEPS, "maxcor": _MEMORY, "gtol": _FLAT, "ftol": 1e-15 * (1 + abs(start))}
-    found = minimize(loss, origin, jac=True, method="L-BFGS-B", bounds=(coordinates.limits / units).T, options=options)
+    limits = (coordinates.limits / np.diag(basis)).T
+    found = minimize(loss, origin, jac=True, method="L-BFGS-B", bounds=limits, options=options)
     try:
-        chain, emission = coordinates.at(found.x * units)
+        chain, emission = coordinates.at(basis @ found.x)
         parameters = Parameters(chain.checked(), emission.checked())
     except InputError:  # the optimum breaks a rule of the model, such as stability, which EM has kept
         return 0
@@ -94,3 +103,17 @@ def climb(source: Source, run: Run, rules: Rules, is_needed: bool = True) -> int
     run.parameters, run.expected = parameters, source.e_step(parameters, rules)
     run.reason = CONVERGED if found.nit < _MOST_STEPS else run.reason
     return int(found.nit)
+
+
+def _basis(curvature: np.ndarray, coordinates: Coordinates) -> np.ndarray:
+    """Columns that are each a step of about one standard error.
+
+    Coordinates without limits are decorrelated too: an intercept and the slope of an input far from zero form a ridge.
+    """
+    own = np.abs(np.diag(curvature))
+    units = np.maximum(own, _LEAST_CURVATURE / coordinates.sizes**2) ** -0.5
+    is_open = np.isinf(coordinates.limits).all(axis=0) & (own * units**2 > 0.5)
+    basis, block = np.diag(units), np.ix_(is_open, is_open)
+    values, vectors = np.linalg.eigh((curvature * np.outer(units, units))[block])
+    basis[block] = units[is_open, None] * (vectors / np.sqrt(np.maximum(np.abs(values), _COLLINEAR))) @ vectors.T
+    return basis

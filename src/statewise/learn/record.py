@@ -19,3 +19,6 @@ class FitRecord(Stored, tag="FitRecord"):
     capped: list[str] = field(default_factory=list)  # those of them that reached the largest value tried
     sticky: bool = False  # whether the states were found under a sticky prior
     quasi_newton_steps: int = 0  # after EM
+    log_likelihood: float | None = None  # of the training data, unless that was labelled, or costly to score again
+    scored_rows: int = 0  # the rows that it rests on
+    checksum: str | None = None  # of the parameters that it holds for
