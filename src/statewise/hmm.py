@@ -29,6 +29,7 @@ from statewise.estimator import BaseEstimator
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import CAPPED
 from statewise.learn.checkpoints import Checkpoint, CheckpointWriter, fingerprint
+from statewise.learn.comparing import is_scored_by_sklearn, score_every_row
 from statewise.learn.fit import fit_model
 from statewise.learn.labels import names_array, refuse_lengths, state_names
 from statewise.learn.problem import Problem, Progress, Reading, Training, require_agreement
@@ -402,9 +403,16 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         -------
         float
             The total over all sequences; minus infinity if the model cannot produce the data.
+
+        Notes
+        -----
+        An autoregression's first rows are conditioned on. Only a scikit-learn scorer, as in `GridSearchCV`, gets them
+        scored too, with their lags taken as missing, so that models with different lags compare in any units.
         """
         if y is not None and lengths is None and not isinstance(X, Scanned):
             refuse_lengths(y, self.view().sequences(X))
+        if is_scored_by_sklearn() and (view := self.view()).emission.history and not view.emission.takes_symbols:
+            return score_every_row(view.sequences(X, lengths), view.parameters, view.n_jobs)
         return float(self.score_sequences(X, lengths=lengths).sum())
 
     def score_sequences(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:

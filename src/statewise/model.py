@@ -23,6 +23,7 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import Stopping
 from statewise.learn.constraints import singles_out_states
 from statewise.learn.labels import RowLabels, state_names
+from statewise.learn.pinned import count_pinned
 from statewise.learn.problem import FitConfig, Progress, Reading, Training, anchor_of
 from statewise.prepare import Step, apply_steps, fit_steps
 from statewise.priors import Bounds, Prior, Rules
@@ -70,7 +71,8 @@ class ModelView:
     @property
     def n_parameters(self) -> int:
         """The number of free values."""
-        return self.parameters.count_free(Rules(self.states, Prior(), self.frozen, shared=self.shared))
+        rules = Rules(self.states, Prior(), self.frozen, self.bounds, columns=self.columns, shared=self.shared)
+        return self.parameters.count_free(rules) - count_pinned(self.chain, self.emission, rules)
 
     def rules(self, batch: Batch) -> Rules:
         """The rules under which the model would be fitted to this batch."""
