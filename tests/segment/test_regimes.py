@@ -115,6 +115,7 @@ AWKWARD = {
     "coarse": lambda x, rng: (x / 4).round(),
     "a coin": lambda x, rng: np.c_[x, rng.random(ROWS) < 0.5],
     "a restless flag": lambda x, rng: np.c_[x, np.cumsum(rng.random(ROWS) < 0.1) % 2],
+    "a slow flag": lambda x, rng: np.c_[x, np.cumsum(rng.random(ROWS) < 0.005) % 2],
     "a running total": lambda x, rng: np.c_[x, np.cumsum(x + 10)],
     "a drift": lambda x, rng: np.c_[x, slow(rng, 1)],
     "the same in other units": lambda x, rng: np.c_[x, 1.8 * x + 32],
@@ -139,6 +140,10 @@ def test_a_brief_state_is_kept_if_it_is_unmistakable(others, start, rng):
 def test_stays_of_ten_rows(lengths, rng):
     truth = np.repeat(np.arange(len(lengths)) % 2, lengths)
     assert_finds(truth, found_in(10 * truth + rng.normal(size=len(truth))), 0)
+
+
+def test_a_flag_gives_the_regimes_if_nothing_else_does(rng):
+    assert_finds(TWO, found_in(np.c_[rng.normal(size=ROWS), TWO]), 0)
 
 
 def test_more_columns_than_a_stay_has_rows(rng):

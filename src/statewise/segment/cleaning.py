@@ -30,6 +30,7 @@ class Signal(Stored, tag="Signal"):
     noise: float  # the typical change from row to row, after the map
     floor: float  # the range of the levels that last three rows, after the map
     ceiling: float
+    is_flag: bool = False  # whether it is a number with only two values
 
     @classmethod
     def of_symbol(cls, column: int, cells: np.ndarray, symbol: int) -> Self:
@@ -60,9 +61,9 @@ class Signal(Stored, tag="Signal"):
         deviation = float(mapped.std())
         values, padded = (values - mapped.mean()) / deviation, np.pad(cells, 2, mode="wrap")[None]
         lasting = _over_three(np.maximum, padded).min(), _over_three(np.minimum, padded).max()
-        return cls(
-            column, None, knots, values, float(noise / widest / deviation), *np.interp(lasting, knots, values).tolist()
-        )
+        floor, ceiling = np.interp(lasting, knots, values).tolist()
+        is_flag = np.count_nonzero(np.diff(ordered)) == 1
+        return cls(column, None, knots, values, float(noise / widest / deviation), floor, ceiling, bool(is_flag))
 
     def of(self, table: np.ndarray) -> np.ndarray:
         """Its value in each row of a table; NaN where the cell is missing or a sentinel."""

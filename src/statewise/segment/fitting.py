@@ -29,12 +29,19 @@ def find_regimes(
     data: Sequences, labels: Labels | None, states: int | None, stays: float | None, seed: int
 ) -> Regimes | None:
     """States that have labels are in their places. None if `states` is given and the data has no such regimes that last."""
-    signals, (known, by_row) = signals_of(data.values, set(data.levels)), _known_states(labels)
-    series = Series.of(data.values, signals, by_row)
-    windows = [each for each in windows_for(series.rows, data.lengths) if stays is None or each <= max(stays / 2, 1)]
-    if series.labels is not None and len(np.unique(series.labels[series.labels >= 0])) < len(known):
-        windows = []  # some state is labelled only where there is no reading
-    found = [] if states == 1 else ranked(series, windows, states, stays, seed)
+    every, (known, by_row) = signals_of(data.values, set(data.levels)), _known_states(labels)
+    # A flag has no noise, so it would divide any regimes in two. It counts only if the other columns show none.
+    sensors = [each for each in every if not each.is_flag]
+    for signals in [sensors, every] if 0 < len(sensors) < len(every) and by_row is None else [every]:
+        series = Series.of(data.values, signals, by_row)
+        windows = [
+            each for each in windows_for(series.rows, data.lengths) if stays is None or each <= max(stays / 2, 1)
+        ]
+        if series.labels is not None and len(np.unique(series.labels[series.labels >= 0])) < len(known):
+            windows = []  # some state is labelled only where there is no reading
+        found = [] if states == 1 else ranked(series, windows, states, stays, seed)
+        if found and found[0].score > 0 and states in (None, found[0].answer.states):
+            break
     if found and states in (None, found[0].answer.states) and _is_accepted(found[0], series, states, stays):
         scorer, count = _scorer(data, signals, series, found[0]), found[0].answer.states
         scorer = scorer.take_states(np.argsort(np.append(known, np.setdiff1d(np.arange(count), known))))

@@ -13,19 +13,19 @@ from statewise.segment.scales import Scale
 from statewise.segment.search import state_means
 
 WEIGHTS = {
-    "constant": -12.2,
-    "gain per window": 9.1,
+    "constant": -13.7,
+    "gain per window": 9.2,
     "last state's gain": -20.6,
-    "gain per switch": 3.4,
+    "gain per switch": 3.6,
     "gain in the worst octave": 4.1,
-    "gap to the next split": 4.0,
-    "wide gap passed over": -4.5,
-    "agreement across scales": 10.8,
-    "phases of a rhythm": -35.1,
+    "gap to the next split": 3.9,
+    "wide gap passed over": -4.7,
+    "agreement across scales": 11.1,
+    "phases of a rhythm": -36.3,
     "states": -1.5,
-    "log states": -9.4,
-    "log switches": -1.2,
-    "log window": 0.4,
+    "log states": -9.5,
+    "log switches": -1.1,
+    "log window": 0.5,
 }
 _NATS_PER_SWITCH = 3  # what choosing its place gains by chance
 _CHANCE, _UNMISTAKABLE = 10, 3000  # Wald statistics: below the first they mean nothing, above the second no more

@@ -7,6 +7,7 @@ from scipy.ndimage import uniform_filter1d
 _LEVELS, _TEXTURES = 12, 20  # principal components kept
 _WINDOWS_PER_COMPONENT = 4  # with fewer, some mixture of noise always looks slow
 _LEVEL_FLOOR, _TEXTURE_FLOOR = 1e-3, 3e-2  # the least noise, as shares of the variance
+_BEYOND_CHANCE = 1.5  # times the largest variance that a component of pure noise has
 _RIDGE = 0.05  # of the noise, so that a column computed from others adds no direction
 _SLOW = 1.5  # the least ratio of overall variance to that between neighbouring windows
 _STILL = 1e-3  # a texture that varies less is left out
@@ -42,6 +43,10 @@ def slow_directions(levels: np.ndarray, textures: np.ndarray, hops: int, rng: np
     most = max(2, len(windows) // hops // _WINDOWS_PER_COMPONENT)
     if len(levels) > min(_LEVELS, most):
         of_levels = of_levels @ _principal_axes((windows / noise).T, min(_LEVELS, most), rng)
+        by_chance = (1 + np.sqrt(len(levels) * hops / len(windows))) ** 2  # the Marchenko-Pastur bound
+        of_levels = of_levels[
+            :, : max(1, np.count_nonzero((windows @ of_levels).var(axis=0) > _BEYOND_CHANCE * by_chance))
+        ]
     of_textures = _texture_axes(textures, hops, min(_TEXTURES, most), rng)
     reduced = _tapered(textures.T @ of_textures, hops)
     unit = (
