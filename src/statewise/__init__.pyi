@@ -5,6 +5,7 @@ from . import prepare as prepare
 from . import testing as testing
 from .analysis.bootstrap import likelihood_ratio_test as likelihood_ratio_test
 from .chain import Chain as Chain
+from .chain import Continuous as Continuous
 from .chain import Durations as Durations
 from .classify import Classifier as Classifier
 from .data import Sequences as Sequences

@@ -84,7 +84,7 @@ class ModelView:
     def sequences(self, X: Data, lengths: Lengths = None) -> Sequences:
         """`X` narrowed to the model's columns, after its preparing steps."""
         data = as_sequences(X, lengths, symbols=self.emission.takes_symbols, columns=self.columns)
-        return apply_steps(self.steps, data)
+        return apply_steps(self.steps, data.as_recorded() if self.chain.takes_times else data)
 
     def batch(self, X: Data, y: Labels | None = None, lengths: Lengths = None) -> Batch:
         """`X` and its labels, ready for forward-backward or Viterbi."""
@@ -162,6 +162,8 @@ class ModelSpec:
         data = as_sequences(X, lengths, symbols=self.emission is not None and self.emission.takes_symbols)
         if isinstance(y, str) and y in (data.columns or ()) and not isinstance(X, Sequences):  # not to be modelled
             data = Sequences(X, lengths=lengths, ignore=y)
+        if self.chain.takes_times:
+            data = data.as_recorded()
         reading = Reading(
             columns_=data.columns, n_features_in_=data.n_columns, steps_=[], fingerprint_=Fingerprint.of(data)
         )

@@ -114,6 +114,7 @@ def test_what_cannot_work_is_refused(options, message):
 LOAD = pl.DataFrame({"load": np.random.default_rng(0).normal(size=600)})
 STICKY = [[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0.3, 0.1, 0.6]]
 BETWEEN = [[0, 0.6, 0.4], [0.3, 0, 0.7], [0.5, 0.5, 0]]
+SLOPES = {"load": np.arange(9).reshape(3, 3) / 6}
 BUILT_IN = {
     "plain": {},
     "stationary": {"start": "stationary"},
@@ -122,6 +123,16 @@ BUILT_IN = {
     "order": {"order": 2},
     "substates": {"substates": [1, 2, 1]},
     "inputs": {"inputs": {"load": np.arange(9).reshape(3, 3) / 6}},
+    "inputs into their row": {"inputs": SLOPES, "input_timing": "into"},
+    "inputs into a cycle": {"inputs": SLOPES, "input_timing": "into", "transitions": BETWEEN},
+    "inputs, stationary": {"inputs": SLOPES, "start": "stationary"},
+    "inputs, durations": {
+        "inputs": SLOPES,
+        "transitions": BETWEEN,
+        "durations": sw.Durations(means=[3, 6, 4], shapes=2),
+    },
+    "inputs on the start": {"start_inputs": {"load": [0, 1, -1]}},
+    "inputs on the start, order": {"start_inputs": {"load": [0, 1, -1]}, "order": 2},
 }
 
 
@@ -129,7 +140,7 @@ BUILT_IN = {
 def test_built_in_chains_keep_the_contract(kind):
     emission = sw.Poisson(rates=np.ones((3 + (kind == "substates"), 1)))
     chain = sw.HMM(emission=emission, **{"start": [0.2, 0.3, 0.5], "transitions": STICKY} | BUILT_IN[kind]).chain_
-    sw.testing.check_chain(chain, rows=600, inputs=LOAD if kind == "inputs" else None)
+    sw.testing.check_chain(chain, rows=600, inputs=LOAD if "inputs" in kind else None)
 
 
 def test_the_new_chain_keeps_the_contract():

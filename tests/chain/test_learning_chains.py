@@ -130,7 +130,7 @@ def test_learning_goes_on_online(options):
     ("options", "words"),
     [
         ({"durations": "poisson", "order": 2}, "durations cannot be combined with order"),
-        ({"inputs": 0, "start": "stationary"}, "stationary start cannot be combined with inputs"),
+        ({"start_inputs": 0, "start": "stationary"}, "stationary start cannot be combined with start_inputs"),
         ({"order": 2, "bounds": sw.Bounds({(0, 1): (0, 0.1)})}, "bounds on transitions cannot"),
         ({"durations": "weibull"}, "family of durations"),
         ({"durations": [[0.5, 0.4], [1, 0]]}, "row 0 of durations must sum to 1"),

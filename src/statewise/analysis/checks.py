@@ -73,7 +73,7 @@ def check_against(batch: Batch, parameters: Parameters) -> DataChecks:
     chain, offsets = parameters.chain, batch.data.offsets
     shares = by_named_state(smoothed, chain)
     checks = DataChecks(state_rows=shares.sum(axis=0).tolist(), flicker=_flicker(batch.path(parameters)[1], offsets))
-    if len(chain.owners) == shares.shape[1]:
+    if likelihood.states == shares.shape[1]:
         table = np.maximum(log_densities(likelihood, offsets, batch.n_jobs), -1e100)
         crossed, sizes = smoothed.T @ table, smoothed.sum(axis=0)
         divergences = (np.diag(crossed)[:, None] - crossed) / np.maximum(sizes, 1)[:, None]

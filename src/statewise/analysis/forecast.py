@@ -10,13 +10,13 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, vstack
 from scipy.special import softmax
 
-from statewise.chain import Chain
 from statewise.emissions import HasPredictive, MixturePredictive
 from statewise.emissions.base import Inputs
-from statewise.engine import Inference
+from statewise.engine import Graph, Inference
+from statewise.engine.relisting import stepped
 from statewise.engine.rowwise import log_densities
 from statewise.errors import InputError
-from statewise.learn.batch import Batch, Parameters, by_named_state
+from statewise.learn.batch import Batch, Parameters, by_named_state, paired
 from statewise.limits import check_memory
 
 
@@ -92,7 +92,12 @@ def forecast(batch: Batch, parameters: Parameters, steps: int, inputs: Inputs = 
 
 def _forecasts(batch: Batch, parameters: Parameters, first: np.ndarray, steps: int, inputs: Inputs) -> list[Forecast]:
     chain, emission = parameters
-    future = _ChainForecast(chain, first, steps, inputs)
+    ahead = chain.for_forecast()
+    design = ahead.design_for(inputs, steps)
+    if ahead.looks_ahead and design is not None and batch.inputs is not None:
+        last = chain.without_start_inputs(batch.inputs[batch.data.offsets[1:] - 1])
+        first = stepped(ahead.graph(paired(last, design[0])), first)
+    future = _ChainForecast(Parameters(ahead, emission).graph(design), softmax(first, axis=1), steps)
     if isinstance(emission, HasPredictive):
         rows = emission.predictive(batch.shown, future, inputs)
     else:
@@ -103,20 +108,19 @@ def _forecasts(batch: Batch, parameters: Parameters, first: np.ndarray, steps: i
 
 
 def _next_states(batch: Batch, parameters: Parameters) -> np.ndarray:
-    """(sequences, engine states) probabilities for the row after each sequence's last."""
+    """(sequences, engine states) forward messages after each sequence's last row."""
     graph, likelihood = batch.bind(parameters)
-    entries = np.tile(graph.log_start, (len(batch.data), 1))
+    entries = graph.entries(batch.data.offsets[:-1])
     inference = Inference(batch.data.offsets, batch.inference.labels, batch.n_jobs, entries=entries)
     batch.require_possible(parameters, inference.score(graph, likelihood))
-    return np.asarray(softmax(inference.exits, axis=1))
+    return np.asarray(inference.exits)
 
 
 class _ChainForecast:
-    """So many steps of a chain, from `first` (sequences, engine states). `inputs` has a row for each step."""
+    """So many steps of a chain, from `first` (sequences, engine states). A varying graph has a row for each step."""
 
-    def __init__(self, chain: Chain, first: np.ndarray, steps: int, inputs: Inputs) -> None:
-        self.first, self.steps = first, steps
-        graph = chain.graph(chain.design_for(inputs, steps))
+    def __init__(self, graph: Graph, first: np.ndarray, steps: int) -> None:
+        self.first, self.steps, self._emitters = first, steps, graph.emitters
         self.shown, self._nodes = graph.shown, len(graph.start) + graph.junctions
         places, self._source, self._target = graph.edges
         if graph.varying is None:
@@ -141,7 +145,7 @@ class _ChainForecast:
 
     def _probabilities(self) -> np.ndarray:
         """(sequences, steps, states of the emission)."""
-        emitting = csr_array((np.ones(len(self.shown)), (self.shown, np.arange(len(self.shown)))))
+        emitting = csr_array((np.ones(len(self.shown)), (self._emitters, np.arange(len(self.shown)))))
         masses, found = self.first.T, []
         for step in range(self.steps):
             found.append((emitting @ masses) / masses.sum(axis=0))

@@ -18,7 +18,7 @@ def best_paths(batch: Batch, parameters: Parameters, n: int) -> list[tuple[float
     Where several engine paths show the same named path, as with sub-states, the best of them stands for it.
     """
     graph, likelihood = batch.bind(parameters)
-    names, offsets, rows = parameters.chain.owners[graph.shown].astype(np.int64), batch.data.offsets, batch.rows
+    names, offsets, rows = parameters.chain.owners[graph.emitters].astype(np.int64), batch.data.offsets, batch.rows
     states, nodes = len(names), len(names) + graph.junctions
     n = min(n, int(names.max() + 1) ** min(rows, 64))
     check_memory(n * (4 * rows * states + 16 * rows + 80 * (nodes + 1)), f"{n:,} best paths of {rows:,} rows")
@@ -28,10 +28,10 @@ def best_paths(batch: Batch, parameters: Parameters, n: int) -> list[tuple[float
         fixed = graph.varying is None
         weights = np.log(graph.weights.ravel()[places])[None] if fixed else log_densities(graph.varying, offsets)  # type: ignore[arg-type]
     moves = np.searchsorted(target, np.arange(nodes + 1)), source.astype(np.int64), np.ascontiguousarray(weights)
-    opens = np.zeros(rows, bool)
-    opens[offsets[:-1]] = True
+    opens = np.zeros(rows, np.int64)  # at a sequence's first row, its number from 1
+    opens[offsets[:-1]] = np.arange(1, len(offsets))
     data = log_densities(likelihood, offsets, batch.n_jobs), opens
-    chain = graph.log_start, graph.shown, names, np.argsort(names, kind="stable"), np.zeros(states)
+    chain = graph.entries(offsets[:-1]), graph.shown, names, np.argsort(names, kind="stable"), np.zeros(states)
 
     # Two rows' lists for each node, and last for the whole: a score, a number for the named path so far, and a slot.
     lists = np.full((2, nodes + 1, n), -np.inf), *np.zeros((2, 2, nodes + 1, n), np.int64)
@@ -76,7 +76,7 @@ def _merge(sources: Any, weights: Any, lists: Any, side: int, out: int, node: in
 @kernel
 def _extend(begin: int, end: int, moves: Any, chain: Any, data: Any, lists: Any, back: Any, scratch: Any) -> None:
     """Carry the lists through these rows. back[row, slot] is the slot a row earlier; a slot is state × n + rank."""
-    (first, source, weights), (log_start, shown, names, by_name, zeros), (densities, opens) = moves, chain, data
+    (first, source, weights), (entries, shown, names, by_name, zeros), (densities, opens) = moves, chain, data
     (scores, prefixes, slots), (_, _, extended, numbers) = lists, scratch
     states, whole, n = len(names), len(first) - 1, scores.shape[2]
     for row in range(begin, end):
@@ -88,7 +88,7 @@ def _extend(begin: int, end: int, moves: Any, chain: Any, data: Any, lists: Any,
         for state in by_name:
             if opens[row]:
                 for rank in range(n):
-                    scores[new, state, rank] = scores[old, whole, rank] + log_start[state]
+                    scores[new, state, rank] = scores[old, whole, rank] + entries[opens[row] - 1, state]
                     prefixes[new, state, rank] = prefixes[old, whole, rank]
                     slots[new, state, rank] = slots[old, whole, rank]
             else:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from statewise.chain.driven import Driven, checked_columns
+from statewise.chain.driven import TIMINGS, Driven
+from statewise.chain.driven_stays import DrivenStays
 from statewise.chain.durations import as_durations
 from statewise.chain.higher import HigherOrder
+from statewise.chain.inputs import StartInputs, checked_columns
 from statewise.chain.markov import Chain
 from statewise.chain.semimarkov import SemiMarkov
 from statewise.chain.stationary import stationary_distribution
@@ -31,6 +33,9 @@ class ChainArguments:
     substates: Any = 1
     inputs: Any = None
     chain: Any = None
+    start_inputs: Any = None
+    input_timing: Any = "out"
+    emission: Any = None  # only for the columns that it takes as predictors
 
     def check(self) -> None:
         """Refuse what is wrong whatever the number of states."""
@@ -51,10 +56,19 @@ class ChainArguments:
         if self.chain is not None and self.transitions is not None:
             raise InputError("transitions cannot be combined with chain: give the chain its own parameters")
         names = [name for name, value in asked.items() if value]
-        if len(names) > 1:
+        if names == ["inputs", "chain"]:
+            raise InputError(
+                "inputs cannot be combined with chain: give them to the chain, as in Continuous(inputs=...)"
+            )
+        require_choice("input_timing", self.input_timing, TIMINGS)
+        if self.input_timing != "out" and names != ["inputs"]:
+            raise InputError("input_timing needs inputs, without durations; otherwise shift the column by a row")
+        if len(names) > 1 and names != ["durations", "inputs"]:
             raise InputError(f"{names[0]} cannot be combined with {names[1]}: choose one of them")
-        if names not in ([], ["substates"]) and isinstance(self.start, str):
-            raise InputError(f"a stationary start cannot be combined with {names[0]}")
+        if self.start_inputs is not None and checked_columns(self.start_inputs, "start_inputs"):
+            names.insert(0 if names == ["substates"] else len(names), "start_inputs")
+        if (refused := [name for name in names if name not in ("substates", "inputs")]) and isinstance(self.start, str):
+            raise InputError(f"a stationary start cannot be combined with {refused[0]}")
         return names[0] if names else None
 
     def split_transitions(self) -> tuple[Any, np.ndarray | None]:
@@ -89,14 +103,22 @@ class ChainArguments:
             "durations": self.durations is not None and as_durations(self.durations).given,
             "substates": isinstance(self.substates, list | tuple | np.ndarray) and all(map(np.ndim, self.substates)),
             "inputs": isinstance(self.inputs, dict),
+            "start_inputs": isinstance(self.start_inputs, dict),
         }
         return frozenset(name for name, value in given.items() if value).union(self.chain.given if self.chain else ())
+
+    @property
+    def takes_times(self) -> bool:
+        """Whether the chain needs the rows as they were recorded, with their times."""
+        return self.kind == "chain" and bool(self.chain.takes_times)
 
     @property
     def lacking(self) -> str | None:
         """What a richer chain needs beside its start and transitions before it can be used without a fit."""
         if self.durations is not None and not as_durations(self.durations).is_complete:
             return "the durations as a table, or with all of their family's parameters"
+        if self.start_inputs is not None and not isinstance(self.start_inputs, dict):
+            return "start_inputs as a dict of slopes"
         return None if self.inputs is None or isinstance(self.inputs, dict) else "inputs as a dict of slopes"
 
     @property
@@ -105,28 +127,39 @@ class ChainArguments:
         starts_first = isinstance(self.topology, str) and self.topology == "left-right"
         if self.kind == "chain":
             implied = {"start"} if starts_first or self.chain.stationary else set()
-            return set(self.chain.parameters) <= self.given | implied
+            return set(self.chain.parameters) <= self.given | implied and not self.lacking
         return self.transitions is not None and (self.start is not None or starts_first) and not self.lacking
 
 
 def build_chain(arguments: ChainArguments, states: int, data: Sequences | None = None) -> Chain:
     """A chain with the given values, and neutral ones elsewhere. `data` is the training data, if there is a fit."""
-    if arguments.kind == "chain":
-        chain = _completed(arguments, states, data)
-        return chain if data is None else chain.adapted(data)
+    chain = _completed(arguments, states, data) if arguments.kind == "chain" else _built_in(arguments, states, data)
+    if arguments.start_inputs is not None:
+        own = StartInputs(**StartInputs.fields_for("start_inputs", arguments.start_inputs, (states,)))
+        keeps_centre = isinstance(arguments.start_inputs, dict)
+        chain = replace(chain, start_inputs=own if data is None else own._adapted_to(data, keeps_centre))
+        if chain.graph(np.zeros((1, chain.n_inputs))).opening is None:
+            raise InputError(
+                f"start_inputs cannot be combined with {type(chain).__name__}, which has a graph of its own"
+            )
+    predictors = getattr(arguments.emission, "input_columns", ()) if chain.takes_inputs else ()
+    for own_inputs in chain._readers:
+        own_inputs.also_emitted = [key for key in own_inputs.columns if isinstance(key, str) and key in predictors]
+    return chain if data is None else chain.adapted(data)
+
+
+def _built_in(arguments: ChainArguments, states: int, data: Sequences | None) -> Chain:
     matrix, full = arguments.split_transitions()
     chain = first_order(states, arguments.start, matrix, arguments.topology)
-    match arguments.kind:
-        case "durations":
-            chain = SemiMarkov.on(_without_loops(chain) if matrix is None else chain, as_durations(arguments.durations))
-            return chain if data is None else chain.adapted(data)
-        case "order":
-            return HigherOrder.on(chain, int(arguments.order), full)
-        case "substates":
-            return Substates.on(chain, checked_substates(arguments.substates))
-        case "inputs":
-            return Driven.on(chain, arguments.inputs, data)
-    return chain
+    if arguments.durations is not None:
+        chain = SemiMarkov.on(_without_loops(chain) if matrix is None else chain, as_durations(arguments.durations))
+    if arguments.inputs is not None:
+        driven = Driven if arguments.durations is None else DrivenStays
+        return driven.driving(chain, arguments.inputs, arguments.input_timing, data)
+    if arguments.kind == "order":
+        return HigherOrder.on(chain, int(arguments.order), full)
+    substates = checked_substates(arguments.substates)
+    return chain if substates == 1 else Substates.on(chain, substates)
 
 
 def _completed(arguments: ChainArguments, states: int, data: Sequences | None) -> Chain:
@@ -137,14 +170,15 @@ def _completed(arguments: ChainArguments, states: int, data: Sequences | None) -
     if chain.can_move is not None and isinstance(topology, str) and topology == "ergodic":
         topology = chain.can_move
     plain = first_order(states, start, chain.transitions if "transitions" in chain.parameters else None, topology)
-    chain = replace(chain, **vars(plain)).initial(data).checked()
+    chain = replace(chain, **vars(plain) | {"start_inputs": chain.start_inputs}).initial(data).checked()
     _require_allowed(chain.transitions, chain.can_move)
     return chain if "transitions" in chain.parameters else replace(chain, can_move=chain.transitions > 0)
 
 
 def shown_columns(arguments: ChainArguments, states: int, data: Sequences) -> Sequences:
     """The training data as the emission sees it: without the columns that the transitions depend on."""
-    return data if arguments.kind not in ("inputs", "chain") else build_chain(arguments, states, data).split(data)[0]
+    has_inputs = any(each is not None for each in (arguments.inputs, arguments.chain, arguments.start_inputs))
+    return build_chain(arguments, states, data).split(data)[0] if has_inputs else data
 
 
 def _without_loops(chain: Chain) -> Chain:

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betainc, gammainc
 
-from statewise.chain.markov import Values, count_gradient
+from statewise.chain.markov import Values
+from statewise.chain.softmax import count_gradient
 from statewise.errors import InputError
 from statewise.limits import check_limit
 from statewise.priors import Rules

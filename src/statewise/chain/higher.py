@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from statewise.chain.markov import Chain, count_gradient, refuse_transition_bounds
+from statewise.chain.markov import Chain, refuse_transition_bounds
+from statewise.chain.softmax import count_gradient
 from statewise.engine import Graph, Statistics
 from statewise.limits import LIMITS, check_limit
 from statewise.priors import Rules
@@ -95,7 +96,7 @@ class HigherOrder(Chain, tag="HigherOrder"):
 
     def graph(self, inputs: np.ndarray | None = None) -> Graph:
         histories, states = self.table.shape
-        return Graph(
+        graph = Graph(
             np.pad(self.start, (0, histories - states)),
             self.table.ravel(),
             source=np.repeat(np.arange(histories), states),
@@ -103,6 +104,7 @@ class HigherOrder(Chain, tag="HigherOrder"):
             emits=np.arange(histories) % states,
             memory=self.order,
         )
+        return self._on_rows(graph, inputs)
 
     def _smoothing(self, fallback: np.ndarray, rules: Rules) -> np.ndarray:
         """Witten-Bell pseudo-counts: they follow `fallback`, and add up to its perplexity."""
@@ -123,7 +125,7 @@ class HigherOrder(Chain, tag="HigherOrder"):
     def _refitted(self, counts: Statistics, rules: Rules) -> Self:
         refuse_transition_bounds(rules, "order")
         states, moves = len(self.can_start), counts["moves"].reshape(self.table.shape)
-        chain = super().maximise({"start": counts["start"][:states], "moves": self._pooled(moves, 1)}, rules)
+        chain = super().maximise({**counts, "start": counts["start"][:states], "moves": self._pooled(moves, 1)}, rules)
         if "transitions" in rules.frozen:
             return chain
         shorter = chain.transitions
@@ -179,7 +181,7 @@ class HigherOrder(Chain, tag="HigherOrder"):
 
     def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
         return {
-            "start": count_gradient(counts["start"][: len(self.start)], self.start),
+            **self._start_gradient({**counts, "start": counts["start"][: len(self.start)]}),
             "transitions": count_gradient(counts["moves"].reshape(self.table.shape), self.table),
         }
 

@@ -7,11 +7,16 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statewise.chain import softmax
+from statewise.chain.inputs import Covariates, StartInputs, given_inputs
+from statewise.chain.softmax import count_gradient
 from statewise.chain.stationary import best_stationary_transitions, stationary_distribution, stationary_gradient
 from statewise.chain.transitions import best_within, transition_pseudo_counts, transition_range
 from statewise.data import Data, Sequences
 from statewise.engine import Graph, Statistics, log_densities
 from statewise.engine.compiler import kernel
+from statewise.engine.graph import Opening
+from statewise.engine.relisting import waiting
 from statewise.engine.simulation import walk
 from statewise.errors import InputError
 from statewise.priors import Rules
@@ -45,6 +50,8 @@ class Chain(Stored, tag="Chain"):
         False where a zero is structural. `HMM` sets them from its `topology` and from the zeros that were given.
     stationary : bool, default False
         Whether `start` is tied to the stationary distribution.
+    start_inputs : optional
+        The columns that the start depends on, and its `slopes` (states, terms). `HMM` sets it from its `start_inputs`.
 
     Examples
     --------
@@ -58,6 +65,7 @@ class Chain(Stored, tag="Chain"):
     can_start: Values = field(default=None, repr=False)
     can_move: Values = field(default=None, repr=False)
     stationary: bool = False
+    start_inputs: StartInputs | None = field(default=None, repr=False)
 
     parameters: ClassVar[tuple[str, ...]] = ("start", "transitions")  # what a fit learns, and `frozen` may name
 
@@ -103,8 +111,7 @@ class Chain(Stored, tag="Chain"):
         Chain
             A copy under which the counts are no less likely, the prior included.
         """
-        transitions = self._best_transitions(counts, rules)
-        return replace(self, start=self._best_start(counts["start"], transitions, rules), transitions=transitions)
+        return replace(self, transitions=self._best_transitions(counts, rules))._with_best_start(counts, rules)
 
     def graph(self, inputs: np.ndarray | None = None) -> Graph:
         """Describe the chain to the engine. Override it for a chain that has more hidden states than named ones.
@@ -119,7 +126,7 @@ class Chain(Stored, tag="Chain"):
         Graph
             The hidden states and the weighted transitions between them.
         """
-        return Graph(self.start, self.transition_matrix())
+        return self._on_rows(Graph(self.start, self.transition_matrix()), inputs)
 
     def checked(self) -> Self:
         """Validate the parameters. `HMM` calls this after a fit and after any edit.
@@ -129,6 +136,8 @@ class Chain(Stored, tag="Chain"):
         Chain
             A copy whose parameters are valid arrays; an `InputError` if they are not.
         """
+        if not isinstance(self.stationary, bool | np.bool_):
+            raise InputError("the chain's stationary must be True or False")
         shapes = Shapes(states=len(self.can_start))
         start = shapes.check("start", self.start, "states")
         matrix = self.transitions if "transitions" in self.parameters else self.transition_matrix()
@@ -137,7 +146,10 @@ class Chain(Stored, tag="Chain"):
         require_distributions("transitions", transitions)
         can_start = checked_mask("starts", self.can_start, start.shape)
         can_move = checked_mask("transitions", self.can_move, transitions.shape)
-        return replace(self, start=start, transitions=transitions, can_start=can_start, can_move=can_move)
+        chain = replace(self, start=start, transitions=transitions, can_start=can_start, can_move=can_move)
+        if (opening := self.start_inputs) is not None:
+            chain.start_inputs = replace(opening, **opening._checked_fields(len(start)))
+        return chain
 
     def adapted(self, data: Sequences) -> Self:
         """Take on the settings that follow from the training data, such as the scale of the inputs.
@@ -152,7 +164,8 @@ class Chain(Stored, tag="Chain"):
         Chain
             A copy with the same transition probabilities. By default, this chain.
         """
-        return self
+        opening = self.start_inputs
+        return self if opening is None else replace(self, start_inputs=opening._adapted_to(data, keeps_centre=True))
 
     def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
         """Fit the chain to a guess at the states, as a starting point for EM.
@@ -204,7 +217,9 @@ class Chain(Stored, tag="Chain"):
             "start": 0 if self.stationary else int(self.can_start.sum()) - 1,
             "transitions": int(self.can_move.sum()) - len(self.can_move),
         }
-        return {name: free.get(name, np.size(getattr(self, name, ()))) for name in self.parameters}
+        if self.start_inputs is not None:
+            free["start_inputs"] = free["start"] * len(self.start_inputs.centre)
+        return {name: free.get(name, np.size(getattr(self, name, ()))) for name in self.learned}
 
     def declare(self, rules: Rules) -> dict[str, Parameter]:
         """Describe the parameters, for standard errors and quasi-Newton steps.
@@ -226,7 +241,9 @@ class Chain(Stored, tag="Chain"):
         for name in set(self.parameters) - set(declared):
             if isinstance(value := getattr(self, name, None), float | int | list | np.ndarray):
                 declared[name] = Parameter(np.asarray(value, dtype=float), "real", ("entry",) * np.ndim(value))
-        names = [name for name in self.parameters if name in declared and not (name == "start" and self.stationary)]
+        if self.start_inputs is not None:
+            declared["start_inputs"] = self.start_inputs.declared(self.can_start)
+        names = [name for name in self.learned if name in declared and not (name == "start" and self.stationary)]
         return {name: declared[name] for name in names}
 
     def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
@@ -244,10 +261,7 @@ class Chain(Stored, tag="Chain"):
         """
         if self._overrides("graph"):
             return {}
-        gradient = self._first_order_gradient(counts["start"], counts["moves"])
-        return {
-            name: gradient[name] for name in gradient if name == "start" or not self._overrides("transition_matrix")
-        }
+        return self._start_gradient(counts) if self._overrides("transition_matrix") else self._matrix_gradient(counts)
 
     def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
         """Set some of the parameters, without checking them.
@@ -263,6 +277,8 @@ class Chain(Stored, tag="Chain"):
             A copy, in which what is derived from those values is up to date.
         """
         changes: dict[str, Any] = {name: value if np.ndim(value) else float(value) for name, value in values.items()}
+        if self.start_inputs is not None and "start_inputs" in values:
+            changes["start_inputs"] = replace(self.start_inputs, slopes=values["start_inputs"])
         chain = replace(self, **changes)
         if "transitions" not in self.parameters:
             chain.transitions = chain.transition_matrix()
@@ -285,7 +301,8 @@ class Chain(Stored, tag="Chain"):
         """
         square = np.ix_(order, order)
         masks = {"can_start": self.can_start[order], "can_move": self.can_move[square]}
-        return replace(self, start=self.start[order], transitions=self.transitions[square], **masks)
+        own = self.start_inputs and replace(self.start_inputs, slopes=self.start_inputs.slopes[order])
+        return replace(self, start=self.start[order], transitions=self.transitions[square], start_inputs=own, **masks)
 
     def split(self, data: Sequences) -> tuple[Sequences, np.ndarray | None]:
         """Take from the data what the transitions depend on, for a chain whose `n_inputs` is not 0.
@@ -300,9 +317,10 @@ class Chain(Stored, tag="Chain"):
         emitted : Sequences
             The columns that the emission sees.
         inputs : ndarray of shape (rows, inputs) or None
-            What `graph` takes. A row's inputs set the transition out of that row.
+            What `graph` takes. A row's inputs set the transition out of that row, unless the chain `looks_ahead`.
         """
-        return data, None
+        read = [each._read(data) for each in self._readers]
+        return self._separated(data, read) if read else (data, None)
 
     def design_for(self, inputs: Data | None, rows: int) -> np.ndarray | None:
         """Read the `inputs` that a user gave to `sample` or `forecast`.
@@ -319,7 +337,7 @@ class Chain(Stored, tag="Chain"):
         ndarray of shape (rows, inputs) or None
             What `graph` takes.
         """
-        return None
+        return self._stacked(self._given_terms(inputs, rows), np.array([0, rows])) if self._readers else None
 
     def standardised(self, moments: np.ndarray, keeps_centre: bool) -> Self:
         """Adapt the chain to the scale of its inputs, which may have been measured in pieces.
@@ -334,9 +352,10 @@ class Chain(Stored, tag="Chain"):
         Returns
         -------
         Chain
-            By default, this one.
+            A copy, or this one if it has no inputs.
         """
-        return self
+        own = self.start_inputs
+        return self if own is None else replace(self, start_inputs=own._scaled(self._start_terms(moments), True))
 
     def sample(self, steps: int, rng: np.random.Generator, inputs: Data | None = None) -> np.ndarray:
         """Simulate the chain.
@@ -355,18 +374,50 @@ class Chain(Stored, tag="Chain"):
         int array of shape (steps,)
             The emission's state at each row.
         """
-        graph, design = self.graph(), self.design_for(inputs, steps)
-        if design is None:
+        design = self.design_for(inputs, steps)
+        graph = self.graph(None if design is None else design[:1])
+        if graph.opening is not None:
+            graph = replace(graph, start=np.exp(graph.entries(np.zeros(1, int))[0]))
+        if design is None or graph.varying is None:
             return np.asarray(graph.shown[walk(graph, steps, rng)])
-        path, size = np.full(steps, walk(graph, 1, rng)[0]), _SAMPLED_CELLS // len(graph.start) ** 2 + 1
+        (_, source, target), states = graph.edges, len(graph.start)
+        order = np.argsort(source, kind="stable")
+        edges = np.searchsorted(source[order], np.arange(states + graph.junctions + 1)), order, target
+        path, size = np.full(steps, walk(graph, 1, rng)[0]), _SAMPLED_CELLS // len(source) + 1
         for begin in range(0, steps - 1, size):
-            running = self.transitions_at(design[begin : begin + size]).cumsum(axis=2)
-            choices = (running <= rng.random((len(running), 1, 1)) * running[..., -1:]).sum(axis=2)
-            _follow(np.ascontiguousarray(choices.T), path[begin : begin + size + 1])
+            varying = self.graph(rows := design[begin : begin + size + 1]).varying
+            assert varying is not None
+            weights = np.exp(log_densities(varying, np.array([0, len(rows)])))
+            _follow(edges, weights, states, rng.random(min(len(rows), size)), path[begin : begin + size + 1])
         return np.asarray(graph.shown[path])
 
+    def for_forecast(self) -> Self:
+        """Make the chain that carries on past the data, to rows that the user chooses.
+
+        Returns
+        -------
+        Chain
+            A copy that needs no inputs for the start.
+        """
+        return replace(self, start_inputs=None)
+
+    def without_start_inputs(self, inputs: np.ndarray) -> np.ndarray:
+        """Narrow this chain's inputs to those of the chain that `for_forecast` makes.
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (rows, inputs)
+            As for `graph`.
+
+        Returns
+        -------
+        ndarray of shape (rows, fewer inputs)
+            A copy.
+        """
+        return np.delete(inputs, self._start_terms(np.arange(inputs.shape[1])), axis=1)
+
     def transitions_at(self, inputs: np.ndarray) -> np.ndarray:
-        """Compute the transition matrix out of each row.
+        """Compute the transition matrix that each row's inputs give.
 
         Parameters
         ----------
@@ -384,6 +435,27 @@ class Chain(Stored, tag="Chain"):
         matrices = np.zeros((len(inputs), len(graph.start), len(graph.start)))
         matrices[:, graph.source, graph.target] = np.exp(log_densities(graph.varying, np.array([0, len(inputs)])))
         return matrices
+
+    def probabilities_at(
+        self, times: np.ndarray, inputs: np.ndarray, filtered: np.ndarray, smoothed: np.ndarray
+    ) -> np.ndarray:
+        """Compute the state probabilities between and after the rows of one sequence, for a chain that `takes_times`.
+
+        Parameters
+        ----------
+        times : ndarray of shape (times,)
+            None is before the first row.
+        inputs : ndarray of shape (rows, inputs)
+            As for `graph`.
+        filtered, smoothed : ndarray of shape (rows, states)
+            Each row's probabilities given the rows so far, and given all.
+
+        Returns
+        -------
+        ndarray of shape (times, states)
+            Given all the rows.
+        """
+        raise InputError("this chain has no states between its rows: use chain=sw.Continuous(), or forecast")
 
     def mean_stays(self) -> np.ndarray:
         """Compute the mean dwell time of each state.
@@ -511,7 +583,12 @@ class Chain(Stored, tag="Chain"):
     @property
     def given(self) -> frozenset[str]:
         """The names of the parameters that have a value."""
-        return frozenset(name for name in self.parameters if getattr(self, name, True) is not None)
+        return frozenset(name for name in self.learned if getattr(self, name, True) is not None)
+
+    @property
+    def learned(self) -> tuple[str, ...]:
+        """The names in `parameters`, and "start_inputs" if the start has any."""
+        return self.parameters + ("start_inputs",) * (self.start_inputs is not None)
 
     @property
     def n_states(self) -> int | None:
@@ -520,12 +597,35 @@ class Chain(Stored, tag="Chain"):
 
     @property
     def n_inputs(self) -> int:
-        """How many numbers of each row the transitions depend on."""
-        return 0
+        """How many numbers of each row the chain depends on."""
+        return sum(len(each.centre) for each in self._readers) + self.looks_ahead
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a transition depends on the row that it leads into.
+
+        The last of the inputs is then 1 at a sequence's last row, out of which the graph leaves each state as it is.
+        """
+        return False
+
+    @property
+    def takes_times(self) -> bool:
+        """Whether the transitions depend on the time between rows, so that gaps must be neither filled nor split."""
+        return False
+
+    @property
+    def time_column(self) -> str | None:
+        """The name under which live rows carry their time, if the chain takes times."""
+        return None
+
+    @property
+    def crawls(self) -> bool:
+        """Whether EM converges so slowly that a fit should end with quasi-Newton steps."""
+        return self.start_inputs is not None
 
     @property
     def takes_inputs(self) -> bool:
-        """Whether the transitions differ from row to row."""
+        """Whether the transitions differ from row to row, or the start from sequence to sequence."""
         return self.n_inputs > 0
 
     @property
@@ -536,14 +636,14 @@ class Chain(Stored, tag="Chain"):
     @property
     def is_plain(self) -> bool:
         """Whether this is the ordinary chain, with a free transition matrix and nothing else."""
-        return self.parameters == Chain.parameters and not self._overrides("graph", "transition_matrix", "maximise")
+        return self._has_free_matrix and self.start_inputs is None
 
     @property
     def is_symmetric(self) -> bool:
         """Whether the structure treats all states alike, so that `take_states` may put them in any order."""
         loops = np.eye(len(self.can_start), dtype=bool)
         is_even = self.can_start.all() and self.can_move[~loops].all() and len(set(self.can_move[loops])) == 1
-        return bool(is_even) and (self.is_plain or self._overrides("take_states"))
+        return bool(is_even) and (self._has_free_matrix or self._overrides("take_states"))
 
     @property
     def has_geometric_dwell(self) -> bool:
@@ -558,14 +658,75 @@ class Chain(Stored, tag="Chain"):
     def _overrides(self, *methods: str) -> bool:
         return any(getattr(type(self), name) is not getattr(Chain, name) for name in methods)
 
-    def _first_order_gradient(self, starts: np.ndarray, moves: np.ndarray) -> dict[str, np.ndarray]:
-        transitions = count_gradient(moves, self.transitions)
+    @property
+    def _has_free_matrix(self) -> bool:
+        return self.parameters == Chain.parameters and not self._overrides("graph", "transition_matrix", "maximise")
+
+    @property
+    def _covariates(self) -> Covariates | None:
+        """Those of the transitions."""
+        return None
+
+    @property
+    def _readers(self) -> list[Covariates]:
+        return [each for each in (self._covariates, self.start_inputs) if each is not None]
+
+    def _start_terms(self, inputs: np.ndarray) -> np.ndarray:
+        """The start's part of the last axis of what `split` returns."""
+        begin = 0 if self._covariates is None else len(self._covariates.centre)
+        return inputs[..., begin : sum(len(each.centre) for each in self._readers)]
+
+    def _separated(
+        self, data: Sequences, read: list[tuple[np.ndarray, list[int | None]]]
+    ) -> tuple[Sequences, np.ndarray]:
+        taken = {place for _, places in read for place in places}
+        if not (left := [place for place in range(data.n_columns) if place not in taken]):
+            raise InputError("every column of X is an input, so the states have nothing to emit")
+        shown = data if len(left) == data.n_columns else data.columns_at(left)
+        return shown, self._stacked([terms for terms, _ in read], data.offsets)
+
+    def _given_terms(self, inputs: Data | None, rows: int) -> list[np.ndarray]:
+        if not (keys := list(dict.fromkeys(key for each in self._readers for key in each.columns))):
+            return []
+        table = given_inputs(inputs, keys, rows)
+        return [each._encoded(table.columns_at(list(map(keys.index, each.columns)))) for each in self._readers]
+
+    def _stacked(self, parts: list[np.ndarray], offsets: np.ndarray) -> np.ndarray:
+        if self.looks_ahead:
+            parts = [*parts, np.zeros((offsets[-1], 1))]
+            parts[-1][offsets[1:] - 1] = 1.0
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _on_rows(self, graph: Graph, inputs: np.ndarray | None) -> Graph:
+        """The graph with what any chain's inputs add: each sequence's own start, and the wait after its last row."""
+        if inputs is not None and (own := self.start_inputs) is not None:
+            owners, terms = self.owners[graph.shown], self._start_terms(inputs)
+            opening = Opening(
+                lambda rows: own.log_probabilities(self.start, terms[rows]),
+                lambda rows, found: own.statistics(self.start, terms[rows], found),
+                owners,
+                count_gradient(graph.start, self.start[owners]),
+            )
+            graph = replace(graph, opening=opening)
+        return waiting(graph, inputs[:, -1] > 0) if inputs is not None and self.looks_ahead else graph
+
+    def _start_gradient(self, counts: Statistics) -> dict[str, np.ndarray]:
+        if (own := self.start_inputs) is None:
+            return {} if self.stationary else {"start": count_gradient(counts["start"], self.start)}
+        odds = softmax.gradient_at(own._log_odds(self.start)[None], softmax.of_start(counts))[0]
+        return {"start": count_gradient(odds[:, 0], self.start), "start_inputs": odds[:, 1:] * own.scale}
+
+    def _matrix_gradient(self, counts: Statistics) -> dict[str, np.ndarray]:
+        transitions = count_gradient(counts["moves"], self.transitions)
         if self.stationary:
-            return {"transitions": transitions + stationary_gradient(self.transitions, self.start, starts)}
-        return {"start": count_gradient(starts, self.start), "transitions": transitions}
+            transitions += stationary_gradient(self.transitions, self.start, counts["start"])
+        return {**self._start_gradient(counts), "transitions": transitions}
 
     def _start_prior(self, rules: Rules) -> float:
-        return 0.0 if self.stationary else dirichlet_log_density(self.prior_start_counts(rules), self.start)
+        if self.stationary:
+            return 0.0
+        slopes = 0.0 if self.start_inputs is None else self.start_inputs._slope_prior(rules)
+        return dirichlet_log_density(self.prior_start_counts(rules), self.start) + slopes
 
     def _best_transitions(self, counts: Statistics, rules: Rules) -> np.ndarray:
         if "transitions" not in self.parameters:
@@ -588,22 +749,22 @@ class Chain(Stored, tag="Chain"):
             self.transitions, moves, starts, lambda each: best_within(each, self.transitions, limits)
         )
 
-    def _best_start(self, starts: np.ndarray, transitions: np.ndarray, rules: Rules) -> np.ndarray:
+    def _with_best_start(self, counts: Statistics, rules: Rules) -> Self:
         if self.stationary:
-            shares = stationary_distribution(transitions)
-            return self.start if shares is None else shares
+            shares = stationary_distribution(self.transitions)
+            return self if shares is None else replace(self, start=shares)
+        if self.start_inputs is not None and "start pull" in counts:  # a guessed path has plain counts
+            start, own = self.start_inputs.maximise(self.start, counts, self.prior_start_counts(rules), rules)
+            return replace(self, start=start, start_inputs=own)
         if "start" in rules.frozen:
-            return self.start
-        return normalised(starts * self.can_start + self.prior_start_counts(rules), self.start)
+            return self
+        return replace(
+            self, start=normalised(counts["start"] * self.can_start + self.prior_start_counts(rules), self.start)
+        )
 
     def _check_restored(self) -> None:
         if self.can_start is not None:  # otherwise it is a model's argument, which is checked when it is used
             self.checked()
-
-
-def count_gradient(counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """The gradient of counts · log probabilities; 0 where a probability is."""
-    return np.divide(counts, probabilities, out=np.zeros(np.shape(counts)), where=probabilities > 0)
 
 
 def checked_mask(what: str, mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
@@ -620,7 +781,20 @@ def refuse_transition_bounds(rules: Rules, what: str) -> None:
 
 
 @kernel
-def _follow(choices: np.ndarray, path: np.ndarray) -> None:
-    """Fill `path` after its first item, where choices[state, t] is the state that would follow row t."""
+def _follow(edges: Any, weights: np.ndarray, states: int, uniforms: np.ndarray, path: np.ndarray) -> None:
+    """Fill `path` after its first item. The edges out of node n are order[first[n] : first[n + 1]]."""
+    first, order, target = edges
     for t in range(len(path) - 1):
-        path[t + 1] = choices[path[t], t]
+        node, left = path[t], uniforms[t]
+        while True:
+            chosen = order[first[node]]
+            for edge in order[first[node] : first[node + 1]]:
+                if weights[t, edge] > 0:
+                    chosen = edge
+                    if left < weights[t, edge]:
+                        break
+                    left -= weights[t, edge]
+            node, left = target[chosen], left / weights[t, chosen]  # what is left is uniform again, for a junction
+            if node < states:
+                break
+        path[t + 1] = node

@@ -66,7 +66,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
 
     def adapted(self, data: Sequences) -> Self:
         limit = min(LIMITS["rows in a stay"], LIMITS["engine states"] // len(self.ages))
-        return replace(self, most_ages=min(limit, _BEYOND_DATA * int(data.lengths.max())))
+        return replace(super().adapted(data), most_ages=min(limit, _BEYOND_DATA * int(data.lengths.max())))
 
     @property
     def is_symmetric(self) -> bool:
@@ -132,7 +132,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         left, entered = np.nonzero(self.can_move)
         start = np.zeros(edges[-1])
         start[edges[:-1]] = self.start
-        return Graph(
+        graph = Graph(
             start,
             np.concatenate([*hazards, self.transitions[left, entered]]),
             source=np.concatenate([nodes, nodes, edges[-1] + left]),
@@ -141,6 +141,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
             junctions=states,
             memory=int(np.diff(edges).max()),
         )
+        return self._on_rows(graph, inputs)
 
     def _sorted_counts(self, counts: Statistics) -> tuple[Statistics, list[np.ndarray]]:
         """The counts between stays, and each state's counts by age."""
@@ -151,7 +152,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
 
     def maximise(self, counts: Statistics, rules: Rules) -> Self:
         between, by_age = self._sorted_counts(counts)
-        chain = super().maximise(between, _without_stays(rules))
+        chain = super().maximise(between, without_stays(rules))
         return chain if "durations" in rules.frozen else chain._with_durations(by_age, rules)
 
     def declare(self, rules: Rules) -> dict[str, Parameter]:
@@ -162,7 +163,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         own = np.zeros(dwell.declared(self.durations, ~self._absorbing).value.shape)
         for state in np.flatnonzero(~self._absorbing):
             own[state] = dwell.gradient(self.durations, state, by_age[state], self.reach[state])
-        return {**self._first_order_gradient(between["start"], between["moves"]), "durations": own}
+        return {**self._matrix_gradient(between), "durations": own}
 
     def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
         chain = super().with_values({name: value for name, value in values.items() if name != "durations"})
@@ -205,7 +206,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
     def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
         counts = {name: count + 1 / len(self.ages) for name, count in self.count_path(path, offsets).items()}
         np.fill_diagonal(counts["moves"], 1 / len(self.ages))
-        chain = Chain.maximise(self, counts, _without_stays(rules))
+        chain = Chain.maximise(self, counts, without_stays(rules))
         if "durations" in rules.frozen:
             return chain
         begins = np.union1d(np.flatnonzero(np.diff(path)) + 1, offsets[:-1])
@@ -227,7 +228,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
             own = dirichlet_log_density(dwell.prior_stay_counts(self.durations.table, rules), self.durations.table)
         else:
             own = sum(fit.log_prior(point_of(self.durations, fit.state)) for fit in self._fits(rules))
-        return super().log_prior(_without_stays(rules)) + own
+        return super().log_prior(without_stays(rules)) + own
 
     def parameter_counts(self) -> dict[str, int]:
         table = self.durations.table
@@ -243,7 +244,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
         return replace(super().take_states(order), **own)  # type: ignore[arg-type]
 
 
-def _without_stays(rules: Rules) -> Rules:
+def without_stays(rules: Rules) -> Rules:
     """The rules for the transitions between stays. `stays` applies to the durations instead."""
     return rules if rules.stays is None else rules.once("between stays", lambda: replace(rules, stays=None))
 

@@ -12,13 +12,12 @@ import numpy as np
 from statewise.engine import Statistics, Workspace
 from statewise.engine.compiler import kernel
 from statewise.engine.kernels import transpose
-from statewise.engine.kernels.functions import NEGLIGIBLE, exp, log
+from statewise.engine.kernels.functions import exp, log
 from statewise.engine.kernels.lanes import WIDTH, filled_like, load, maximum, store, where
-from statewise.engine.likelihood import TransitionWeights, single_columns, weigh
+from statewise.engine.likelihood import LEAST_WEIGHT, TransitionWeights, single_columns, weigh
 from statewise.engine.workspace import flat
 
 _FLAT_CURVATURE = 1e-12  # relative; adding the same to all of a state's log-odds changes nothing
-_LEAST = float(np.exp(NEGLIGIBLE))
 
 
 @kernel
@@ -46,7 +45,7 @@ def _softmax(inputs: np.ndarray, weights: np.ndarray, leaving: Any, logs: bool, 
             whole = log(total) if logs else 1.0 / total
             for move in moves:
                 value = load(out, (t, move))
-                store(out, (t, move), value - whole if logs else maximum(value * whole, _LEAST))
+                store(out, (t, move), value - whole if logs else maximum(value * whole, LEAST_WEIGHT))
 
 
 @kernel
@@ -127,6 +126,16 @@ class SoftmaxTransitions(TransitionWeights):
         gradient[self.source, self.target] = statistics["gradient"]
         pull = gradient.reshape(states, -1) + (curvature @ self.weights.reshape(states, -1, 1))[..., 0]
         return {"curvature": curvature, "pull": pull}
+
+
+def count_gradient(counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The gradient of counts · log probabilities; 0 where a probability is."""
+    return np.divide(counts, probabilities, out=np.zeros(np.shape(counts)), where=probabilities > 0)
+
+
+def of_start(counts: Statistics) -> Statistics:
+    """The same statistics for a start that depends on inputs."""
+    return {name: counts[f"start {name}"] for name in ("curvature", "pull")}
 
 
 def gradient_at(weights: np.ndarray, sums: Statistics) -> np.ndarray:

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from statewise.chain.markov import Chain, checked_mask, count_gradient
+from statewise.chain.markov import Chain, checked_mask
+from statewise.chain.softmax import count_gradient
 from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
 from statewise.limits import check_limit
@@ -89,7 +90,7 @@ class Substates(Chain, tag="Substates"):
     def graph(self, inputs: np.ndarray | None = None) -> Graph:
         owners = self.owners
         weights = self.transitions[np.ix_(owners, owners)] * np.where(self._together, self.within, self.entry)
-        return Graph(self.start[owners] * self.entry, weights)
+        return self._on_rows(Graph(self.start[owners] * self.entry, weights), inputs)
 
     def _pseudo_counts(self, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
         """The weak prior: one entry into each state, and one transition out of each sub-state."""
@@ -136,7 +137,7 @@ class Substates(Chain, tag="Substates"):
     def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
         named, entry = self._named_counts(counts), count_gradient(self._entries(counts), self.entry)
         own = np.vstack([entry * self._owned, count_gradient(counts["moves"], self.within)])
-        return {**self._first_order_gradient(named["start"], named["moves"]), "substates": own}
+        return {**self._matrix_gradient(named), "substates": own}
 
     def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
         values = dict(values)

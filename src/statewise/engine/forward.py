@@ -33,7 +33,7 @@ class Sweep:
 
     def __init__(self, recursion: Recursion, likelihood: EmissionLikelihood, labels: Labels | None) -> None:
         self.recursion, self.given_likelihood, self.labels = recursion, likelihood, labels
-        self._penalties = None if labels is None else labels.penalties()
+        self._penalties = None if labels is None else labels.penalties(likelihood.states)
         plain = likelihood.without_logs() if labels is None and recursion.takes_densities else None
         self.likelihood, self._in_logs = plain or likelihood, plain is None
         kept = recursion.width * (self.has_backward_pass or recursion.graph.varying is not None)

@@ -1,16 +1,28 @@
 """What the engine needs to know about a chain: a start vector and weighted transitions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from statewise.engine.likelihood import TransitionWeights
+from statewise.engine.likelihood import Statistics, TransitionWeights
 from statewise.limits import check_limit
 
 # Scaled arithmetic drops what is e^-500 below a row's peak. Later rows can favour a dropped state by at most
 # 1 / (the smallest transition)², so above this size the loss stays under 1e-37.
 SAFE_TRANSITION = 1e-90
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A start that depends on a sequence's first row. It is over groups of engine states, such as the named states."""
+
+    log_probabilities: Callable[[np.ndarray], np.ndarray]  # from first rows to (rows, groups)
+    # From first rows and their smoothed probabilities to additive statistics, whose names begin with "start".
+    statistics: Callable[[np.ndarray, np.ndarray], Statistics]
+    owners: np.ndarray  # (engine states,) the group of each
+    shares: np.ndarray  # (engine states,) of its group's probability
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,10 @@ class Graph:
         Weights that differ from row to row, for the edges in order of target. They replace `weights`.
     memory : int
         Rows for which the chain is sure to remember where it started. It affects only speed.
+    opening : Opening, optional
+        A start that differs from sequence to sequence. It replaces `start`.
+    base : tuple, optional
+        Set by the engine on a graph that it derives from another: that one, and each edge's place among its weights.
 
     Examples
     --------
@@ -55,6 +71,8 @@ class Graph:
     junctions: int = 0
     varying: TransitionWeights | None = None
     memory: int = 0
+    opening: Opening | None = None
+    base: "tuple[Graph, np.ndarray] | None" = None
 
     def __post_init__(self) -> None:
         check_limit("engine states", len(self.start))
@@ -70,6 +88,25 @@ class Graph:
         """The log of `start`."""
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.start))
+
+    def entries(self, rows: np.ndarray) -> np.ndarray:
+        """Compute the forward message that begins a sequence at each of these rows.
+
+        Parameters
+        ----------
+        rows : int array of shape (sequences,)
+            Stacked rows.
+
+        Returns
+        -------
+        ndarray of shape (sequences, engine states)
+            Log-probabilities.
+        """
+        if self.opening is None:
+            return np.tile(self.log_start, (len(rows), 1))
+        with np.errstate(divide="ignore"):
+            logs = self.opening.log_probabilities(rows).take(self.opening.owners, axis=1) + np.log(self.opening.shares)
+        return np.ascontiguousarray(logs)
 
     @cached_property
     def is_mixing(self) -> bool:
@@ -91,6 +128,13 @@ class Graph:
     def shown(self) -> np.ndarray:
         """The emission's state for each engine state."""
         return np.arange(len(self.start)) if self.emits is None else self.emits.astype(np.int64)
+
+    @property
+    def emitters(self) -> np.ndarray:
+        """The same as `shown`, but without the earlier states that an emission's density may also depend on."""
+        return (
+            self.shown if self.base is None else self.base[0].shown.repeat(len(self.start) // len(self.base[0].start))
+        )
 
     @cached_property
     def may_forget(self) -> bool:

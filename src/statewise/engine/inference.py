@@ -9,7 +9,8 @@ from statewise.engine.forward import Filtering, Sums, Sweep
 from statewise.engine.forward_backward import EStep, Smoothing
 from statewise.engine.graph import Graph
 from statewise.engine.likelihood import EmissionLikelihood, Labels, Statistics
-from statewise.engine.recursions import recursion_for
+from statewise.engine.recursions import Recursion, recursion_for
+from statewise.engine.relisting import counts_of_base, remembering
 from statewise.engine.viterbi import Backtracking
 from statewise.limits import check_memory
 
@@ -60,13 +61,13 @@ class Inference:
 
     def score(self, graph: Graph, likelihood: EmissionLikelihood) -> np.ndarray:
         """Scores alone, by the forward algorithm, with no memory per row."""
-        return self._run(Sweep(recursion_for(graph, best=False), likelihood, self.labels))[0]
+        return self._run(Sweep(_recursion(graph, likelihood, best=False), likelihood, self.labels))[0]
 
     def filter(
         self, graph: Graph, likelihood: EmissionLikelihood, probabilities: bool = True
     ) -> tuple[np.ndarray, ...]:
         """Scores, each row's score given the earlier rows, and the filtered probabilities if wanted."""
-        sweep = Filtering(recursion_for(graph, best=False), likelihood, self.labels)
+        sweep = Filtering(_recursion(graph, likelihood, best=False), likelihood, self.labels)
         sweep.row_scores = self._per_row(1)[:, 0]
         sweep.probabilities = self._per_row(likelihood.states) if probabilities else None
         scores = self._run(sweep)[0]
@@ -74,16 +75,20 @@ class Inference:
 
     def smooth(self, graph: Graph, likelihood: EmissionLikelihood) -> tuple[np.ndarray, np.ndarray]:
         """Scores and smoothed probabilities, by forward-backward."""
-        sweep = Smoothing(recursion_for(graph, best=False), likelihood, self.labels)
+        sweep = Smoothing(_recursion(graph, likelihood, best=False), likelihood, self.labels)
         sweep.probabilities = self._per_row(likelihood.states)
         return self._run(sweep)[0], sweep.probabilities
 
     def e_step(self, graph: Graph, likelihood: EmissionLikelihood) -> Expectation:
         """Scores, expected counts of starts and transitions, and the emission's expected statistics."""
-        sweep = EStep(recursion_for(graph, best=False), likelihood, self.labels)
+        sweep = EStep(_recursion(graph, likelihood, best=False), likelihood, self.labels)
         sweep.sequences = self._chunker.count
         scores, (counts, statistics) = self._run(sweep)
-        return Expectation(scores, sweep.recursion.transition_counts(counts), likelihood.finish(statistics))
+        graph, counts = sweep.recursion.graph, sweep.recursion.transition_counts(counts)
+        if (opening := graph.opening) is not None:
+            found = sweep.heads[-len(scores) :] @ np.eye(opening.owners.max() + 1)[opening.owners]
+            counts |= opening.statistics(self._chunker.runs.begins, found)
+        return Expectation(scores, counts_of_base(graph, counts), likelihood.finish(statistics))
 
     def viterbi(
         self, graph: Graph, likelihood: EmissionLikelihood, names: np.ndarray | None = None
@@ -100,14 +105,18 @@ class Inference:
     def _path(
         self, graph: Graph, likelihood: EmissionLikelihood, names: np.ndarray | None, uniforms: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        sweep = Backtracking(recursion_for(graph, best=uniforms is None), likelihood, self.labels)
-        sweep.names = np.arange(len(graph.start)) if names is None else names.astype(np.int64)
+        sweep = Backtracking(_recursion(graph, likelihood, best=uniforms is None), likelihood, self.labels)
+        names = np.arange(len(graph.start)) if names is None else names.astype(np.int64)
+        sweep.names = names.repeat(sweep.recursion.states // len(names))
         sweep.path, sweep.uniforms = self._per_row(1, np.int64)[:, 0], uniforms
         return self._run(sweep)[0], sweep.path
 
     def _run(self, sweep: Sweep) -> tuple[np.ndarray, Sums]:
         sweep.after = self.after if sweep.has_backward_pass else None
-        scores, self.exits, sums = self._chunker.run(sweep, self.entries)
+        graph, entries = sweep.recursion.graph, self.entries
+        if entries is None and graph.opening is not None:
+            entries = graph.entries(self._chunker.runs.begins)
+        scores, self.exits, sums = self._chunker.run(sweep, entries)
         if sweep.has_backward_pass and self.entries is not None:
             self.head = sweep.heads[-1].copy()
         return scores, sums
@@ -115,3 +124,9 @@ class Inference:
     def _per_row(self, width: int, dtype: type = np.float64) -> np.ndarray:
         check_memory(8 * self.rows * width, f"a result of {self.rows:,} rows by {width:,}")
         return np.empty((self.rows, width), dtype)
+
+
+def _recursion(graph: Graph, likelihood: EmissionLikelihood, best: bool) -> Recursion:
+    if depth := likelihood.state_history:
+        graph = remembering(graph, depth, round(likelihood.states ** (1 / (depth + 1))))
+    return recursion_for(graph, best)

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from statewise.engine.kernels import products, transpose
+from statewise.engine.kernels.functions import NEGLIGIBLE
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.workspace import Workspace, flat
 
 Statistics = dict[str, np.ndarray]
+LEAST_WEIGHT = float(np.exp(NEGLIGIBLE))  # of a transition that varies by row
 
 
 def add_statistics(total: Statistics, more: Statistics) -> Statistics:
@@ -31,6 +33,7 @@ class EmissionLikelihood:
 
     states: int
     skip = 0  # the rows at the start of a sequence that are conditioned on; `rows` never holds a smaller number
+    state_history = 0  # the earlier rows' states that a density depends on; `states` then counts their combinations
     width = 0  # doubles of workspace per row
     cost = 0  # multiply-adds per row, roughly
 
@@ -93,9 +96,9 @@ class Labels:
     codes: np.ndarray  # (rows,) int32
     allowed: np.ndarray  # (kinds of label, states) bool
 
-    def penalties(self) -> np.ndarray:
-        """The flat table that is added to log-densities."""
-        return flat(np.where(self.allowed, 0.0, -np.inf))
+    def penalties(self, columns: int) -> np.ndarray:
+        """The flat table that is added to so many columns of log-densities: as many for each state."""
+        return flat(np.where(self.allowed, 0.0, -np.inf).repeat(columns // self.allowed.shape[1], axis=1))
 
     def take(self, rows: np.ndarray | slice) -> "Labels":
         """The labels of some rows."""

@@ -9,6 +9,7 @@ from statewise.chain import Chain
 from statewise.data import Sequences
 from statewise.emissions import Emission
 from statewise.engine import EmissionLikelihood, Expectation, Graph, Inference, Labels, Statistics
+from statewise.engine.relisting import remembering
 from statewise.engine.rowwise import leading_rows
 from statewise.errors import InputError
 from statewise.learn.constraints import constrained_m_step, count_constraints, has_constraints
@@ -32,6 +33,10 @@ class Parameters(NamedTuple):
 
     chain: Chain
     emission: Emission
+
+    def graph(self, inputs: np.ndarray | None = None) -> Graph:
+        """The chain's graph, whose states also remember those that the emission's density depends on."""
+        return remembering(self.chain.graph(inputs), self.emission.state_history, len(self.chain.owners))
 
     def log_prior(self, rules: Rules) -> float:
         """The log prior, up to a constant."""
@@ -84,7 +89,7 @@ class Batch:
 
     def bind(self, parameters: Parameters, rules: Rules | None = None) -> tuple[Graph, EmissionLikelihood]:
         """The graph and the likelihood, which are what each method of `inference` takes."""
-        return parameters.chain.graph(self.inputs), parameters.emission.bind(self.encoded, rules)
+        return parameters.graph(self.inputs), parameters.emission.bind(self.encoded, rules)
 
     def score(self, parameters: Parameters) -> float:
         """The log-likelihood of all the sequences, joint with their labels."""
@@ -111,7 +116,7 @@ class Batch:
     def path(self, parameters: Parameters, uniforms: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Scores, and each row's named state on the Viterbi path, or on a path drawn with a uniform number per row."""
         graph, likelihood = self.bind(parameters)
-        names = parameters.chain.owners[graph.shown]
+        names = parameters.chain.owners[graph.emitters]
         if uniforms is None:
             scores, path = self.inference.viterbi(graph, likelihood, names)
         else:
@@ -122,7 +127,7 @@ class Batch:
     def emission_path(self, parameters: Parameters) -> np.ndarray:
         """Each row's state of the emission on the Viterbi path. Unlike `path`, it tells sub-states apart."""
         graph, likelihood = self.bind(parameters)
-        scores, path = self.inference.viterbi(graph, likelihood, graph.shown)
+        scores, path = self.inference.viterbi(graph, likelihood, graph.emitters)
         self.require_possible(parameters, scores)
         return path
 
@@ -143,7 +148,7 @@ class Batch:
 
 def by_named_state(probabilities: np.ndarray, chain: Chain) -> np.ndarray:
     """Probabilities of the emission's states, along the last axis, summed over each named state's."""
-    owners = chain.owners
+    owners = chain.owners.repeat(probabilities.shape[-1] // len(chain.owners))  # with their histories, if any
     if owners[-1] + 1 == len(owners):
         return probabilities
     return np.asarray(np.minimum(probabilities @ np.eye(owners[-1] + 1)[owners], 1.0))
@@ -162,3 +167,10 @@ def as_expectation(sums: Statistics) -> Expectation:
         for prefix in (_CHAIN, _EMISSION)
     )
     return Expectation(np.zeros(0), counts, statistics)
+
+
+def paired(last: np.ndarray, following: np.ndarray) -> np.ndarray:
+    """For a chain that looks ahead: the inputs of sequences of two rows, each a last row and the one that carries it on."""
+    pairs = np.stack(np.broadcast_arrays(last, following), axis=1)
+    pairs[:, :, -1] = 0.0, 1.0
+    return pairs.reshape(2 * len(last), -1)

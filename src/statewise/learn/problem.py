@@ -164,12 +164,12 @@ def require_agreement(parameters: Parameters) -> None:
 def _check_constraints(config: FitConfig, parameters: Parameters) -> None:
     """Refuse names in `frozen` and `shared` that the model does not have."""
     chain, emission = parameters
-    learned = (*chain.parameters, *emission.parameters)
+    learned = (*chain.learned, *emission.parameters)
     for entry in sorted(config.frozen):
         name, index = parsed(entry)
         if name not in learned and (index or name not in vars(emission)):
             raise InputError(f"frozen names {name!r}, but the model's parameters are {', '.join(learned)}")
-        if index and name not in chain.parameters and not any(is_named(name, key) for key in emission.given()):
+        if index and name not in chain.learned and not any(is_named(name, key) for key in emission.given()):
             raise InputError(f"frozen holds {entry} at its given value, so give the emission its {name}")
     for name, _ in map(parsed, sorted(config.shared)):
         if name not in emission.parameters:

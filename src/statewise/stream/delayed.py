@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from statewise.engine import log_densities
+from statewise.engine import Graph, log_densities
 from statewise.engine.compiler import kernel
 from statewise.engine.kernels import sparse
 from statewise.engine.kernels.functions import NEGLIGIBLE
@@ -93,7 +93,7 @@ class DelayedStream(Live, tag="DelayedStream"):
         require_choice("method", method, ("smooth", "viterbi"))
         self.delay, self.method = whole_number("delay", delay, 0), method
         chain = self.tracker_.parameters.chain
-        graph = chain.graph(np.zeros((1, chain.n_inputs)) if chain.takes_inputs else None)
+        graph = self.tracker_.parameters.graph(np.zeros((1, chain.n_inputs)) if chain.takes_inputs else None)
         self._recursion = Sparse(graph, best=method == "viterbi")
         moves = 0 if graph.varying is None else graph.varying.states
         check_memory(32 * self.delay * (self._recursion.nodes + moves), f"a delay of {self.delay:,} rows")
@@ -150,13 +150,12 @@ class DelayedStream(Live, tag="DelayedStream"):
 
     def _run_forward(self, rows: Rows) -> None:
         recursion = self._recursion
-        with self.tracker_.chunk(rows) as chunk:
+        with self.tracker_.chunk(rows, best=recursion.best) as chunk:
             (graph, evidence), count = chunk.bind(), chunk.rows.n_rows
             check_memory(48 * count * recursion.nodes, f"deciding {count:,} rows in one call")
             densities, varying = log_densities(evidence, chunk.offsets)[chunk.places], self.varying_[:0]
             if graph.varying is not None:
-                varying = np.maximum(log_densities(graph.varying, chunk.offsets)[chunk.places], NEGLIGIBLE)
-                varying = varying if recursion.best else np.exp(varying)
+                varying = self._weights(graph, int(chunk.offsets[-1]))[chunk.places]
             kept, message, scores = np.empty((count, *self.waiting_.shape[1:])), chunk.entries, np.empty(count)
             shared = densities, _spans(count), recursion.edges, varying, message, message, np.zeros(1)
             if recursion.best:
@@ -165,8 +164,15 @@ class DelayedStream(Live, tag="DelayedStream"):
             else:
                 sparse.forward(*shared, scores, kept, (np.empty((recursion.states, 2)), np.empty((evidence.states, 2))))
             require_possible(chunk.rows, scores)
+            if chunk.pairs is not None and len(self.varying_):  # the last waiting row's transition is known only now
+                self.varying_[-1] = self._weights(chunk.parameters.graph(chunk.pairs), 2)[0]
             chunk.commit(message)
         self.waiting_, self.varying_ = np.concatenate([self.waiting_, kept]), np.concatenate([self.varying_, varying])
+
+    def _weights(self, graph: Graph, rows: int) -> np.ndarray:
+        assert graph.varying is not None
+        logs = np.maximum(log_densities(graph.varying, np.array([0, rows])), NEGLIGIBLE)
+        return logs if self._recursion.best else np.exp(logs)
 
     def _settle(self, count: int, windows: int, length: int) -> Decided:
         """Decide the first `count` waiting rows, from so many windows of this length."""
@@ -177,9 +183,9 @@ class DelayedStream(Live, tag="DelayedStream"):
             scratch = np.zeros((1, 1)), np.empty((2, max(recursion.states, recursion.most_inflows)))
             spans = steps, own[:, None], own[:, None]
             _trace_windows(windows, spans, kept[..., None], recursion.edges, self.varying_[..., None], path, scratch)
-            numbers = chain.owners[recursion.graph.shown[path[:count, 0].astype(int)]]
+            numbers = chain.owners[recursion.graph.emitters[path[:count, 0].astype(int)]]
         else:
-            weights = np.empty((len(kept), len(chain.owners)))
+            weights = np.empty((len(kept), recursion.graph.shown.max() + 1))
             nodes = np.empty(recursion.nodes), np.empty(recursion.most_inflows)
             space = np.empty((1, recursion.states)), np.zeros((1, len(recursion.edges[1]))), nodes
             _smooth_windows(windows, _spans(length), kept, recursion.edges, self.varying_, weights, space)

@@ -15,6 +15,7 @@ from statewise.data import Sequences
 from statewise.emissions import HasDrift
 from statewise.engine import Statistics, add_statistics
 from statewise.errors import InputError
+from statewise.learn.constraints import projected
 from statewise.priors import Prior, Rules
 from statewise.stream.live import Live
 from statewise.stream.memory import Chunk, Memory
@@ -182,10 +183,11 @@ class DriftingStream(Live, tag="DriftingStream"):
         rules = Rules(
             tracker.states, prior, model.view().frozen, model.bounds, columns=shown.columns, anchor=self.anchor_
         )
+        rules = replace(rules, shared=model.view().shared)
         rules.survey = add_statistics(self.survey_, emission.survey(chunk.batch.encoded, rules, model.n_jobs))
         statistics = chunk.batch.inference.e_step(*chunk.bind(rules)).statistics
         rules = replace(rules, prior=replace(prior, towards=emission.recalibrated(statistics, rules, self.inertia)))
-        model.emission_ = emission.updated(statistics, rules).checked()
+        model.emission_ = projected(emission.updated(statistics, rules), emission, rules).checked()
         tracker.parameters = tracker.parameters._replace(emission=model.emission_)
 
     def _check_restored(self) -> None:

@@ -8,11 +8,13 @@ from statewise.data import Sequences
 from statewise.data.stack import running_offsets
 from statewise.emissions import lag_imputers
 from statewise.engine import EmissionLikelihood, Graph, Labels
+from statewise.engine.relisting import stepped
 from statewise.errors import InputError
-from statewise.learn.batch import Batch, ImpossibleError, Parameters, cannot_produce
+from statewise.learn.batch import Batch, ImpossibleError, Parameters, cannot_produce, paired
 from statewise.limits import check_memory
 from statewise.priors import Rules
 from statewise.storage import Stored
+from statewise.stream.rows import one_by_one
 
 
 @dataclass(eq=False)
@@ -26,12 +28,17 @@ class Memory(Stored, tag="StreamMemory"):
     recent: np.ndarray  # (slots, history, columns) the last rows, newest last; no columns before the first row
     # For each autoregression in the emission, (slots, history, 2, columns): the mean and variance of missing lags.
     imputed: dict[int, np.ndarray] = field(default_factory=dict)
+    # For a chain that looks ahead, (slots, inputs) of the last row. The message then lacks the transition out of it.
+    last_inputs: np.ndarray | None = None
 
     @classmethod
     def blank(cls, parameters: Parameters) -> "Memory":
         """The memory of no machine."""
-        start, history = parameters.chain.graph().log_start, parameters.emission.history
-        return cls(start, history, np.empty((0, len(start))), np.empty(0, np.int64), np.empty((0, history, 0)))
+        start, history = parameters.graph().log_start, parameters.emission.history
+        memory = cls(start, history, np.empty((0, len(start))), np.empty(0, np.int64), np.empty((0, history, 0)))
+        if parameters.chain.looks_ahead:
+            memory.last_inputs = np.empty((0, parameters.chain.n_inputs))
+        return memory
 
     def make_room(self, slots: int, columns: int) -> None:
         """Hold at least so many machines, whose rows have so many columns."""
@@ -51,6 +58,7 @@ class Memory(Stored, tag="StreamMemory"):
             self.messages, self.seen = grown(self.messages, self.log_start), grown(self.seen, 0)
             self.recent = grown(self.recent, np.nan)
             self.imputed = {part: grown(lags, 0.0) for part, lags in self.imputed.items()}
+            self.last_inputs = None if self.last_inputs is None else grown(self.last_inputs, 0.0)
 
     def reset(self, slots: np.ndarray | slice) -> None:
         """Begin a new sequence on these machines."""
@@ -66,6 +74,8 @@ class Memory(Stored, tag="StreamMemory"):
             (self.recent, np.float64, (slots, blank.history, self.recent.shape[-1])),
             *((each, np.float64, (slots, blank.history, 2, each.shape[-1])) for each in self.imputed.values()),
         ]
+        if blank.last_inputs is not None:
+            expected.append((np.asarray(self.last_inputs), np.float64, (slots, blank.last_inputs.shape[1])))
         if self.history != blank.history or any((a.dtype, a.shape) != (kind, shape) for a, kind, shape in expected):
             raise InputError("the stream's memory does not fit its model")
         if (self.seen < 0).any() or not (self.messages < np.inf).all():
@@ -76,6 +86,7 @@ class Chunk:
     """Prepared rows as a sequence for each machine, after the rows that it remembers. Only `commit` changes the memory.
 
     `slots` gives each row's machine, by default 0. `places` finds the rows, in the order given, among those of `batch`.
+    With `best`, the messages are Viterbi's.
     """
 
     def __init__(
@@ -86,11 +97,14 @@ class Chunk:
         slots: np.ndarray | None = None,
         labels: Labels | None = None,
         n_jobs: int | None = None,
+        best: bool = False,
     ) -> None:
         self.memory, self.parameters, self.rows = memory, parameters, rows
         self.machines, self.counts, order = _grouped(slots, rows.n_rows)
         if rows.values.shape[1] != memory.recent.shape[2]:
-            Batch(rows, parameters)  # refuses a wrong width before the memory takes it on
+            Batch(
+                one_by_one(rows) if parameters.chain.takes_times else rows, parameters
+            )  # refuses a wrong width before the memory takes it on
         memory.make_room(int(self.machines.max()) + 1, rows.values.shape[1])
         self.entries = memory.messages.take(self.machines, axis=0)
         self.context = np.minimum(memory.seen[self.machines], memory.history)
@@ -112,8 +126,25 @@ class Chunk:
                 labels = Labels(codes, labels.allowed)
         data = Sequences.stacked(values, columns=rows.columns, levels=rows.levels)
         data.offsets = self.offsets
+        if parameters.chain.takes_times and rows.time is not None:
+            sources = np.full(len(values), -1)
+            sources[self.places] = np.arange(rows.n_rows)
+            own = np.flatnonzero(sources >= 0)
+            data.time = rows.time.gather(sources[own[own.searchsorted(np.arange(len(values)))]])  # lags take the next
         self._imputed: dict[int, np.ndarray] = {}
         self.batch = Batch(data, parameters, labels, n_jobs, context=self.context, entries=self.entries)
+        self.pairs: np.ndarray | None = None  # the inputs that lead from each continuing machine's last row to its next
+        if self.batch.inputs is not None:
+            self._enter(self.batch.inputs, best)
+
+    def _enter(self, inputs: np.ndarray, best: bool) -> None:
+        """Complete the first messages with what depends on the first new rows."""
+        memory, firsts = self.memory, self.offsets[:-1] + self.context
+        if (is_new := memory.seen[self.machines] == 0).any():
+            self.entries[is_new] = self.parameters.graph(inputs).entries(firsts[is_new])
+        if memory.last_inputs is not None and not is_new.all():
+            self.pairs = paired(memory.last_inputs[self.machines[~is_new]], inputs[firsts[~is_new]])
+            self.entries[~is_new] = stepped(self.parameters.chain.graph(self.pairs), self.entries[~is_new], best)
 
     def bind(self, rules: Rules | None = None) -> tuple[Graph, EmissionLikelihood]:
         """What the engine takes, with missing lags imputed as they would be in the whole sequence."""
@@ -132,6 +163,8 @@ class Chunk:
         memory = self.memory
         put_rows(memory.messages, self.machines, exits)
         memory.seen[self.machines] += self.counts
+        if memory.last_inputs is not None and self.batch.inputs is not None:
+            memory.last_inputs[self.machines] = self.batch.inputs[self.offsets[1:] - 1]
         if memory.history:
             latest = self._latest(self.batch.data.values)
             latest[:, :, list(self.rows.levels)] = np.nan  # codes for text mean nothing to the next chunk

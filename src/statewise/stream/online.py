@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from statewise.chain.times import times_in
 from statewise.data import Data, Sequences, as_sequences
 from statewise.data import Labels as GivenLabels
 from statewise.emissions import UnknownSymbolError
@@ -115,6 +116,9 @@ def online_em(
         state = _first_state(draft, X, y, lengths) if state is None else copy.copy(state)
         view = draft.view()
         raw = as_sequences(X, lengths, symbols=view.emission.takes_symbols, columns=view.columns)
+        raw = raw.as_recorded() if view.chain.takes_times else raw
+        if (clock := view.chain.time_column) and raw.time is None and clock not in (raw.columns or ()):
+            raw, raw.time = copy.copy(raw), times_in(raw.extra, clock)
         if continues and len(raw) > 1:
             raise InputError(f"continues=True takes one sequence, but X has {len(raw):,}")
         is_column = isinstance(y, str) and not isinstance(X, Sequences) and y in getattr(X, "columns", ())
@@ -158,6 +162,7 @@ def _step(
 
     prior, rows = as_prior(view.prior), state.rows + data.n_rows
     rules = Rules(view.states, prior, view.frozen, view.bounds, view.stays, rows, batch.shown.columns, state.anchor)
+    rules = replace(rules, shared=view.shared)
     rules.survey = state.survey = _plus(state.survey, view.emission.survey(batch.encoded, rules, view.n_jobs))
     if tail is None:
         state.settled = _plus(state.settled, state.provisional)
@@ -244,7 +249,7 @@ def _add_statistics(
             require_possible(batch.data, scores[-batch.rows :])
             raise InputError("the model's present parameters cannot produce the rows that X continues")
         found = flattened(expected)
-        return found | {_STARTS: found[_STARTS] * (memory.seen[0] == 0)}
+        return found | {name: found[name] * (memory.seen[0] == 0) for name in found if name.startswith(_STARTS)}
 
     if tail is None:
         memory, whole = Memory.blank(parameters), flattened(batch.e_step(parameters, rules))

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statewise.chain.times import as_times
 from statewise.data import Data, Sequences, as_sequences
 from statewise.data.cells import encode_columns, object_column
 from statewise.data.stack import is_sequence_like, is_tabular
@@ -117,14 +118,27 @@ def joined(*parts: Sequences) -> Sequences:
                 codes[present] = np.searchsorted(levels[column], part.levels[column])[codes[present].astype(int)]
             elif present.any():
                 raise InputError(f"column {column} holds text in some rows and numbers in others")
-    return Sequences.stacked(
+    data = Sequences.stacked(
         values, columns=next((part.columns for part in parts if part.columns), None), levels=levels
     )
+    times = [as_times(part.time, part.time.name) for part in parts if part.time is not None]
+    if len(times) == len(parts):
+        data.time = as_times(np.concatenate(times), times[0].name)
+    return data
 
 
 def cut(data: Sequences, begin: int, end: int | None = None) -> Sequences:
     """A stretch of rows as one sequence."""
-    return Sequences.stacked(data.values[begin:end], columns=data.columns, levels=data.levels)
+    part = Sequences.stacked(data.values[begin:end], columns=data.columns, levels=data.levels)
+    part.time = None if data.time is None else data.time[begin:end]
+    return part
+
+
+def one_by_one(data: Sequences) -> Sequences:
+    """Each row as a sequence, as the rows of several machines may be."""
+    rows = cut(data, 0)
+    rows.offsets = np.arange(data.n_rows + 1)
+    return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,12 +148,17 @@ class SavedRows(Stored, tag="SavedRows"):
     values: np.ndarray
     columns: Columns
     levels: dict[int, np.ndarray]  # the words of each column of text
+    times: np.ndarray | None = None
+    time_column: str = "time"
 
     @classmethod
     def of(cls, data: Sequences) -> Self:
         """A copy of these rows."""
-        return cls(data.values.copy(), data.columns, data.levels)
+        timed = () if data.time is None else (as_times(data.time).to_numpy().copy(), data.time.name)
+        return cls(data.values.copy(), data.columns, data.levels, *timed)
 
     def sequences(self, lengths: list[int] | None = None) -> Sequences:
         """The rows again, by default as one sequence."""
-        return Sequences.stacked(self.values, lengths, self.columns, self.levels)
+        data = Sequences.stacked(self.values, lengths, self.columns, self.levels)
+        data.time = None if self.times is None else as_times(self.times, self.time_column)
+        return data

@@ -120,7 +120,12 @@ def compiled_step(tracker: Tracker) -> tuple[RowStep, RowStep, int] | None:
     score, or NaN if it has changed nothing and the row needs the general route.
     """
     (chain, emission), memory = tracker.parameters, tracker.memory
-    if tracker.preparing_.steps or chain.takes_inputs or not isinstance(emission, HasLinearGaussian):
+    if (
+        tracker.preparing_.steps
+        or chain.takes_inputs
+        or emission.state_history
+        or not isinstance(emission, HasLinearGaussian)
+    ):
         return None
     model = emission.linear_gaussian()
     states, columns, predictors = model.slopes.shape

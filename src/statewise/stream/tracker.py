@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from statewise.chain.times import times_in
 from statewise.data import Sequences
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.errors import InputError
@@ -15,7 +16,7 @@ from statewise.prepare import Continuation
 from statewise.storage import Stored
 from statewise.stream.fleet_step import fleet_step
 from statewise.stream.memory import Chunk, Memory, require_possible
-from statewise.stream.rows import Row, Rows, count_rows, read_row, read_rows
+from statewise.stream.rows import Row, Rows, count_rows, cut, one_by_one, read_row, read_rows
 
 if TYPE_CHECKING:
     from statewise.hmm import HMM
@@ -45,7 +46,10 @@ class Tracker(Stored, tag="Tracker"):
 
     def read(self, rows: Row | Rows, single: bool = False) -> Sequences:
         """Rows, or a `single` one, in the model's columns."""
-        return (read_row if single else read_rows)(rows, self.columns_)
+        data, name = (read_row if single else read_rows)(rows, self.columns_), self.parameters.chain.time_column
+        if name is not None and data.time is None and name not in (data.columns or ()):
+            data, data.time = cut(data, 0), times_in(rows, name)
+        return data
 
     def advance(self, rows: Rows, slots: np.ndarray | None = None) -> Filtered:
         """Filter new rows. `slots` gives each row's machine, by default 0. If a row is refused, no machine advances."""
@@ -69,14 +73,14 @@ class Tracker(Stored, tag="Tracker"):
         return Filtered(by_named_state(probabilities, self.parameters.chain), scores)
 
     @contextmanager
-    def chunk(self, rows: Rows, slots: np.ndarray | None = None) -> Iterator[Chunk]:
+    def chunk(self, rows: Rows, slots: np.ndarray | None = None, best: bool = False) -> Iterator[Chunk]:
         """New rows, prepared and joined to the remembered ones. An error inside the block undoes the preparing."""
         given = data = self.read(rows)
         if slots is not None and (len(slots) != data.n_rows or slots.min() < 0):
             raise InputError(f"there are {data.n_rows:,} rows and {len(slots):,} keys or slots; each row needs one")
         with self._prepared(data, slots) as data:
             try:
-                yield Chunk(self.memory, self.parameters, data, slots, n_jobs=self.model.n_jobs)
+                yield Chunk(self.memory, self.parameters, data, slots, n_jobs=self.model.n_jobs, best=best)
             except ImpossibleError:
                 raise
             except InputError as error:
@@ -86,7 +90,7 @@ class Tracker(Stored, tag="Tracker"):
     def _located(self, data: Sequences) -> InputError | None:
         """The error that these rows raise on their own, whose row numbers are then the caller's."""
         try:
-            batch = Batch(data, self.parameters)
+            batch = Batch(one_by_one(data) if self.parameters.chain.takes_times else data, self.parameters)
             batch.inference.score(*batch.bind(self.parameters))
             data.require_finite()
         except InputError as error:
@@ -105,7 +109,9 @@ class Tracker(Stored, tag="Tracker"):
         before = [buffer[held] for buffer in preparing.buffers_]
         values = preparing.advance(data.values, slots)
         try:
-            yield Sequences.stacked(values, columns=preparing.steps[-1].columns_out_)
+            prepared = Sequences.stacked(values, columns=preparing.steps[-1].columns_out_)
+            prepared.time = data.time
+            yield prepared
         except BaseException:
             preparing.reset(touched)
             for buffer, rows in zip(preparing.buffers_, before, strict=True):

@@ -123,7 +123,7 @@ def _em_never_loses(trial: _Trial) -> None:
 
 
 def _each_parameter_is_learned_unless_frozen(trial: _Trial) -> None:
-    names, counts, score = trial.chain.parameters, trial.chain.parameter_counts(), trial.model().score(trial.data)
+    names, counts, score = trial.chain.learned, trial.chain.parameter_counts(), trial.model().score(trial.data)
     _require(counts.keys() == set(names), "parameter_counts must have an entry for each of parameters")
     _require(_close(trial.fitted(2, names, prior=None).score(trial.data), score), "a frozen parameter has changed")
     for name in filter(counts.get, names):
