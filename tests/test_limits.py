@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import statewise as sw
+from statewise import limits
 
 X = np.random.default_rng(0).normal(size=(50, 2))
 
@@ -74,3 +75,22 @@ def test_ctrl_c_ends_an_endless_fit_and_leaves_the_model_unfitted():
         assert line
         child.send_signal(signal.SIGINT)
         assert child.communicate(timeout=60)[0] == "stopped False\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "files"),
+    [
+        ("0::/pod/job", "pod", {"max": 900, "current": 800, "stat": "inactive_file 100"}),
+        ("0::/", "", {"max": 900, "current": 700, "stat": "anon 700"}),
+        ("4:memory:/job", "memory", {"limit_in_bytes": 900, "usage_in_bytes": 800, "stat": "total_inactive_file 100"}),
+    ],
+)
+def test_a_containers_limit_counts(tmp_path, monkeypatch, line, folder, files):
+    (tmp_path / folder).mkdir(exist_ok=True)
+    for name, megabytes in files.items():
+        (tmp_path / folder / f"memory.{name}").write_text(f"{megabytes}000000\n")
+    (tmp_path / "own").write_text(f"1:cpu:/\n{line}\n")
+    monkeypatch.setattr(limits, "_GROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_GROUPS", tmp_path / "own")
+    with pytest.raises(sw.InputError, match=r"0\.20 GB is free"):
+        limits.check_memory(3e8, "the job")

@@ -1,5 +1,6 @@
 """Commands read data as the model's own was read, and live rows meet gaps in time as files do."""
 
+import errno
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -104,3 +105,23 @@ def test_a_remembered_key_keeps_apart_what_one_float_would_join(run, keys):
 def test_watch_refuses_a_model_that_was_never_fitted(run, kind):
     getattr(sw, kind)().save("model.json")
     assert "before it was fitted" in run("watch model.json", stdin="1.5\n").refusal()
+
+
+@pytest.mark.parametrize(("file", "status"), [(None, 0), ("a?.csv", 2)])
+def test_on_windows_a_closed_pipe_is_an_invalid_argument(run, monkeypatch, file, status):
+    def dispatch(arguments):
+        raise OSError(errno.EINVAL, "Invalid argument", file)
+
+    monkeypatch.setattr("statewise.cli.app.dispatch", dispatch)
+    monkeypatch.setattr("sys.platform", "win32")
+    assert run("sample m.json").status == status
+
+
+def test_a_model_remembers_the_order_of_its_dates(run):
+    stamps = pl.datetime_range(pl.datetime(2025, 3, 3), pl.datetime(2025, 3, 7), "1h", eager=True)
+    log = pl.DataFrame({"time": stamps.dt.strftime("%y-%m-%d %H:%M"), "x": [row * 7 % 5 + 0.5 for row in range(97)]})
+    log.write_csv("log.csv")
+    log[:20].write_csv("day.csv")
+    assert "--time-format" in run("fit day.csv --states 1 -o m.json").refusal()
+    assert run("fit log.csv --states 1 -o m.json").status == 0
+    assert "2025-03-03" in run("decode m.json day.csv --format csv").out

@@ -1,8 +1,10 @@
 import io
 import json
 import shutil
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -184,3 +186,56 @@ def test_words_and_numbers_side_by_side(run):
     model = sw.HMM(2, sw.Mixed({"x": sw.Gaussian(), "valve": sw.Categorical()}), n_init=1, max_iter=2).fit(frame)
     model.save("model.json")
     np.testing.assert_allclose(chances(run("watch model.json", stdin=frame.write_csv()).lines()), model.filter(frame))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="these signals cannot be sent there")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_loses_no_row_between_checkpoints(run, two_levels, stop):
+    command = [
+        sys.executable,
+        "-m",
+        "statewise",
+        "watch",
+        two_levels,
+        "--checkpoint",
+        "s.json",
+        "--checkpoint-every",
+        "999",
+    ]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits an ignored Ctrl-C
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, preexec_fn=heed
+    ) as process:
+        for _ in range(3):
+            process.stdin.write(b"1\n")
+            process.stdout.readline()
+        process.send_signal(stop)
+        assert process.wait(60) == 128 + stop
+    assert sw.load("s.json").rows == 3
+
+
+@pytest.mark.parametrize("flags", ["", "--step 5s", "--step 2s --hold"])
+def test_a_long_table_is_followed_as_its_model_read_it(run, readings, flags):
+    times = pl.Series("time", [f"2025#001 10:{row // 60:02}:{row % 60:02}" for row in range(300)])
+    long = readings.with_columns(times)[np.r_[0:100, 112:300]].unpivot(index="time").sort("time", maintain_order=True)
+    long.write_csv("log.csv")
+    assert (
+        run("fit log.csv --states 2 --emission gaussian -o m.json", flags, ["--time-format", "%Y#%j %H:%M:%S"]).status
+        == 0
+    )
+    options = {"step": flags.split()[1], "hold": "hold" in flags} if flags else {}
+    data, model = sw.read("log.csv", time_format="%Y#%j %H:%M:%S", **options), sw.load("m.json")
+    expected = model.stream().update_many(data.values).probabilities
+    lines = run("watch m.json", stdin=long.write_csv()).lines()
+    assert np.allclose(chances(lines[-30:]), expected[-30:])
+    assert np.allclose(chances(lines[:20]), expected[:20])
+    parts = [
+        run("watch m.json --checkpoint s.json", stdin=part.write_csv()).lines() for part in (long[:201], long[201:])
+    ]
+    assert np.allclose(chances(parts[0] + parts[1]), chances(lines[:-1]))
+    assert run("decode m.json log.csv --format csv").table().height == data.part_lengths.sum()
+
+
+def test_a_fraction_is_not_rounded_to_a_count(run, two_levels):
+    assert "--rows must be a whole number, not '2.6'" in run("sample", two_levels, "--rows 2.6").refusal()
+    assert "--max-gap must be a whole" in run("life predict m.json x.csv --max-gap 0.5").refusal()

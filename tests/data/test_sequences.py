@@ -175,3 +175,9 @@ def test_an_unconverted_array_gives_float64_by_every_route(dtype):
     )
     for route in routes:
         assert_array_equal(route(as_sequences(x)).values, np.arange(12.0).reshape(6, 2), strict=True)
+
+
+def test_a_column_of_symbols_as_plain_lists_is_a_question():
+    with pytest.raises(InputError, match=r"np.array\(X\) for rows"):
+        as_sequences([[0], [1], [2]], symbols=True)
+    assert as_sequences([[0], [1], [2]], [3], symbols=True).lengths.tolist() == [3]

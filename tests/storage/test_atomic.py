@@ -82,3 +82,27 @@ def test_a_stream_that_appends_to_a_file_keeps_what_is_there(old):
 def test_an_impossible_place_is_a_clear_error(old, name):
     with pytest.raises(InputError, match="cannot write"), write_atomically(old.parent / name):
         pass
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a folder cannot be synced there")
+def test_the_folder_is_synced_after_the_swap(tmp_path, monkeypatch):
+    synced, path = [], tmp_path / "model.json"
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((stat.S_ISDIR(os.fstat(file).st_mode), path.exists())))
+    with write_atomically(path) as file:
+        file.write(b"new")
+    assert synced == [(False, False), (True, True)]
+
+
+def test_a_swap_that_windows_denies_for_a_moment_is_tried_again(tmp_path, monkeypatch):
+    denials, swap = [PermissionError(errno.EACCES, "in use")] * 2, os.replace
+
+    def replace(*paths):
+        if denials:
+            raise denials.pop()
+        swap(*paths)
+
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr(os, "replace", replace)
+    with write_atomically(tmp_path / "model.json") as file:
+        file.write(b"new")
+    assert (tmp_path / "model.json").read_bytes() == b"new"

@@ -12,8 +12,10 @@ import numpy as np
 from statewise.cli.messages import inert_json, note
 from statewise.emissions import text_columns
 from statewise.errors import InputError
-from statewise.io.live import LineReader, Row
+from statewise.io.live import Gap, LineReader, Row
 from statewise.io.live_clock import LiveClock
+from statewise.io.live_steps import LiveSteps
+from statewise.io.sampling import LONGEST_FILLED_GAP
 from statewise.names import name_list, quoted
 from statewise.storage import Stored, dumps, load
 from statewise.stream import Filtered
@@ -32,6 +34,7 @@ class WatchCheckpoint(Stored, tag="WatchCheckpoint"):
     names: list[str] | None  # a source that carries on does not send its header again
     separator: str | None
     stream: Stored
+    steps: LiveSteps | None = None
 
     @classmethod
     def load(cls, path: str) -> "WatchCheckpoint":
@@ -67,9 +70,26 @@ def word_columns(model: Any, width: int) -> frozenset[int]:
 class Watcher:
     """Follows one machine, or with `reader.by` a fleet. `rows` counts the rows answered, in earlier runs too."""
 
-    def __init__(self, model: Any, model_path: str, reader: LineReader, max_gap: int | None) -> None:
+    def __init__(
+        self,
+        model: Any,
+        model_path: str,
+        reader: LineReader,
+        max_gap: int | None,
+        step: str | None = None,
+        hold: bool = False,
+    ) -> None:
         self.model, self.reader = model, reader
-        self.clock = None if max_gap is None else LiveClock(max_gap, reader.fitted.step)
+        fitted = reader.fitted
+        clock = LiveClock(LONGEST_FILLED_GAP if max_gap is None else max_gap, fitted.step)
+        clock.time_format = reader.dialect.time_format or fitted.time_format
+        clock.orders = (fitted.date_order,) if fitted.date_order else clock.orders
+        if step is None and (hold or reader.tags):
+            if fitted.step is None:
+                raise InputError("--hold and --tags need --step, since the model does not record the step of its data")
+            step = str(fitted.step)
+        self.steps = None if step is None else LiveSteps(step, hold, max_gap, clock)
+        self.clock = None if max_gap is None or self.steps else clock
         self.rows = self.rows_to_skip = self._lines = 0
         # Of the file, so that it outlives a change of format. A pipe cannot be read twice.
         content = file.read_bytes() if (file := Path(model_path)).is_file() else dumps(model)
@@ -85,6 +105,24 @@ class Watcher:
         read = [(number, row) for number, line in enumerate(lines, self._lines + 1) if (row := self.reader.read(line))]
         self._lines += len(lines)
         read, self.rows_to_skip = read[self.rows_to_skip :], max(self.rows_to_skip - len(read), 0)
+        return self._output(read if self.steps is None else self._in_steps(self.steps, read))
+
+    def finish(self) -> bytes:
+        """The answers for the steps that are still open."""
+        ended = self.steps.close(self.reader.words) if self.steps else []
+        return self._output([(self._lines, row) for row in ended])
+
+    def _in_steps(self, steps: LiveSteps, read: list[tuple[int, Row]]) -> list[tuple[int, Row]]:
+        ended = []
+        for number, row in read:
+            steps.taken += 1
+            if row.fault is not None or (row.time is None and _machine(row) not in steps.open):
+                note(f"Line {number:,} is left out: {row.fault or 'it has no time'}")
+            elif step := steps.take(_machine(row), row, self.reader.time_name, self.reader.words, note):
+                ended.append((number, step))
+        return ended
+
+    def _output(self, read: list[tuple[int, Row]]) -> bytes:
         output = []
         for (number, record), answer in zip(read, self._answers_in_time([row for _, row in read]), strict=True):
             if "error" in answer:
@@ -97,7 +135,7 @@ class Watcher:
     def save(self, path: str) -> None:
         """Write a checkpoint. A failure leaves the earlier one whole."""
         if (reader := self.reader).given_by is not None:  # else no line has shown yet whether the rows are a fleet's
-            state = self.clock, self.rows, reader.names, reader.separator, self.stream
+            state = self.clock, self.rows, reader.names, reader.separator, self.stream, self.steps
             WatchCheckpoint(self._digest, list(reader.by), *state).save(path)
 
     def resume(self, path: str) -> None:
@@ -108,6 +146,9 @@ class Watcher:
         if checkpoint.model_digest != self._digest or not is_alike:
             raise InputError(f"{path!r} is the checkpoint of another model, or another --by: name a new file")
         self.rows, self.stream = checkpoint.rows, checkpoint.stream
+        if self.steps is not None and checkpoint.steps is not None:
+            self.steps.taken = checkpoint.steps.taken
+            self.steps.open = checkpoint.steps.open if checkpoint.steps.step == self.steps.step else {}
         if self.clock is not None and checkpoint.clock is not None:
             self.clock = replace(checkpoint.clock, max_gap=self.clock.max_gap)
 
@@ -121,26 +162,31 @@ class Watcher:
 
     def _answers_in_time(self, records: list[Row]) -> list[Answer]:
         """A short gap becomes missing rows, which get no answer, and a long one starts its machine afresh."""
-        if self.clock is None or not (self.clock.last or any(record.time is not None for record in records)):
+        is_timed = self.clock is not None and (self.clock.last or any(record.time is not None for record in records))
+        if not (is_timed or self.steps):
             return self._answers(records)
         answers: list[Answer] = []
         waiting: list[Row] = []
-        places, column = [], self.reader.time_name
+        places = []
         for record in records:
-            machine = _machine(record)
-            is_followed = record.key is not None and (record.fault is None or machine in self.clock.last)
-            before = self.clock.last.get(machine)
-            absent, breaks = self.clock.advance(machine, record.time, column, note) if is_followed else (0, False)
-            if breaks:
+            before = self.clock and self.clock.last.get(_machine(record))
+            gap = record.gap or self._gap(record)
+            if gap.breaks:
                 answers += self._answers(waiting)
                 waiting = []
-                self._start_afresh(record, before is not None and self.clock.last[machine] < before)
-            if absent:
-                waiting += [Row([None] * self.reader.width, record.key)] * absent
+                self._start_afresh(record, bool(self.clock and before and self.clock.last[_machine(record)] < before))
+            waiting += [Row(gap.values, record.key)] * gap.absent
             places.append(len(answers) + len(waiting))
             waiting.append(record)
         answers += self._answers(waiting)
         return [answers[place] for place in places]
+
+    def _gap(self, record: Row) -> Gap:
+        assert self.clock is not None
+        machine, missing = _machine(record), [None] * self.reader.width
+        if record.key is None or (record.fault is not None and machine not in self.clock.last):
+            return Gap(0, False, missing)
+        return Gap(*self.clock.advance(machine, record.time, self.reader.time_name, note), missing)
 
     def _start_afresh(self, record: Row, restarts: bool) -> None:
         if type(self.model).__name__ == "Prognoser" and not restarts:  # a pause does not undo wear

@@ -173,7 +173,7 @@ def evenest(readings: dict[str, np.ndarray]) -> list[str]:
     gaps, turns, moves = {}, {}, 0
     for order, ticks in readings.items():
         steps, distinct = np.diff(ticks), np.unique(ticks)
-        moves = np.count_nonzero(steps)
+        moves = int(np.count_nonzero(steps))
         turns[order] = min(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
         longest = (LONGEST_FILLED_GAP + 1) * (StepCounts.of(np.diff(distinct)).quantile(0.5) or 0)
         gaps[order] = np.count_nonzero((np.diff(distinct) > longest) & (np.diff(distinct // DAY) > 0))

@@ -103,7 +103,7 @@ def _read_matlab(content: bytes, dialect: Dialect) -> Table:
     if len({len(array) for array in chosen.values()}) != 1 or any(array.ndim > 2 for array in chosen.values()):
         held = f"the arrays {listed([*arrays])}: name one with {option('sheet')}" if arrays else "no array of numbers"
         raise InputError(f"the file holds {held}")
-    columns, has_one_struct = {}, len({path.rpartition(".")[0] for path in chosen}) == 1
+    columns, has_one_struct = dict[str, pl.Series](), len({path.rpartition(".")[0] for path in chosen}) == 1
     for path, array in chosen.items():
         name = path.rpartition(".")[2] if has_one_struct else path
         columns |= {name if array.ndim == 1 else f"{name}_{each.name}": each for each in from_array(array).frame}

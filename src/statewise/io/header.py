@@ -15,6 +15,7 @@ from statewise.names import numbered, quoted
 
 HEAD_ROWS = 300  # enough to get well past any title
 SEPARATORS = "\t;|,"  # the comma comes last, since it may be a decimal mark
+VALUE_NAME = re.compile(r"(\w+ )?(value|val|reading)|state|measurement|result|wert|messwert|valor|valeur|数?值")
 _SPACED_DECIMAL_COMMAS = re.compile(r"\s*-?\d+(,\d+)?(\s+-?\d+(,\d+)?)+\s*")
 _VALUE = re.compile(
     r"[-+−]?([.,]?\d[-+\d.,:/ 'eETZQ\u00a0\u202f]*([AP]M)?|inf)|(\d+[- ])?[A-Z][a-z]{2}[- ]\d[-\d,: ]{3,}"
@@ -22,7 +23,7 @@ _VALUE = re.compile(
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,3}[°%/µ].{0,4}|(?i:[km]?(pa|bar|hz)|rpm|psi|deg ?[cf]?|volts?|amps?|secs?|units?)"
 )
-_NO_READING = re.compile(r"(?i)bad|err|fault|fail|invalid|off|unavail|unknown|no ?data|time ?out|over|under")
+_NO_READING = re.compile(r"(?i)(bad|err(or)?|fault|fail(ed)?|invalid|off(line)?|unavailable|unknown|no ?data|timeout)$")
 _BODY_ROWS = 20  # enough to show what the rows of data look like
 
 
@@ -219,6 +220,10 @@ def _shape(row: list[str]) -> tuple[str, ...]:
     return tuple(re.sub(r"^[-+]?\d+|\d+", "0", cell) for cell in row)
 
 
+def _or_earlier(earlier: str, cell: str) -> str:
+    return cell or earlier
+
+
 def _completed(names: list[str], above: list[list[str]], below: list[list[str]]) -> list[str]:
     """Names from a header of several lines: another line names the first column, or tells equal names apart."""
     if below and names and below[-1][:1] != [""] and (not names[0] or not any(below[-1][1:])):
@@ -227,7 +232,7 @@ def _completed(names: list[str], above: list[list[str]], below: list[list[str]])
         return names
     for other in [*above, *below]:
         upper, lower = (other, names) if other in above else (names, other)
-        groups = accumulate(upper, lambda group, cell: cell or group)  # a merged cell is saved in its first column
+        groups = list(accumulate(upper, _or_earlier))  # a merged cell is saved in its first column
         joined = [f"{group} {cell}".strip() for group, cell in zip(groups, lower, strict=False)]
         if len(set(joined)) == len(names) and all(joined[1:]):
             return [names[0] if names[0] and names.count(names[0]) == 1 else joined[0], *joined[1:]]

@@ -36,21 +36,25 @@ def _frame(document: list | dict, names: list[str] | None = None) -> pl.DataFram
             columns = list(zip(*document, strict=True))
             return _frame(dict(zip(names or numbered(len(columns)), map(list, columns), strict=True)))
         return pl.read_json(io.BytesIO(msgspec.json.encode(document)), infer_schema_length=None)
+    if "schema" in document and "data" in document:
+        return _frame(document["data"])
     if {"columns", "data"} <= set(document):
         return _indexed(_frame(document["data"], list(map(str, document["columns"]))), document.get("index", ()))
     parts = list(document.values())
     if all(isinstance(part, dict) for part in parts) and _are_labels(parts[0]):
         labels = dict.fromkeys(label for part in parts for label in part)
         return _indexed(_frame({name: list(map(part.get, labels)) for name, part in document.items()}), labels)
-    lists = {name: part for name, part in document.items() if isinstance(part, list) and part}
-    if columns_of := {name: part for name, part in lists.items() if not isinstance(part[0], list | dict)}:
-        height = max(map(len, lists.values()))
-        if columns_of := {name: part for name, part in columns_of.items() if len(part) == height}:
-            return pl.DataFrame(columns_of, strict=False)
     if _are_labels(document):
         return _indexed(_frame(parts if isinstance(parts[0], dict) else {"value": parts}), document)
-    inner = [_frame(part) for part in parts if part and isinstance(part, list | dict)]  # a table within an envelope
-    return max([_frame([document]), *inner], key=len)
+    lists = {name: part for name, part in document.items() if _is_column(part)}
+    height = max(map(len, lists.values()), default=0)
+    own = pl.DataFrame({name: part for name, part in lists.items() if len(part) == height}, strict=False)
+    inner = [_frame(part) for part in parts if part and isinstance(part, list | dict) and not _is_column(part)]
+    return max([own if height > 1 else _frame([document]), *inner], key=len)  # the table may lie within an envelope
+
+
+def _is_column(part: object) -> bool:
+    return isinstance(part, list) and bool(part) and not isinstance(part[0], list | dict)
 
 
 def _are_labels(keys: Collection[str]) -> bool:

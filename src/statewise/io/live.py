@@ -13,10 +13,10 @@ import msgspec
 
 from statewise.errors import InputError
 from statewise.io.dates import is_time_name
-from statewise.io.header import SEPARATORS, find_separator
+from statewise.io.header import SEPARATORS, VALUE_NAME, find_separator
 from statewise.io.options import Dialect, ReadOptions
 from statewise.io.spelling import NumberParser, json_with_nulls, missing_numbers, missing_symbols, to_float
-from statewise.names import find_columns, folded, listed, numbered, quoted, require_distinct
+from statewise.names import find_columns, folded, is_named, listed, numbered, quoted, require_distinct
 
 LONGEST_LINE = 1 << 20  # characters; the rest is dropped, so that a source that never ends its line cannot fill memory
 _BYTES_AT_ONCE = 1 << 17  # a few thousand rows: enough to spread a chunk's fixed costs, and little memory
@@ -37,6 +37,14 @@ def arrivals(source: io.BufferedIOBase, encoding: str | None) -> Iterator[list[s
         yield [last]
 
 
+class Gap(NamedTuple):
+    """What comes before a row: `absent` rows of these `values`, or a break."""
+
+    absent: int
+    breaks: bool
+    values: Sequence[float | str | None]
+
+
 class Row(NamedTuple):
     """One line. A bad one has a `fault`, missing values, and whatever key and time could still be read."""
 
@@ -44,6 +52,7 @@ class Row(NamedTuple):
     key: tuple[object, ...] | None
     time: object = None
     fault: str | None = None
+    gap: Gap | None = None  # if that is known without the clock
 
 
 @dataclass(kw_only=True)
@@ -60,6 +69,7 @@ class LineReader:
     dialect: Dialect
     fitted: ReadOptions
     note: Callable[[str], None]
+    tags: str | None = None  # the column of sensor names, if the lines may be those of a long table
 
     def __post_init__(self) -> None:
         self.by = self.given_by or []
@@ -97,9 +107,12 @@ class LineReader:
         try:
             if len(line) > LONGEST_LINE:
                 raise InputError(f"it is longer than {LONGEST_LINE:,} characters")
+            cells: Sequence[object]
             names, cells = self._fields(stripped) if self._is_json else (self._names, self._cells(stripped))
             if cells == self._header:  # it comes again when a log is rotated
                 return None
+            if self.tags in names:
+                names, cells = self._widened(names, cells)
             sensors, keys, clock = self._places.get(names) or self._find_places(names)
             key = _key([cells[place] for place in keys]) if all(place < len(cells) for place in keys) else None
             if len(cells) != len(names):
@@ -162,7 +175,22 @@ class LineReader:
         if self.names == numbered(len(self.names)) and self.columns and not self.columns_were_given:
             self.fitted.require_width(len(self.names))
         self._names = tuple(self.names)
-        self._find_places(self._names)
+        self._find_places(self._widened(self._names, self._names)[0] if self.tags in self._names else self._names)
+
+    def _widened(self, names: tuple[str, ...], cells: Sequence[object]) -> tuple[tuple[str, ...], list[object]]:
+        """A line of a long table, with the model's columns added: its tag's has the value, and the others are empty."""
+        if len(cells) != len(names):
+            raise InputError(f"it has {len(cells)} cell(s), not {len(names)}")
+        fields = dict(zip(names, cells, strict=True))
+        free = [
+            name
+            for name in names
+            if name not in (self.tags, self.time, *self.by, *self.ignore) and not is_time_name(name)
+        ]
+        value = next((fields[name] for name in [*(n for n in free if is_named(n, VALUE_NAME)), *free[::-1]]), None)
+        tag = str(fields[self.tags or ""]).strip()
+        fields |= {name: value if name == tag else None for name in self.columns or ()}
+        return tuple(fields), list(fields.values())
 
     def _take_roles_from_fit(self, names: Sequence[str]) -> None:
         taken = [*self.by, *(self.columns or ()), *self.ignore]

@@ -1,7 +1,7 @@
 """Gaps in the time of live rows, by the rule for files but from the steps seen so far."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -41,7 +41,7 @@ class LiveClock(Stored, tag="LiveClock"):
 
     def advance(self, machine: str, cell: object, column: str, note: Callable[[str], None]) -> tuple[int, bool]:
         """The number of missing rows before this one, and whether it follows a long gap or a restart of the clock."""
-        stamp, known = self._stamp(cell, column, note), self.last.get(machine)
+        stamp, known = self.stamp(cell, column, note), self.last.get(machine)
         if stamp is None or known is None:
             if stamp is not None:
                 self.last[machine] = stamp, 0
@@ -49,10 +49,8 @@ class LiveClock(Stored, tag="LiveClock"):
                 self.last[machine] = known[0], known[1] + 1
             return 0, False
         before, unstamped = known
-        step = min((now - then for now, then in zip(stamp, before, strict=False)), key=abs)
-        if self.kind == "clock":
-            step = math.remainder(step, _DAY)
-        elif self.kind == "date":
+        step = self.between(before, stamp)
+        if self.kind == "date":
             self.weekend_rows += all((seconds // _DAY + dates.EPOCH.weekday()) % 7 > 4 for seconds in stamp)
         self._learn(step)
         absent, breaks = 0, False
@@ -86,7 +84,13 @@ class LiveClock(Stored, tag="LiveClock"):
             return
         self.interval = found[:] if found and is_trusted else None
 
-    def _stamp(self, cell: object, column: str, note: Callable[[str], None]) -> Stamp | None:
+    def between(self, before: Sequence[float], stamp: Stamp) -> float:
+        """The time from one stamp to another, in the order of the date's fields that makes it shortest."""
+        step = min((now - then for now, then in zip(stamp, before, strict=False)), key=abs)
+        return math.remainder(step, _DAY) if self.kind == "clock" else step
+
+    def stamp(self, cell: object, column: str, note: Callable[[str], None]) -> Stamp | None:
+        """The time in a cell, or None if it holds none."""
         if cell is None or not (text := str(cell).strip()):
             return None
         if self.time_format and (time := dates.read_formatted(text, self.time_format)):
@@ -98,7 +102,7 @@ class LiveClock(Stored, tag="LiveClock"):
             if (seconds := _iso_seconds(f"{digits[:8]}T{digits[8:]}")) is not None:
                 self.kind = "date"
                 return seconds, seconds
-        if ":" not in text and (number := to_float(text.replace(",", "."))) is not None:
+        if not {":", "_"} & set(text) and (number := to_float(text.replace(",", "."))) is not None:
             if is_dated and dates.are_spreadsheet_dates(column, number, number, lambda: None):
                 self.kind = "date"
                 number = round((number - (dates.EPOCH - dates.SPREADSHEET_EPOCH).days) * _DAY, 3)

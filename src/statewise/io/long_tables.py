@@ -10,6 +10,7 @@ import polars as pl
 
 from statewise.errors import InputError
 from statewise.io.cleaning import clean, mostly_numbers, refuse_stray_words
+from statewise.io.header import VALUE_NAME
 from statewise.io.options import Dialect, option
 from statewise.io.roles import IDENTIFIER, find_time
 from statewise.io.sampling import StepCounts
@@ -23,7 +24,6 @@ _TAG = re.compile(r"(tag|variable|parameter|metric|signal|field)( ?(name|id|path
 _SOURCE = re.compile(  # tags too, but only beside a column that does not name a quantity
     rf"{_TAG.pattern}|(sensor|channel|entity|item|point|node|measurement|series)( ?(name|id|type))?|name|key|topic"
 )
-VALUE = re.compile(r"(\w+ )?(value|val|reading)|state|measurement|result|wert|messwert|valor|valeur|数?值")
 _APART = 1.5  # with this many stamps for each reading of the commonest tag, the tags are not read together
 
 
@@ -53,7 +53,7 @@ def pivot(
     clock = find_time(frame, clock, free, keys, dialect.time_format)
     free = [column for column in free if column.name not in clock]
     numbers = [column for column in free if column.dtype.is_numeric() or mostly_numbers(column)]
-    values = [column for column in free if is_named(column.name, VALUE)] or numbers
+    values = [column for column in free if is_named(column.name, VALUE_NAME)] or numbers
     if named and (len(named), len(values), bool(clock)) != (1, 1, True):
         raise InputError(
             f"{option('tags')} must name one column of a table that has a time and one column of values: "
@@ -108,7 +108,7 @@ def _may_hold_tags(column: pl.Series) -> bool:
 
 def _holds_tags(column: pl.Series, value: pl.Series, times: pl.Series) -> bool:
     """Tags run side by side in time, where labels follow each other. The names tell sensors from machines."""
-    is_any_quantity = is_named(value.name, VALUE) or value.name.isdigit()
+    is_any_quantity = is_named(value.name, VALUE_NAME) or value.name.isdigit()
     changes = column.gather(times.arg_sort()).rle().len() - 1
     if is_named(column.name, _SOURCE if is_any_quantity else _TAG):
         return changes >= column.n_unique() and (is_any_quantity or 2 * times.is_duplicated().sum() > len(times))

@@ -45,5 +45,5 @@ def step_length(step: str | float | timedelta, column: str, number: float | None
 def round_step(length: float) -> float:
     """The longest round step within `length`: a usual logging interval, or else 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(length * _NEARLY))
-    usual = [*LOGGING_INTERVALS, 7200, 21_600, 43_200, 86_400] if 1 <= length * _NEARLY < 100_000 else []
+    usual: list[float] = [*LOGGING_INTERVALS, 7200, 21_600, 43_200, 86_400] if 1 <= length * _NEARLY < 100_000 else []
     return float(max(each for each in usual or [power, 2 * power, 5 * power] if each <= length * _NEARLY))

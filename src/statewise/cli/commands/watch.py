@@ -3,8 +3,12 @@
 import importlib
 import io
 import os
+import signal
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, cast
 
 from cyclopts import Parameter
@@ -56,32 +60,79 @@ def run(
         given_by=lines.keys,
         time=single("--time", lines.time),
         ignore=items(lines.ignore),
-        dialect=Dialect(lines.encoding, lines.separator_character, lines.decimal, missing=items(lines.missing)),
+        dialect=Dialect(
+            lines.encoding,
+            lines.separator_character,
+            lines.decimal,
+            missing=items(lines.missing),
+            time_format=lines.time_format,
+        ),
         fitted=ReadOptions.of(fitted),
         note=note,
+        tags=single("--tags", lines.tags),
     )
-    watcher = Watcher(fitted, model, reader, lines.longest_gap)
+    watcher = Watcher(fitted, model, reader, lines.longest_gap, lines.step, bool(lines.hold))
     if path is not None and os.path.exists(path):
         watcher.resume(path)
-        watcher.rows_to_skip = watcher.rows if replay else 0
+        watcher.rows_to_skip = (watcher.steps.taken if watcher.steps else watcher.rows) if replay else 0
         note(f"Resumed from {path!r}, after {watcher.rows:,} rows.")
     if sys.stdin.isatty():
         note("Waiting for rows: a header and then CSV, or JSON lines. Ctrl-D ends.")
 
-    due = 0.0
-    for arrived in arrivals(cast(io.BufferedIOBase, sys.stdin.buffer), lines.encoding):
-        if not (answers := watcher.answer(arrived)):
-            continue
-        # A kill between the two writes must not cost what cannot come again: a live row, or a replayed row's answer.
-        if replay:
-            write_all([answers])
-        if path is not None and time.monotonic() >= due:
-            watcher.save(path)
-            due = time.monotonic() + checkpoint_every
-        if not replay:
-            write_all([answers])
-    if path is not None and checkpoint_every:
-        watcher.save(path)
+    due, is_unsaved, stops = 0.0, False, _Stops()
+    with stops.handled():
+        try:
+            for arrived in arrivals(cast(io.BufferedIOBase, sys.stdin.buffer), lines.encoding):
+                with stops.deferred():
+                    if not (answers := watcher.answer(arrived)) and not watcher.steps:
+                        continue
+                    # A kill between the two writes must not cost what cannot come again: a live row, or a replayed
+                    # row's answer.
+                    if replay:
+                        write_all([answers])
+                    is_unsaved = time.monotonic() < due
+                    if path is not None and not is_unsaved:
+                        watcher.save(path)
+                        due = time.monotonic() + checkpoint_every
+                    if not replay:
+                        write_all([answers])
+        finally:
+            if path is not None and is_unsaved and not stops.is_busy:
+                watcher.save(path)
+    if path is None:  # else the open steps go on in the next run
+        write_all([watcher.finish()])
+
+
+class _Stops:
+    """Ctrl-C and SIGTERM end the command only between batches of rows, where its state is whole. A second does not wait."""
+
+    def __init__(self) -> None:
+        self.is_busy = False
+        self._pending: BaseException | None = None
+
+    @contextmanager
+    def handled(self) -> Iterator[None]:
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        earlier = {n: signal.signal(n, self._stop) for n in numbers if signal.getsignal(n) != signal.SIG_IGN}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        self.is_busy = True
+        yield
+        self.is_busy = False
+        if self._pending is not None:
+            raise self._pending
+
+    def _stop(self, number: int, frame: object) -> None:
+        waits = self.is_busy and self._pending is None
+        self._pending = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+        if not waits:
+            raise self._pending
 
 
 def _import_without_pandas(module: str) -> None:
