@@ -48,6 +48,12 @@ def test_what_was_done_about_gaps_can_be_undone(logged):
     assert data.restore(data.values[:, 0]).tolist() == [row**2 for row in range(10)]
 
 
+def test_a_pandas_index_of_dates_is_the_time_if_it_is_in_order():
+    series = pd.Series([1.5, 0, 2], pd.date_range("2020-01-01", periods=3, freq="h", tz="Europe/Paris"))
+    assert Sequences(series).time.to_list() == series.index.tolist()
+    assert (Sequences(series[::-1]).time, Sequences(series[::-1]).values[:, 0].tolist()) == (None, [2, 0, 1.5])
+
+
 def test_newest_first_goes_back_in_the_files_order(logged):
     data = logged([4, 3, 1, 0])
     assert_array_equal(data.values[:, 0], [9, 4, NAN, 1, 0])

@@ -44,6 +44,13 @@ def test_a_long_table_is_pivoted(read, order, names):
     assert_allclose(data.values, wide(long))
 
 
+def test_tags_are_known_by_their_own_even_clocks(read):
+    long = historian(a=range(0, 600, 10), b=range(1, 600, 10)).set_axis(["Time", "what", "Value"], axis=1)
+    assert read(long).columns == ("a", "b")
+    days = pd.date_range("2024-01-01", periods=70)
+    assert read(pd.DataFrame({"Time": days, "what": days.day_name(), "Value": np.sin(range(70))})).columns == ("Value",)
+
+
 def test_machines_and_labels_are_not_tags(read):
     long = historian(a=range(30), b=range(30))
     assert read(long.set_axis(["Time", "device", "Value"], axis=1)).names == ["a", "b"]

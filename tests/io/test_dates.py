@@ -44,6 +44,31 @@ def test_the_reading_under_which_the_clock_runs_evenly(read, pattern):
     assert clock.interval[0] == 3600
 
 
+@pytest.mark.parametrize(
+    "patterns",
+    [
+        {"Date": "%y-%m-%d", "Time": "%H:%M:%S"},
+        {"Date": "%d/%m/%Y", "Time": "%H.%M.%S"},
+        {"Date": "%Y%m%d", "Time": "%H:%M:%S"},
+        {"Date": "%y%m%d", "Time": "%H%M%S"},
+        {"#YY": "%Y", "MM": "%m", "DD": "%d", "hh": "%H", "mm": "%M", "ss": "%S"},
+    ],
+)
+def test_a_time_in_several_columns(read, patterns):
+    data = read({name: spelled(pattern) for name, pattern in patterns.items()})
+    assert (data.time.to_list(), data.columns) == (HOURLY, ("x",))
+
+
+@pytest.mark.parametrize("pattern", ["%Y%m%d%H", "%Y-%m-%d %H", "%Y%m%d:%H%M"])
+def test_whole_hours(read, pattern):
+    assert read({"time": spelled(pattern)}).time.to_list() == [time.replace(second=0) for time in HOURLY]
+
+
+def test_unix_time_under_any_name(read):
+    stamps = 1_718_000_000_000 + np.random.default_rng(0).integers(900, 1100, 50).cumsum()
+    assert read({"y": np.cos(np.arange(50)), "received": stamps}).time_columns == ("received",)
+
+
 def test_months_are_told_from_days(read):
     months = [datetime(2020 + month // 12, month % 12 + 1, 1).date() for month in range(30)]
     for pattern in ("%d/%m/%Y", "%m/%d/%Y"):

@@ -42,6 +42,7 @@ def assert_is_the_log(data, columns=("Wind", "Air")):
         "Model,Serial,Firmware\n2000,1234,1.5\nTime,Wind,Air\n",
         "Start,Rate,Channels\n2025-05-01,60,2\n\nTime,Wind,Air\n,m/s,°C\n",
         "Time,Wind,Air\nUnit,m/s,°C\nRange,50,100\nOffset,0.5,0\n",
+        "Gain,Low,High\n1.0,2.0,3.0\nTime,Wind,Air\n",
         ",Wind,Air\nTime,m/s,°C\n",
         "Channel,Wind,Air\nTime,m/s,°C\n",
         "Price,Wind,Air\nTicker,ABC,ABC\nDate,,\n",
@@ -101,6 +102,11 @@ def test_other_json(read):
     assert_is_the_log(read(json.dumps({"site": 7, "place": [1.5, 2.5], "hourly": columns})))
     assert_is_the_log(read(json.dumps({"ok": True, "rows": pl.DataFrame(columns).to_dicts()})))
     assert_array_equal(read(json.dumps(VALUES.tolist())).values, VALUES)
+
+
+@pytest.mark.parametrize("orient", ["columns", "split", "records", "values"])
+def test_json_of_a_frame_without_names(read, orient):
+    assert_array_equal(read(pd.DataFrame(VALUES).to_json(orient=orient)).values, VALUES)
 
 
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path):

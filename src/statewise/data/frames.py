@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,20 @@ def stack_frames(
         stack.form = "list"
     if not all(named):
         stack.columns = None
+    if stack.time is None and (stamps := _index_times(data if several else [data])) is not None:
+        stamps = stamps if stack.positions is None else stamps.gather(stack.positions)
+        steps = np.delete(np.diff(stamps.to_physical().to_numpy()), stack.offsets[1:-1] - 1)
+        stack.time = stamps if (steps >= 0).all() else None  # an index only labels rows, so it never reorders them
     return stack
+
+
+def _index_times(frames: Sequence[object]) -> pl.Series | None:
+    """The times of pandas objects that each have a complete DatetimeIndex, of one type."""
+    indexes: list[Any] = [getattr(frame, "index", None) for frame in frames]
+    if not all(getattr(getattr(index, "dtype", None), "kind", "") == "M" for index in indexes):
+        return None
+    times = [to_polars(index.to_series(name="time"))[0].to_series() for index in indexes]
+    return pl.concat(times) if all(each.dtype == times[0].dtype and not each.has_nulls() for each in times) else None
 
 
 def to_polars(data: Any) -> tuple[pl.DataFrame, bool]:

@@ -23,7 +23,13 @@ LOGGING_INTERVALS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200,
 _ELAPSED = re.compile(  # a name that gives another unit than days, or says that a machine's hours are counted
     r"sec|milli|min|hour|stunde|elapsed|run|operat|meter|engine|\b([mμun]?s|h|hrs?|up ?time)\b"
 )
-_DIGITS_NAMED = {6: "dat|month|period", 8: "dat|day|period|time", 12: "", 14: ""}  # a short date could be a count
+_DIGITS_NAMED = {
+    6: "dat|month|period",
+    8: "dat|day|period|time",
+    10: "dat|time",
+    12: "",
+    14: "",
+}  # a short date could be a count
 DIGITS_PADDING = "00000101000000"  # what a date in digits lacks of YYYYmmddHHMMSS
 _CENTURY_PIVOT = 70  # a two-digit year below this is after 2000
 
@@ -36,18 +42,20 @@ _TIME_NAME = re.compile(
 )
 STAMP_WORD = re.compile(r"time\b|stamp|\bdate|datum|zeit|fecha|时间|日期")
 TIME_WORD = re.compile(rf"{STAMP_WORD.pattern}|elapsed|epoch|\b(hours|hrs|hour ?meter|minutes|seconds|millis)\b")
+_UNIX_TIME = (1.2e9, 2.2e9)  # seconds, from 2008 to 2039
 ORDERS = ("day", "month", "year")  # which field of a date comes first
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATE = r"\d{1,4}[-/._](?:\d\d?|[A-Za-z]{3})[-/._]\d{1,4}"
 _CLOCK = r"\d\d?:\d\d[\d:.,]*\d?(?: ?[AaPp][Mm])?"
 RESPELLINGS = (  # applied in turn, they put the date first and colons in the clock; valid in Python and in Polars
-    (r"^((?:19|20)\d\d|\d\d)([01]\d)([0-3]\d)([-T_ ][0-2]\d[-.:]?[0-5]\d)", r"\1-\2-\3\4"),  # 20240131_1030
+    (r"^((?:19|20)\d\d|\d\d)([01]\d)([0-3]\d)([-T_: ][0-2]\d[-.:]?[0-5]\d)", r"\1-\2-\3\4"),  # 20240131_1030
     (rf"^(\d\d?)((?i:{'|'.join(_MONTHS)}))(\d\d)", r"\1-\2-\3"),  # 31JAN2024
     (rf"^(.*[A-Za-z] +\d\d?) ({_CLOCK}(?: [A-Z]{{3,4}})?) (\d{{4}})$", r"\1 \3 \2"),  # Wed Jan 31 10:30:00 2024
     (rf"^({_CLOCK}) +({_DATE})$", r"\2 \1"),  # 10:30 31/01/2024
     (rf"^({_DATE})[-:.](\d\d:)", r"\1 \2"),  # 31/Jan/2024:10:30
-    (rf"^({_DATE})[-T_., ]+(\d\d?)[-._h ]?(\d\d)(?:[-._m ]?(\d\d)s?)?", r"\1 \2:\3:\4"),  # 2024.01.31.10.30.00
+    (rf"^({_DATE})[-T_.,: ]+(\d\d?)[-._h ]?(\d\d)(?:[-._m ]?(\d\d)s?)?", r"\1 \2:\3:\4"),  # 2024.01.31.10.30.00
+    (rf"^({_DATE})[T_ ](\d\d)$", r"\1 \2:00"),  # 2024-01-31 10
     (r"(\d:\d\d:\d\d)[:_](\d{3})", r"\1.\2"),  # 10:30:00:250
 )
 LOOKS_LIKE_DATE = (  # wider than what can be read, so that an odd spelling is refused and not left out as text
@@ -112,7 +120,7 @@ def read_hour(text: str) -> Readings:
     if not (found := _HOUR.fullmatch(text)):
         return read_date(text)
     day, hours, half, sign, zone_hours, zone_minutes = found.groups()
-    if (hour := int(hours)) not in (range(1, 13) if half else range(24)):
+    if (hour := int(hours)) not in (range(1, 13) if half else range(25)):
         return _NO_DATE
     minutes = 60 * (hour % 12 + 12 * (half in "Pp") if half else hour)
     if sign:
@@ -180,6 +188,11 @@ def evenest(readings: dict[str, np.ndarray]) -> list[str]:
     is_sorted = min(turns.values()) <= (1 - STEADY) * moves  # shuffled rows turn at random
     breaks = {order: gaps[order] + is_sorted * turns[order] for order in readings}
     return [order for order in readings if breaks[order] == min(breaks.values())]
+
+
+def unix_unit(number: float) -> float | None:
+    """The seconds in a unit, if a number could be a time since 1970 in seconds or in thousandths, millionths and so on."""
+    return next((unit for unit in (1, 1e-3, 1e-6, 1e-9) if _UNIX_TIME[0] <= number * unit <= _UNIX_TIME[1]), None)
 
 
 def are_digit_dates(name: str, least: str, most: str) -> bool:

@@ -24,6 +24,7 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,3}[°%/µ].{0,4}|(?i:[km]?(pa|bar|hz)|rpm|psi|deg ?[cf]?|volts?|amps?|secs?|units?)"
 )
 _NO_READING = re.compile(r"(?i)(bad|err(or)?|fault|fail(ed)?|invalid|off(line)?|unavailable|unknown|no ?data|timeout)$")
+_FEW_ROWS = 3  # of a preamble that may look just like the data
 _BODY_ROWS = 20  # enough to show what the rows of data look like
 
 
@@ -147,26 +148,23 @@ class _ColumnKinds:
         return line, self.first_row(rows, line + 1)
 
     def _after_other_tables(self, rows: list[list[str]]) -> int:
-        """A preamble may hold numbers too. It ends where a full row of names follows rows unlike the data."""
-        shapes, begin, has_numbers = {_shape(row) for row in self.sample}, 0, False
+        """A preamble may hold numbers too. It ends at a full row of names, unless the data has plainly begun."""
+        shapes, begin, numeric, alike = {_shape(row) for row in self.sample}, 0, False, 0
         for index, row in enumerate(rows[: len(rows) - len(self.sample)]):
-            if self._is_data(row) and _shape(row) in shapes and any(rows[index + 1]):
+            names = {cell for cell in row[: self.width] if not _NO_READING.match(cell)}
+            is_full = self.width > 1 and self._count(list(names)) == (0, self.width) and row not in rows[:index]
+            if numeric and is_full and (not alike or not any(rows[index - 1]) or any(map(is_time_name, row))):
+                begin, numeric, alike = index, False, 0
+            elif self._is_data(row):
+                numeric, alike = True, alike + (_shape(row) in shapes)
+            if alike > _FEW_ROWS:
                 break
-            names = {cell for cell in row if not _NO_READING.match(cell)}
-            if (
-                has_numbers
-                and self._count(list(names)) == (0, self.width)
-                and self.width > 1
-                and row not in rows[:index]
-            ):
-                begin, has_numbers = index, False
-            has_numbers = has_numbers or self._is_data(row)
         return begin
 
-    def _merit_as_names(self, row: list[str]) -> tuple[bool, int, bool]:
-        """Names fit the table, differ from each other and are not units. Of two such rows, one may name the time."""
-        words = self._count([cell for cell in set(row) if not _UNIT.fullmatch(cell)])[1]
-        return not any(row[self.width + (row[0] == "#") :]), words, any(map(is_time_name, row))
+    def _merit_as_names(self, row: list[str]) -> tuple[int, bool, bool]:
+        """Names differ from each other and are not units. Of two such rows, one may fit the table, or name the time."""
+        words = self._count([cell for cell in set(row[: self.width]) if not _UNIT.fullmatch(cell)])[1]
+        return words, not any(row[self.width + (row[0] == "#") :]), any(map(is_time_name, row))
 
     def first_row(self, rows: list[list[str]], index: int) -> int:
         """The first row of data, past any units and other lines of the header that begin at `index`."""

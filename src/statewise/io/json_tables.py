@@ -34,7 +34,7 @@ def _frame(document: list | dict, names: list[str] | None = None) -> pl.DataFram
     if isinstance(document, list):
         if document and isinstance(document[0], list):
             columns = list(zip(*document, strict=True))
-            return _frame(dict(zip(names or numbered(len(columns)), map(list, columns), strict=True)))
+            return pl.DataFrame(dict(zip(names or numbered(len(columns)), columns, strict=True)), strict=False)
         return pl.read_json(io.BytesIO(msgspec.json.encode(document)), infer_schema_length=None)
     if "schema" in document and "data" in document:
         return _frame(document["data"])
@@ -43,9 +43,10 @@ def _frame(document: list | dict, names: list[str] | None = None) -> pl.DataFram
     parts = list(document.values())
     if all(isinstance(part, dict) for part in parts) and _are_labels(parts[0]):
         labels = dict.fromkeys(label for part in parts for label in part)
-        return _indexed(_frame({name: list(map(part.get, labels)) for name, part in document.items()}), labels)
-    if _are_labels(document):
-        return _indexed(_frame(parts if isinstance(parts[0], dict) else {"value": parts}), document)
+        cells = {name: list(map(part.get, labels)) for name, part in document.items()}
+        return _indexed(pl.DataFrame(cells, strict=False), labels)
+    if _are_labels(document) and not _is_column(parts[0]):
+        return _indexed(_frame(parts if isinstance(parts[0], dict) else [{"value": part} for part in parts]), document)
     lists = {name: part for name, part in document.items() if _is_column(part)}
     height = max(map(len, lists.values()), default=0)
     own = pl.DataFrame({name: part for name, part in lists.items() if len(part) == height}, strict=False)

@@ -20,10 +20,11 @@ from statewise.io.times import as_time_step, ticks_of, time_column
 from statewise.limits import check_limit, check_memory
 from statewise.names import Names, find_columns, folded, is_named, listed, name_list, quoted
 
-_TAG = re.compile(r"(tag|variable|parameter|metric|signal|field)( ?(name|id|path))?")
+_TAG = re.compile(r"(tag|var|variable|parameter|metric|signal|field)( ?(name|id|index|no|path))?")
 _SOURCE = re.compile(  # tags too, but only beside a column that does not name a quantity
     rf"{_TAG.pattern}|(sensor|channel|entity|item|point|node|measurement|series)( ?(name|id|type))?|name|key|topic"
 )
+_JITTER, _EVENER = 0.25, 0.3  # how far a usual step may be off; how much larger a share of a tag's steps must be usual
 _APART = 1.5  # with this many stamps for each reading of the commonest tag, the tags are not read together
 
 
@@ -53,13 +54,19 @@ def pivot(
     clock = find_time(frame, clock, free, keys, dialect.time_format)
     free = [column for column in free if column.name not in clock]
     numbers = [column for column in free if column.dtype.is_numeric() or mostly_numbers(column)]
-    values = [column for column in free if is_named(column.name, VALUE_NAME)] or numbers
+    generic = [column for column in free if is_named(column.name, VALUE_NAME)]
+    values = [column for column in numbers if is_named(column.name, VALUE_NAME)] or generic or numbers
     if named and (len(named), len(values), bool(clock)) != (1, 1, True):
         raise InputError(
             f"{option('tags')} must name one column of a table that has a time and one column of values: "
             f"name the time with {option('time')}, and leave other numbers out with {option('ignore')}"
         )
-    if len(values) != 1 or not clock or (not named and sum(c.dtype.is_float() for c in numbers) > 1):
+    has_other_sensors = sum(column.dtype.is_float() for column in numbers) > 1
+    if (
+        len(values) != 1
+        or not clock
+        or (has_other_sensors and not (named or any(is_named(c.name, _TAG) for c in free)))
+    ):
         return None
     times, value = time_column(table, clock, dialect), values[0]
     free = [column for column in free if column is not value]
@@ -93,6 +100,8 @@ def pivot(
         f"Made a column of {quoted(value.name)} for each tag in {quoted(tag.name)}: {listed(groups['tag'].to_list())}. "
         f"If they are machines and not sensors, name that column with {option('by')}."
     )
+    if dropped := [column.name for column in free if column.name not in (tag.name, *keys)]:
+        wide.notes.append(f"Left out {listed(dropped)}: neither the tag nor the value.")
     tick = StepCounts.of(np.abs(np.diff(ticks_of(times)[busiest]))).quantile(0.5)
     step = as_time_step(tick, times.dtype) if wide.frame.height > _APART * len(busiest) else None
     gone = set(map(folded, frame.columns)) - set(map(folded, wide.frame.columns))
@@ -101,19 +110,27 @@ def pivot(
 
 
 def _may_hold_tags(column: pl.Series) -> bool:
-    if column.dtype.is_integer():
-        return is_named(column.name, _SOURCE)
+    if is_named(column.name, _SOURCE):
+        return column.dtype.is_integer() or column.dtype in TEXT_TYPES
     return column.dtype in TEXT_TYPES and 1 < column.n_unique() <= len(column) / 2 and not column.has_nulls()
 
 
 def _holds_tags(column: pl.Series, value: pl.Series, times: pl.Series) -> bool:
-    """Tags run side by side in time, where labels follow each other. The names tell sensors from machines."""
+    """Tags run side by side in time, where labels follow each other. The names tell sensors from machines.
+
+    Under any other name, tags must share their stamps, or each keep a more even clock than all do together.
+    """
     is_any_quantity = is_named(value.name, VALUE_NAME) or value.name.isdigit()
     changes = column.gather(times.arg_sort()).rle().len() - 1
     if is_named(column.name, _SOURCE if is_any_quantity else _TAG):
         return changes >= column.n_unique() and (is_any_quantity or 2 * times.is_duplicated().sum() > len(times))
-    shares_stamps = times.n_unique() * _APART <= pl.DataFrame([column, times]).n_unique()
-    return is_any_quantity and shares_stamps and not is_named(column.name, IDENTIFIER)
+    if not is_any_quantity or is_named(column.name, IDENTIFIER):
+        return False
+    rows = pl.DataFrame({"tag": column, "tick": times.to_physical()}).drop_nulls().sort("tick")
+    steps = pl.col("tick").diff()
+    is_usual = (steps - steps.median()).abs() < _JITTER * steps.median()
+    own, together = rows.select(own=is_usual.over("tag").mean(), together=is_usual.mean()).fill_null(0).row(0)
+    return bool(times.n_unique() * _APART <= rows.n_unique() or own - together > _EVENER)
 
 
 def _rows(table: Table, times: pl.Series, tag: pl.Series, keys: list[str], kept: list[str]) -> tuple[Table, np.ndarray]:

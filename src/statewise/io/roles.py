@@ -2,21 +2,28 @@
 
 import re
 from dataclasses import dataclass
-from itertools import product, takewhile
+from itertools import islice, product
 
 import numpy as np
 import polars as pl
 
 from statewise.errors import InputError
 from statewise.io.cleaning import is_number, mostly_numbers, refuse_stray_words
-from statewise.io.dates import TIME_WORD, is_time_name
+from statewise.io.dates import TIME_WORD, is_time_name, unix_unit
 from statewise.io.options import option
 from statewise.io.sampling import STEADY
 from statewise.io.table import TEXT_TYPES, Table
-from statewise.io.times import fits_format, holds_dates, holds_times_of_day, looks_like_time
+from statewise.io.times import (
+    clock_beside_a_date,
+    fits_format,
+    holds_bare_dates,
+    holds_dates,
+    holds_times_of_day,
+    looks_like_time,
+)
 from statewise.names import Names, find_columns, folded, is_named, listed, quoted, words_of
 
-_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+_CALENDAR = ("year|yr|yy(yy)?", "month|mon?|mm", "day|dy|dd", "hour|hr|hh", "minute|min|mn|mm", "second|sec|ss")
 _COUNTER = re.compile(r"index|idx|row|row (no|number)|unnamed 0|index level 0|line|no|nr|sample|序号")
 _SEQUENCE = re.compile(
     r"(sequence|seq|unit|experiment|trial|run|recording|session|engine|episode)( ?(id|no|nr|number))?"
@@ -105,17 +112,13 @@ def _rises_and_falls(steps: np.ndarray) -> tuple[int, int]:
 def _with_time_of_day(frame: pl.DataFrame, clock: list[str], free: list[pl.Series]) -> list[str]:
     """A date without a clock reading goes with the column that has one, and the other way round."""
     column = frame[clock[0]]
-    if _holds_bare_dates(column):
-        return clock + [other.name for other in free if holds_times_of_day(other)][:1]
+    if holds_bare_dates(column):
+        clocks = sorted(free, key=lambda other: not holds_times_of_day(other))
+        found = (other.name for other in clocks if other.name != column.name and clock_beside_a_date(other) is not None)
+        return clock + list(islice(found, 1))
     if holds_times_of_day(column):
-        return [other.name for other in free if _holds_bare_dates(other)][:1] + clock
+        return [other.name for other in free if holds_bare_dates(other)][:1] + clock
     return clock
-
-
-def _holds_bare_dates(column: pl.Series) -> bool:
-    if column.dtype == pl.Datetime:
-        return all((cells.dt.truncate("1d") == cells).all() for cells in (column.head(_FIRST_ROWS), column))
-    return holds_dates(column) and (column.dtype == pl.Date or not column.str.contains(":").any())
 
 
 def find_time(
@@ -134,15 +137,21 @@ def find_time(
                 return spanned + [c.name for c in free if is_day and c.name != spanned[0] and holds_times_of_day(c)][:1]
     if given:
         return _with_time_of_day(frame, given, free)
-    dated = [column for column in free if looks_like_time(column)]
+    dated = [
+        c for c in free if looks_like_time(c) or (holds_bare_dates(c) and _with_time_of_day(frame, [c.name], free)[1:])
+    ]
     dated.sort(key=lambda c: (not (holds_dates(c) or holds_times_of_day(c)), not is_time_name(c.name)))
     for column in dated:
         clock = _with_time_of_day(frame, [column.name], free)
         if any(_varies(frame[name]) for name in clock) or frame.height == 1:
             return clock
-    whole = {folded(column.name): column.name for column in free if column.dtype.is_integer()}
-    if len(parts := list(takewhile(whole.__contains__, _CALENDAR))) > 1:
-        return [whole[part] for part in parts]
+    whole, parts = [column.name for column in free if column.dtype.is_integer()], list[str]()
+    for part in _CALENDAR:
+        if not (named := [name for name in whole if name not in parts and re.fullmatch(part, words_of(name))]):
+            break
+        parts.append(named[0])
+    if len(parts) > 1:
+        return parts
     for column in sorted(filter(_may_count_time, free), key=lambda column: not is_time_name(column.name)):
         ordered = pl.DataFrame([column, *(frame[key] for key in keys)])
         steps = _steps((ordered.sort(keys, maintain_order=True) if keys else ordered)[column.name])
@@ -156,7 +165,12 @@ def find_time(
 
 
 def _may_count_time(column: pl.Series) -> bool:
-    return column.dtype.is_numeric() and (is_time_name(column.name) or bool(TIME_WORD.search(words_of(column.name))))
+    return column.dtype.is_numeric() and (is_time_name(column.name) or _suggests_time(column))
+
+
+def _suggests_time(column: pl.Series) -> bool:
+    """Whether a column of numbers has a word for time in its name, or starts at a time since 1970."""
+    return bool(TIME_WORD.search(words_of(column.name)) or (len(column) and unix_unit(float(column[0] or 0))))
 
 
 def _runs_like_time(name: str, steps: np.ndarray) -> bool:
@@ -214,11 +228,7 @@ def _why_not_a_sensor(column: pl.Series, first: bool) -> str | None:
         return "neither numbers nor text"
     if _is_counter(column, any_step=first):
         return "a row counter"
-    if (
-        TIME_WORD.search(words_of(column.name))
-        and _may_count_time(column)
-        and _runs_like_time(column.name, _steps(column))
-    ):
+    if column.dtype.is_numeric() and _suggests_time(column) and _runs_like_time(column.name, _steps(column)):
         return "a count of time"
     if is_named(column.name, IDENTIFIER) and _is_discrete(column):
         return "an identifier"

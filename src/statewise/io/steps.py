@@ -5,7 +5,7 @@ import re
 from datetime import timedelta
 
 from statewise.errors import InputError
-from statewise.io.dates import LOGGING_INTERVALS
+from statewise.io.dates import LOGGING_INTERVALS, unix_unit
 from statewise.io.options import option
 from statewise.io.spans import read_span
 from statewise.io.spelling import to_float
@@ -21,7 +21,6 @@ _UNITS = {  # in seconds, by the last word of a column's name
     "h|hrs?|hours?": 3600,
     "days?": 86_400,
 }
-_UNIX_TIME = (5e8, 4e9)  # seconds, from 1985 to 2096
 _NEARLY = 1.05  # a step that jitter has made a little short still counts as round
 
 
@@ -35,11 +34,10 @@ def step_length(step: str | float | timedelta, column: str, number: float | None
     seconds = step_length(span.total_seconds(), column, None)
     if number is None:
         return seconds
-    units = [size for unit, size in _UNITS.items() if re.search(rf"\b({unit})$", words_of(column))]
-    units += [size for size in (1, 1e-3, 1e-6, 1e-9) if _UNIX_TIME[0] <= number * size <= _UNIX_TIME[1]]
-    if not units:
+    units = [size for word, size in _UNITS.items() if re.search(rf"\b({word})$", words_of(column))]
+    if not (unit := units[0] if units else unix_unit(number)):
         raise InputError(f"the times in {quoted(column)} have no unit, so give {option('step')} as a number of them")
-    return float(f"{seconds / units[0]:.12g}")
+    return float(f"{seconds / unit:.12g}")
 
 
 def round_step(length: float) -> float:

@@ -3,6 +3,7 @@
 import datetime
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,9 @@ from statewise.names import quoted, words_of
 TimeStep = float | datetime.timedelta
 _ISO = r"^\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d[.\d]*$"
 _PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+_ENDS_IN_A_CLOCK = r"^[\w/., -]{0,16}\d:[0-5]\d(:[0-5]\d)?([.,]\d+)?( ?[AP]M)?$"
+_BARE_CLOCK = r"^([01]\d|2[0-4])[-.]?([0-5]\d)[-.]?([0-5]\d)?$"
+_DIGIT_DAY = r"^(\d\d)?\d\d[01]\d[0-3]\d$"
 _SAMPLE = 50  # cells that tell what a column holds
 
 
@@ -55,7 +59,36 @@ def looks_like_time(column: pl.Series) -> bool:
     if column.dtype.is_temporal() or holds_dates(column) or holds_times_of_day(column):
         return True
     is_stamp = dates.STAMP_WORD.search(words_of(column.name)) and _mostly(column, r"\d\D+\d")
-    return _mostly(column, dates.ELAPSED) or bool(is_stamp and not mostly_numbers(column))
+    return _mostly(column, _ENDS_IN_A_CLOCK) or bool(is_stamp and not mostly_numbers(column))
+
+
+def holds_bare_dates(column: pl.Series) -> bool:
+    """Whether a column holds dates without a clock reading, such as 31.01.2024, or 20240131 under the name "date"."""
+    if column.dtype == pl.Datetime:
+        return all((cells.dt.truncate("1d") == cells).all() for cells in (column.head(_SAMPLE), column))
+    if column.dtype.is_integer():
+        return "date" in words_of(column.name).split() and _mostly(column.head(_SAMPLE).cast(pl.String), _DIGIT_DAY)
+    if column.dtype != pl.String:
+        return column.dtype == pl.Date
+    return holds_dates(column) and not (
+        _mostly(_respelled(column.head(_SAMPLE)), ":") or column.str.contains(":").any()
+    )
+
+
+def clock_beside_a_date(column: pl.Series) -> pl.Series | None:
+    """A column as times of day, if it is one. Under a name such as "time", 10.30.00, 103000 and 1030 are too."""
+    if holds_times_of_day(column):
+        return column
+    if not dates.STAMP_WORD.search(words_of(column.name)) or not (
+        column.dtype.is_integer() or column.dtype == pl.String
+    ):
+        return None
+    text = column.cast(pl.String)
+    if column.dtype.is_integer():  # less than 100 could as well be hours
+        text = text.str.zfill(6 if (column > 2400).any() else 4 if (column >= 100).any() else 1)
+    if not text.str.contains(_BARE_CLOCK).all() or text.null_count() == len(text):
+        return None
+    return text.str.replace(_BARE_CLOCK, "${1}:${2}:${3}").str.strip_suffix(":")
 
 
 def fits_format(columns: list[pl.Series], time_format: str) -> bool:
@@ -103,11 +136,17 @@ def time_column(table: Table, names: list[str], dialect: Dialect) -> pl.Series:
         if len(columns) <= pattern.count(" ") + 1 and (len(columns) == 1 or fits_format(columns, pattern)):
             return _by_format(_joined(columns, pattern), pattern, table)
         columns[0] = _by_format(_joined(columns[:1], pattern), pattern, table)
-    if len(names) > 1 and columns[0].dtype.is_integer():
+    if len(names) == 2 and holds_bare_dates(columns[0]) and (reading := clock_beside_a_date(columns[1])) is not None:
+        columns[1] = reading
+        if not (columns[0].dtype.is_temporal() or reading.dtype.is_temporal() or _mostly(reading, dates.STOPWATCH)):
+            return parse_times(
+                columns[0].cast(pl.String) + " " + reading, table, dialect
+            )  # the clock helps to read the date
+    elif len(names) > 1 and columns[0].dtype.is_integer():
         text = table.frame[names[0]].cast(pl.String)
         for separator, name in zip("-- ::", names[1:], strict=False):
             text += separator + table.frame[name].cast(pl.String)
-        return parse_times(text + {2: "-1", 4: ":0"}.get(len(names), ""), table)
+        return parse_times(text + {2: "-1", 4: ":0"}.get(len(names), ""), replace(table, date_order="year"))
     time, *clock = (_as_time(column, table, dialect) for column in columns)
     if not clock:
         return time
