@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from statewise.data.cells import Levels
 from statewise.data.labels import align_labels
+from statewise.data.per_sequence import PerSequence
 from statewise.data.stack import (
     Stack,
     converted,
@@ -272,7 +273,9 @@ class Sequences(Stack):
         if self.positions is not None:
             per_row = per_row[self.caller_order]
         if self.form == "list":
-            return [per_row[start:end] for start, end in pairwise(running_offsets(self.part_lengths).tolist())]
+            return PerSequence(
+                per_row[start:end] for start, end in pairwise(running_offsets(self.part_lengths).tolist())
+            )
         if self.form == "3-D":
             return per_row.reshape(len(self), self.n_rows // len(self), *per_row.shape[1:])
         return per_row
