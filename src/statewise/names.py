@@ -1,13 +1,17 @@
 """Finding columns by the names that people type."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from statewise.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Names = str | int | Iterable[str | int] | None
 _NAMES_SHOWN = 12
@@ -27,6 +31,8 @@ def feature_names(columns: Sequence[str] | None) -> np.ndarray:
     """An estimator's `feature_names_in_`, which exists only after a fit on named columns."""
     if columns is None:
         raise AttributeError("feature_names_in_")
+    import numpy as np  # the command line's help imports this module
+
     return np.array(columns, dtype=object)
 
 
