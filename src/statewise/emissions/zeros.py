@@ -139,7 +139,7 @@ class HurdleFamily(ExponentialFamily):
 
     def declare(self, rules: Rules) -> dict[str, Parameter]:
         found = super().declare(rules)
-        return found | {"zeros": replace(found["zeros"], free=self.zeros.any(axis=0))} if self._has_mass else found
+        return found | {"zeros": replace(found["zeros"], free=self.zeros.max(axis=0) > 0)} if self._has_mass else found
 
     def parameter_counts(self) -> dict[str, int]:
         """A column without zeros has no mass to count."""

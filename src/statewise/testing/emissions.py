@@ -1,6 +1,7 @@
 """The conformance suite for emissions. The built-in ones pass it, and so should yours."""
 
 import copy
+import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -148,7 +149,7 @@ def _missing_rows(trial: _Trial) -> None:
 
 
 def _statistics_add_up(trial: _Trial) -> None:
-    problem, weights = trial.problem(), np.eye(np.prod(trial.run_shape))
+    problem, weights = trial.problem(), np.eye(math.prod(trial.run_shape))
     likelihood = trial.emission.bind(problem.batch.encoded, problem.rules)
     whole = tally(likelihood, trial.data.offsets, trial.runs, weights)
     early, shared = np.arange(len(trial.path)) < len(trial.path) // 3, Statistics()
@@ -169,7 +170,7 @@ def _learning_from_labels(trial: _Trial) -> None:
     learned = trial.emission.parameter_counts()
     fitted = fitted.replace(**{key: value for key, value in trial.before.items() if key.split(".")[-1] not in learned})
     fitted = fitted.seeded(encoded, offsets, trial.path, rules, np.random.default_rng(trial.seed))
-    weights = np.eye(np.prod(trial.run_shape))
+    weights = np.eye(math.prod(trial.run_shape))
     for _ in range(20):
         fitted = fitted.updated(tally(fitted.bind(encoded, rules), offsets, trial.runs, weights), rules)
     found, true = (
@@ -227,7 +228,7 @@ def _direction(parameter: Parameter, rng: np.random.Generator) -> np.ndarray:
 def _residuals(trial: _Trial) -> None:
     """Given the true states, they are standard normal."""
     if isinstance(emission := trial.emission, HasResiduals):
-        pseudo = emission.residuals(trial.data, np.eye(np.prod(trial.run_shape))[trial.runs], 1).pseudo
+        pseudo = emission.residuals(trial.data, np.eye(math.prod(trial.run_shape))[trial.runs], 1).pseudo
         _require(pseudo.shape == trial.data.values.shape, f"they have the shape {pseudo.shape}, unlike the data")
         for column in pseudo.T[~np.isnan(pseudo).all(axis=0)]:
             _require(kstest(column[~np.isnan(column)], "norm").pvalue > _UNLIKELY, "they are not standard normal")

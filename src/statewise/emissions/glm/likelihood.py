@@ -87,7 +87,7 @@ def centred(statistics: Statistics, centre: np.ndarray) -> tuple[np.ndarray, np.
     curvature, pull = statistics["curvature"], statistics["pull"]
     if _UNCENTRED not in statistics:
         return curvature, pull
-    shift = np.eye(len(centre) + 1)
+    shift: np.ndarray = np.eye(len(centre) + 1)
     shift[1:, 0] = -centre
     shift = np.kron(np.eye(pull.shape[2] // len(shift)), shift)
     return shift @ curvature @ shift.T, pull @ shift.T

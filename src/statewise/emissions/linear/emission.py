@@ -154,7 +154,7 @@ class LinearEmission(CompiledEmission):
         given = self.given()
         floor = self._scale_and_floor(rules)[1] if rules.survey else np.zeros(self.linear().variances.shape[1])
         leading = ("state", "component")[: given["means"].ndim - 1] if "means" in given else ("state",)
-        found = {
+        found: dict[str, Parameter] = {
             name: Parameter(given[name], "real", (*leading, "column"))
             for name in ("means", "intercepts")
             if name in given
