@@ -50,7 +50,9 @@ def compare(states, width, sequences, rows):
     weights = weights / 2 + rng.normal(0, 0.3, weights.shape)  # where both fits start
 
     model = ours(transitions, biases, weights)
-    peer = LogisticRegressionHMM(states, width, initial_probs_concentration=1.001, transition_matrix_concentration=1.001)
+    peer = LogisticRegressionHMM(
+        states, width, initial_probs_concentration=1.001, transition_matrix_concentration=1.001
+    )
     start, properties = peer.initialize(
         initial_probs=model.start, transition_matrix=transitions, emission_weights=weights, emission_biases=biases
     )

@@ -10,7 +10,8 @@ from statewise.data import Sequences
 from statewise.emissions.base import UNSET, Argument, Array, Count, Inputs, refuse_priors
 from statewise.emissions.columns import Keys, place_names
 from statewise.emissions.conditional import Conditional, input_values
-from statewise.emissions.glm.emission import FAMILIES, GeneralisedLinear
+from statewise.emissions.glm.emission import GeneralisedLinear
+from statewise.emissions.glm.likelihood import FAMILIES
 from statewise.emissions.linear import m_step, scale
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.likelihood import linear_likelihood

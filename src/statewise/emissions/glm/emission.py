@@ -23,7 +23,7 @@ from statewise.emissions.base import (
 from statewise.emissions.columns import Keys, take_columns
 from statewise.emissions.conditional import Conditional, input_values
 from statewise.emissions.families import Bernoulli, Poisson
-from statewise.emissions.glm.likelihood import GLMLikelihood, centred, newton_step, response, slope
+from statewise.emissions.glm.likelihood import FAMILIES, GLMLikelihood, centred, newton_step, slope
 from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import DRAWS, Predictive, StateForecast
 from statewise.emissions.residuals import Tails, mixed_residuals, spread_residuals, symbol_tails, tails_of
@@ -34,7 +34,6 @@ from statewise.limits import check_memory
 from statewise.priors import Parameter, Rules
 from statewise.validation import Shapes, require_choice
 
-FAMILIES = ("bernoulli", "poisson", "categorical")
 _PRECISION = 1 / 5**2  # of the weak prior: 5 units of log-odds for a deviation of an input would be near certainty
 _SEEDING_STEPS = 3  # damped Newton steps on a guess at the states, enough for them to differ
 
@@ -126,7 +125,7 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
         return np.column_stack([np.ones(data.n_rows), np.nan_to_num(inputs.values), outputs, scored, fixed])
 
     def _weights(self, centre: np.ndarray) -> np.ndarray:
-        return np.dstack([self.intercepts + self.coefficients @ centre, self.coefficients])
+        return np.concatenate([(self.intercepts + self.coefficients @ centre)[..., None], self.coefficients], axis=2)
 
     def _with_weights(self, weights: np.ndarray, centre: np.ndarray) -> Self:
         return self.replace(
@@ -180,22 +179,23 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
             fitted = Emission.seeded(fitted, encoded, offsets, path, rules, rng)
         return fitted
 
-    def maximise(self, statistics: Statistics, rules: Rules) -> Self:
-        """One damped Newton step."""
-        (squares, precision, mode), centre = self._standard(rules), rules.anchor["centre"]
-        weights, together = self._weights(centre), np.eye(len(mode) if self._is_categorical else 1)
-        curvature, pull = centred(statistics, centre)
-        gradient = slope(curvature, pull, weights)
-        gradient -= rules.prior.weak * ((weights - mode) @ precision).reshape(gradient.shape)
-        basis = np.eye(len(squares))
+    def _directions(self, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+        """For a group of outputs: the changes that the weights may make, as columns in standard units; the prior's precision."""
+        (_, precision, mode), centre = self._standard(rules), rules.anchor["centre"]
+        basis, together = np.eye(len(precision)), np.eye(len(mode) if self._is_categorical else 1)
         if "intercepts" in rules.frozen:  # they hold at inputs of zero, not at the centre
             basis[0, 1:] = centre
         free = ["intercepts" not in rules.frozen] + ["coefficients" not in rules.frozen] * len(centre)
-        if not any(free) or together.size == self._is_categorical:
-            return self
         basis = np.kron(together[:, int(self._is_categorical) :], (basis / np.sqrt(np.diag(precision)))[:, free])
-        curvature = curvature + rules.prior.weak * np.kron(together, precision)
-        return self._with_weights(weights + newton_step(curvature, gradient, basis, squares), centre)
+        return basis, rules.prior.weak * np.kron(together, precision)
+
+    def maximise(self, statistics: Statistics, rules: Rules) -> Self:
+        """One damped Newton step."""
+        (squares, _, mode), centre = self._standard(rules), rules.anchor["centre"]
+        basis, precision = rules.once("directions", lambda: self._directions(rules))
+        (curvature, pull), weights = centred(statistics, centre), self._weights(centre)
+        gradient = slope(curvature, pull, weights) - (weights - mode).reshape(pull.shape) @ precision
+        return self._with_weights(weights + newton_step(curvature + precision, gradient, basis, squares), centre)
 
     def log_prior(self, rules: Rules) -> float:
         _, precision, mode = self._standard(rules)
@@ -224,7 +224,10 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
 
     def _means(self, inputs: np.ndarray) -> np.ndarray:
         """(rows, states, outputs)."""
-        return response(self.family, self.intercepts + np.einsum("ri,kdi->rkd", inputs, self.coefficients))[0]
+        linear = self.intercepts + np.einsum("ri,kdi->rkd", inputs, self.coefficients)
+        if self._is_categorical:
+            return np.asarray(special.softmax(linear, axis=2))
+        return np.asarray(np.exp(linear) if self.family == "poisson" else special.expit(linear))
 
     def _draw(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(rows, targets) for these (rows, outputs) means."""

@@ -1,35 +1,84 @@
 """The families of generalised linear states, their likelihood and their Newton step.
 
-Linear predictors are (steps, states, outputs, lanes). An output is a target column or, for "categorical", a symbol.
+Linear predictors are (steps, states × outputs, lanes). An output is a target column or, for "categorical", a symbol.
 `weights` is (states, outputs, terms), where the first term is a constant and each other is an input less its centre.
 """
+
+import functools
 
 import numpy as np
 
 from statewise.engine import EmissionLikelihood, Statistics, Workspace
+from statewise.engine.compiler import kernel
 from statewise.engine.kernels import products, transpose
-from statewise.engine.kernels.lanes import WIDTH
+from statewise.engine.kernels.functions import exp, log
+from statewise.engine.kernels.lanes import WIDTH, filled_like, load, maximum, minimum, store, where
 from statewise.engine.likelihood import single_columns, weigh
 from statewise.engine.workspace import flat
 
+FAMILIES = ("bernoulli", "poisson", "categorical")
+_BERNOULLI, _POISSON, _CATEGORICAL = range(3)
 _UNCENTRED = "uncentred"
 _LARGEST_LOG_RATE = 300.0  # rates and their products with squared inputs stay finite
 _FLAT_CURVATURE = 1e-12  # relative; collinear inputs leave the weights as they are in that direction
 _REACH = 3.0  # a step's largest shift of a linear predictor is taken to be so many times its root mean square
 
 
-def response(family: str, predictors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each output's mean, and its share of the log-normaliser. Outputs lie along axis 2."""
-    if family == "poisson":
-        rates = np.exp(np.minimum(predictors, _LARGEST_LOG_RATE))
-        return rates, rates
-    if family == "bernoulli":
-        normalisers = np.maximum(predictors, 0.0) + np.log1p(np.exp(-np.abs(predictors)))
-        return np.exp(predictors - normalisers), normalisers
-    peaks = predictors.max(axis=2, keepdims=True)
-    odds = np.exp(predictors - peaks)
-    total = odds.sum(axis=2, keepdims=True)
-    return odds / total, np.broadcast_to((peaks + np.log(total)) / odds.shape[2], odds.shape)
+@kernel
+def _densities(block: np.ndarray, family: int, predictors: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with log-densities, and turn the linear `predictors` into the outputs' means."""
+    outputs, last = predictors.shape[1] // out.shape[1], block.shape[1] - 1
+    first = last - 2 * outputs
+    for t, k in np.ndindex(out.shape[:2]):
+        total = load(block, (t, last))
+        peak, odds = filled_like(total, -np.inf), filled_like(total, 0.0)
+        for d in range(outputs):
+            linear, scored = load(predictors, (t, k * outputs + d)), load(block, (t, last - outputs + d))
+            total += load(block, (t, first + d)) * linear
+            if family == _BERNOULLI:
+                rarer = exp(minimum(linear, 0.0 - linear))
+                total -= scored * (maximum(linear, 0.0) + log(1.0 + rarer))
+                store(predictors, (t, k * outputs + d), where(linear > 0.0, 1.0, rarer) / (1.0 + rarer))
+            elif family == _POISSON:
+                rate = exp(minimum(linear, _LARGEST_LOG_RATE))
+                total -= scored * rate
+                store(predictors, (t, k * outputs + d), rate)
+            else:
+                peak = maximum(linear, peak)
+        if family == _CATEGORICAL:
+            for place in range(k * outputs, (k + 1) * outputs):
+                store(predictors, (t, place), exp(load(predictors, (t, place)) - peak))
+                odds += load(predictors, (t, place))
+            for place in range(k * outputs, (k + 1) * outputs):
+                store(predictors, (t, place), load(predictors, (t, place)) / odds)
+            total -= load(block, (t, last - 1)) * (peak + log(odds))
+        store(out, (t, k), total)
+
+
+@kernel
+def _weighted(
+    block: np.ndarray, family: int, weights: np.ndarray, means: np.ndarray, misses: np.ndarray, spreads: np.ndarray
+) -> None:
+    """Each output's residual, and its covariance with each output of its group, times the states' `weights`."""
+    outputs, last = means.shape[1] // weights.shape[1], block.shape[1] - 1
+    for t, k, d in np.ndindex(len(weights), weights.shape[1], outputs):
+        place, share = k * outputs + d, load(weights, (t, k)) * load(block, (t, last - outputs + d))
+        mean = load(means, (t, place))
+        store(misses, (t, place), share * (load(block, (t, last - 2 * outputs + d)) - mean))
+        if family == _CATEGORICAL:
+            for e in range(outputs):
+                store(
+                    spreads,
+                    (t, place * outputs + e),
+                    share * mean * (1.0 * (d == e) - load(means, (t, k * outputs + e))),
+                )
+        else:
+            store(spreads, (t, place), share * mean * (1.0 - mean) if family == _BERNOULLI else share * mean)
+
+
+@functools.cache
+def _pairs(terms: int) -> np.ndarray:
+    return np.column_stack(np.triu_indices(terms))
 
 
 class GLMLikelihood(EmissionLikelihood):
@@ -40,40 +89,36 @@ class GLMLikelihood(EmissionLikelihood):
     """
 
     def __init__(self, family: str, weights: np.ndarray, table: np.ndarray, centre: np.ndarray) -> None:
-        self.family, self.weights, (self.states, self.outputs, self.terms) = family, weights, weights.shape
-        shift = np.pad(centre, (1, 2 * self.outputs + 1))
+        self.family, self.weights, (self.states, self.outputs, self.terms) = (
+            FAMILIES.index(family),
+            weights,
+            weights.shape,
+        )
+        shift = np.concatenate([[0.0], centre, np.zeros(2 * self.outputs + 1)])
         self.table = transpose.Table(flat(table), len(shift), 0, shift)
         self.is_uncentred = False
         self.together = self.outputs if family == "categorical" else 1
-        self.pairs = np.column_stack(np.triu_indices(self.terms))
-        self.width = len(shift) + self.states * self.outputs * (4 + self.together)
-        self.cost = self.states * self.outputs * (self.terms + 60)
+        self.width = len(shift) + self.states * self.outputs * (2 + self.together)
+        self.cost = self.states * self.outputs * (self.terms + 40)
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         block = space.array("block", len(rows), self.table.stride, WIDTH)
         transpose.gather(self.table, rows, block)
-        terms = np.ascontiguousarray(block[:, : self.terms])
-        outputs, scored = np.split(block[:, None, self.terms : -1], 2, axis=2)
-        predictors = space.array("predictors", len(rows), self.states * self.outputs, WIDTH)
-        products.multiply_block(self.weights.reshape(-1, self.terms), terms, predictors)
-        predictors = predictors.reshape(len(rows), self.states, self.outputs, WIDTH)
-        means, normalisers = response(self.family, predictors)
-        np.add((outputs * predictors - scored * normalisers).sum(axis=2), block[:, -1:], out=out)
-        space.marks["fitted"] = terms, outputs, scored, means
+        means = space.array("means", len(rows), self.states * self.outputs, WIDTH)
+        products.multiply_block(self.weights.reshape(-1, self.terms), block, means)
+        _densities(block, self.family, means, out)
+        space.marks["fitted"] = block, means
 
     def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
-        terms, outputs, scored, means = space.marks["fitted"]
-        shares = weights[:, :, None] * scored
-        misses, spread = shares * (outputs - means), shares * means
-        if self.family == "bernoulli":
-            spread *= 1 - means
-        elif self.family == "categorical":
-            spread = spread[:, :, :, None] * (np.eye(self.outputs)[:, :, None] - means[:, :, None])
-        weigh(misses.reshape(len(rows), -1, WIDTH), terms, single_columns(self.terms), space, statistics, "gradient")
-        weigh(spread.reshape(len(rows), -1, WIDTH), terms, self.pairs, space, statistics, "pairs")
+        block, means = space.marks["fitted"]
+        misses = space.array("misses", *means.shape)
+        spreads = space.array("spreads", len(rows), means.shape[1] * self.together, WIDTH)
+        _weighted(block, self.family, weights, means, misses, spreads)
+        weigh(misses, block, single_columns(self.terms), space, statistics, "gradient")
+        weigh(spreads, block, _pairs(self.terms), space, statistics, "pairs")
 
     def finish(self, statistics: Statistics) -> Statistics:
-        blocks, (left, right) = np.empty((len(statistics["pairs"]), self.terms, self.terms)), self.pairs.T
+        blocks, (left, right) = np.empty((len(statistics["pairs"]), self.terms, self.terms)), _pairs(self.terms).T
         blocks[:, left, right] = blocks[:, right, left] = statistics["pairs"]
         size = self.together * self.terms
         blocks = blocks.reshape(-1, self.together, self.together, self.terms, self.terms).swapaxes(2, 3)
@@ -104,8 +149,11 @@ def newton_step(curvature: np.ndarray, gradient: np.ndarray, basis: np.ndarray, 
 
     If a step moves the linear predictors by r at most, curvature grows by e^r at most, and log(1 + r) / r of the step is safe.
     """
-    inverse = np.linalg.pinv(basis.T @ curvature @ basis, _FLAT_CURVATURE, hermitian=True)
-    step = (basis @ inverse @ basis.T @ gradient[..., None]).reshape(*gradient.shape[:2], -1, len(squares))
+    gram = basis.T @ curvature @ basis
+    diagonal = np.einsum("kgpp->kgp", gram)
+    diagonal += _FLAT_CURVATURE * (1 + diagonal.sum(axis=2, keepdims=True))
+    step = basis @ np.linalg.solve(gram, basis.T @ gradient[..., None])
+    step = step.reshape(*gradient.shape[:2], -1, len(squares))
     mean_squares = ((step @ squares) * step).sum(axis=(2, 3), keepdims=True)
     shift = _REACH * np.sqrt(np.maximum(mean_squares, np.finfo(float).tiny))
     return np.asarray(step * (np.log1p(shift) / shift)).reshape(len(step), -1, len(squares))
