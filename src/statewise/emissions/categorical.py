@@ -11,7 +11,7 @@ from statewise.data import Sequences
 from statewise.emissions.alphabet import MISSING, UNKNOWN, Alphabet, Coded, distinct
 from statewise.emissions.base import UNSET, Argument, Array, Emission, Inputs, ratio, refuse_priors
 from statewise.emissions.compiled import CompiledEmission
-from statewise.emissions.conjugate import Conjugate, Learner, own_states
+from statewise.emissions.conjugate import Conjugate, Learner, MeanField, own_states
 from statewise.emissions.optional import Residuals
 from statewise.emissions.predictive import Predictive, StateForecast
 from statewise.emissions.residuals import mixed_residuals, spread_residuals, symbol_tails
@@ -25,7 +25,13 @@ from statewise.engine.workspace import flat
 from statewise.errors import InputError
 from statewise.limits import check_memory
 from statewise.priors import Parameter, Rules
-from statewise.priors.dirichlet import concentrations, count_pairs, draw_dirichlet
+from statewise.priors.dirichlet import (
+    concentrations,
+    count_pairs,
+    dirichlet_divergence,
+    draw_dirichlet,
+    geometric_means,
+)
 from statewise.priors.rules import dirichlet_log_density, normalised
 from statewise.validation import Shapes, require_choice, require_distributions
 
@@ -377,6 +383,15 @@ class _SymbolConjugate(Conjugate):
 
     def draw_parameters(self, statistics: Statistics, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return {"probabilities": draw_dirichlet(self.sums + statistics["counts"], rng)}
+
+    def without(self, statistics: Statistics, state: int) -> Statistics:
+        return {"counts": statistics["counts"] * (np.arange(self.states) != state)}
+
+    def mean_field(self, statistics: Statistics) -> MeanField:
+        shapes = self.sums + statistics["counts"][:-1].T
+        mean = self.emission.replace(probabilities=shapes / shapes.sum(axis=1, keepdims=True))
+        expected = self.emission.replace(probabilities=geometric_means(shapes))
+        return MeanField(mean, lambda coded: expected.bind(coded, self.rules), dirichlet_divergence(shapes, self.sums))
 
     def learner(self) -> Learner:
         return _SymbolLearner(self)

@@ -1,13 +1,13 @@
-"""Conjugate priors: what Gibbs sampling and particle learning need of an emission."""
+"""Conjugate priors: what Gibbs sampling, particle learning and variational Bayes need of an emission."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions.base import Emission, Encoded, require_valid
-from statewise.engine import Statistics, tally
+from statewise.engine import EmissionLikelihood, Statistics, tally
 from statewise.errors import InputError
 from statewise.priors import Prior, Rules
 
@@ -22,11 +22,19 @@ class MissingCells(Protocol):
         """The data with a draw in each of `cells`."""
 
 
+class MeanField(NamedTuple):
+    """The posterior of an emission's parameters, as variational Bayes uses it."""
+
+    mean: Emission
+    bind: Callable[[Encoded], EmissionLikelihood]  # gives the expected log-densities of encoded data
+    divergence: float  # Kullback-Leibler, from the prior
+
+
 class Conjugate:
     """A conjugate prior on an emission's parameters.
 
     A subclass sets `sums` and writes `draw_parameters`. For `ParticleFilter` it also writes `log_predictive`, and the
-    emission's statistics must have the states as their first axis.
+    emission's statistics must have the states as their first axis. `VariationalHMM` needs `mean_field`.
 
     Parameters
     ----------
@@ -54,6 +62,17 @@ class Conjugate:
     def log_predictive(self, statistics: Statistics, row: np.ndarray) -> np.ndarray:
         """(particles, states) log posterior predictive densities of a row, from statistics with an axis of particles."""
         raise InputError(f"ParticleFilter needs {type(self).__name__} to have a log_predictive")
+
+    def mean_field(self, statistics: Statistics) -> MeanField:
+        """The posterior after the emission's expected `statistics`."""
+        raise InputError(
+            f"variational Bayes cannot learn {type(self.emission).__name__} states; "
+            "it takes Gaussian, Autoregressive and Categorical ones"
+        )
+
+    def without(self, statistics: Statistics, state: int) -> Statistics:
+        """The emission's expected `statistics`, with none left for this state."""
+        return {name: (value.T * (np.arange(self.states) != state)).T for name, value in statistics.items()}
 
     def draw(self, statistics: Statistics, rng: np.random.Generator) -> Emission:
         """The emission with drawn parameters, except for the frozen ones."""

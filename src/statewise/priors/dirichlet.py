@@ -29,6 +29,24 @@ def draw_dirichlet(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(np.maximum(weights / weights.sum(axis=-1, keepdims=True), _LEAST_PROBABILITY) * (shapes > 0))
 
 
+def geometric_means(shapes: np.ndarray) -> np.ndarray:
+    """exp E log p along the last axis, exactly zero where the shape is. They add up to less than 1."""
+    from scipy.special import digamma
+
+    logs = digamma(np.where(shapes > 0, shapes, 1.0)) - digamma(shapes.sum(axis=-1, keepdims=True))
+    return np.asarray(np.maximum(np.exp(logs), _LEAST_PROBABILITY) * (shapes > 0))
+
+
+def dirichlet_divergence(shapes: np.ndarray, prior: np.ndarray) -> float:
+    """The Kullback-Leibler divergence of Dirichlet distributions along the last axis from their priors, summed."""
+    from scipy.special import digamma, gammaln
+
+    def terms(own: np.ndarray, other: np.ndarray) -> float:
+        return float((gammaln(other) - gammaln(own) + (own - other) * digamma(own)).sum())
+
+    return terms(shapes[prior > 0], prior[prior > 0]) - terms(shapes.sum(axis=-1), prior.sum(axis=-1))
+
+
 @kernel
 def count_pairs(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> None:
     """Add one to counts[first[row], second[row]] for each row."""

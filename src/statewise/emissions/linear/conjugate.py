@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statewise.data import Sequences
-from statewise.emissions.conjugate import Conjugate, Learner, own_states
+from statewise.emissions.conjugate import Conjugate, Learner, MeanField, own_states
 from statewise.emissions.linear.emission import LinearEmission
 from statewise.emissions.linear.likelihood import cell_scatter
 from statewise.emissions.linear.m_step import Constraints
 from statewise.emissions.linear.model import Linear
 from statewise.emissions.linear.scale import RELATIVE_FLOOR, Scale
+from statewise.emissions.linear.variational import ExpectedLikelihood, NoisePosterior, regression_divergence
 from statewise.engine import Statistics
 from statewise.engine.compiler import kernel
 from statewise.errors import InputError
@@ -107,9 +108,10 @@ class LinearPrior:
         else:
             normals = rng.standard_normal((*factors.shape[:2], posterior.root.shape[1]))
             shift = (factors[:, :, None] * normals if self.model.is_diagonal else factors @ normals) @ posterior.root
-        return self._linear(posterior.location + shift, factors**2 if self.model.is_diagonal else factors @ factors.mT)
+        return self.linear(posterior.location + shift, factors**2 if self.model.is_diagonal else factors @ factors.mT)
 
-    def _linear(self, location: np.ndarray, covariances: np.ndarray) -> Linear:
+    def linear(self, location: np.ndarray, covariances: np.ndarray) -> Linear:
+        """The states at a posterior's `location`, with this noise."""
         if self.model.is_independent:
             return replace(self.model, intercepts=location + self.centre, covariances=covariances)
         split = self.model.slopes.shape[2]
@@ -186,6 +188,20 @@ class LinearConjugate(Conjugate):
 
     def draw_parameters(self, statistics: Statistics, rng: np.random.Generator) -> dict[str, np.ndarray]:
         return self.emission.from_linear(self.prior.draw(statistics, rng)).given()
+
+    def mean_field(self, statistics: Statistics) -> MeanField:
+        prior, kind = self.prior, self.emission.covariance
+        after, before = prior.posterior(statistics), prior.posterior({prior.name: np.zeros(prior.sums.shape)})
+        noise, prior_noise = (NoisePosterior(each.scatter, each.rows, kind) for each in (after, before))
+        model, gap = prior.linear(after.location, noise.over(noise.degrees)), noise.log_determinant_gap()
+
+        def bind(data: Sequences) -> ExpectedLikelihood:
+            plain = self.emission.from_linear(model).bind(data, self.rules)
+            return ExpectedLikelihood(plain, data, model, after.root, gap, prior.centre)
+
+        divergence = regression_divergence(after.location - before.location, after.root, prior.sums, model)
+        mean = self.emission.from_linear(replace(model, covariances=noise.over(noise.rows)))
+        return MeanField(mean, bind, divergence + noise.divergence(prior_noise))
 
     def missing_cells(self, data: Sequences) -> LinearMissingCells | None:
         data.require_finite()

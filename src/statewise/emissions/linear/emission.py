@@ -135,7 +135,7 @@ class LinearEmission(CompiledEmission):
 
     def initial(self, data: Sequences, states: int, rules: Rules) -> Self:
         found, floor = self._scale_and_floor(rules)
-        model = m_step.neutral(found, floor, self._linear_states(states), self.covariance, self.history)
+        model = m_step.neutral(found.for_starting(), floor, self._linear_states(states), self.covariance, self.history)
         if (limits := prior.limits(self, states, floor, rules)) is not None:
             ratios = np.sqrt(limits.variances.clip(model.variances) / model.variances)
             scales = ratios**2 if model.is_diagonal else ratios[:, :, None] * ratios[:, None]
@@ -196,12 +196,15 @@ class LinearEmission(CompiledEmission):
         return self.from_linear(summed_over_ties(found, self._tie)).given()
 
     def collapsed(self, rules: Rules) -> np.ndarray:
-        """(states,) true where a state has shrunk to the variance floor in a column where others have not."""
+        """(states,) true where a state has shrunk to the variance floor in a column that one state could not predict."""
         variances, states = self.linear().variances, self.n_states or 0
         if self.min_variance is not None or "covariances" in rules.frozen:
             return np.zeros(states, bool)
-        floored = variances <= 2 * scale.RELATIVE_FLOOR * self._scale_and_floor(rules)[0].unit[-variances.shape[1] :]
-        return np.asarray((floored & ~floored.all(axis=0)).reshape(states, -1).any(axis=1))
+        found, targets = self._scale_and_floor(rules)[0], variances.shape[1]
+        least, pooled = 2 * scale.RELATIVE_FLOOR * found.unit[-targets:], prior.pooled_fit(found, targets)[2]
+        floored = variances <= least
+        is_exact = floored.all(axis=0) & ((pooled if pooled.ndim == 1 else pooled.diagonal()) <= least)
+        return np.asarray((floored & ~is_exact).reshape(states, -1).any(axis=1))
 
     def match_states(
         self, encoded: Encoded, offsets: np.ndarray, groups: np.ndarray, rules: Rules
