@@ -25,6 +25,9 @@ EMISSIONS = {
         weights=[[0.5, 0.5], [0.3, 0.7]], means=[[[0], [5]], [[2], [8]]], covariances=np.ones((2, 2, 1))
     ),
     "autoregressive": sw.Autoregressive(**LAGGED, covariances=FULL),
+    "mean-adjusted": sw.Autoregressive(
+        mean_adjusted=True, means=MEANS, coefficients=np.linspace(-0.3, 0.4, 16).reshape(2, 2, 2, 2), covariances=FULL
+    ),
     "poisson": sw.Poisson([[1.0, 0.0], [3.0, 0.5]]),
     "bernoulli": sw.Bernoulli([[0.2, 1.0], [0.7, 0.6]]),
     "gamma": sw.Gamma([[0.7], [5.0]], [[2.0], [0.5]]),

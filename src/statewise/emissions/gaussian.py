@@ -300,8 +300,6 @@ class MeanAdjusted(Autoregressive, tag="MeanAdjusted"):
         return Linear(self._slopes(), self.means, covariances, self.covariance, self.history)
 
     def _runs(self) -> Runs:
-        if not hasattr(EmissionLikelihood, "state_history"):
-            raise InputError("the engine cannot run a mean-adjusted autoregression")
         count, size = len(self.means) ** (self.history + 1), self.means.shape[1] * (self.history + 1)
         check_limit("engine states", count)
         check_memory(8 * 8 * count * size**2, f"a mean-adjusted autoregression with {count:,} runs of states")

@@ -180,7 +180,7 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
         return fitted
 
     def _directions(self, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
-        """For a group of outputs: the changes that the weights may make, as columns in standard units; the prior's precision."""
+        """For a group of outputs: the weights' free directions, as columns in standard units; the prior's precision."""
         (_, precision, mode), centre = self._standard(rules), rules.anchor["centre"]
         basis, together = np.eye(len(precision)), np.eye(len(mode) if self._is_categorical else 1)
         if "intercepts" in rules.frozen:  # they hold at inputs of zero, not at the centre
