@@ -19,6 +19,7 @@ from statewise.model import ModelView
 
 AT_BOUNDARY, NOT_IDENTIFIED = "at a boundary", "not identified"
 
+_WHAT = ("parameter", "state", "term")
 _MOST_PARAMETERS = 2_000  # each costs two passes over the data, and a row and a column of the information
 _FOLLOWS = 0.5  # a quantity is at a boundary if it moves at least half as fast as the coordinates that are
 _LEANS = 0.05  # the cosine to a flat direction above which a quantity is not identified
@@ -104,7 +105,7 @@ def estimate_table(
     is_fixed = np.array([line.note == FROZEN for line in lines]) | (~jacobian.any(axis=1) & np.isfinite(spreads))
     reasons = np.select([is_fixed, is_flat, is_edge], [FROZEN, NOT_IDENTIFIED, AT_BOUNDARY], "")
     figures = {"error": errors, "low": lows, "high": highs}
-    return pl.DataFrame(
+    table = pl.DataFrame(
         {
             **{_apart(name): np.repeat(column, len(lines) // len(column)) for name, column in inputs.items()},
             **{name: pl.Series([getattr(line, name) for line in lines], dtype=pl.String) for name in _WHAT},
@@ -118,9 +119,9 @@ def estimate_table(
             ),
         }
     )
-
-
-_WHAT = ("parameter", "state", "term")
+    # A derived figure that no parameter moves was not estimated, or is only counted from the data.
+    is_derived = np.arange(len(lines)) >= len(groups[0].lines)
+    return table.filter(~(is_derived & is_fixed))
 
 
 def _apart(name: str) -> str:

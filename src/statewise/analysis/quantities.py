@@ -48,6 +48,8 @@ def parameter_quantities(blocks: list[Block], chain: Chain, rules: Rules) -> Qua
         shown = np.broadcast_to(block.parameter.free, block.origin.shape)
         if block.support == "covariance":
             shown = shown & np.tri(shown.shape[-1], dtype=bool)
+        if block.support == "simplex":  # a lone entry is 1 by construction
+            shown = shown & (shown.sum(axis=-1, keepdims=True) > 1)
         picks.append(np.flatnonzero(shown.ravel() & (block.groups.ravel() == np.arange(shown.size))))
         lines += [_line(block, int(pick), chain, rules) for pick in picks[-1]]
 
@@ -102,10 +104,8 @@ def chain_quantities(chain: Chain, states: list[object]) -> Quantities:
     lines += [Line("stationary", names[k], least=0.0, most=1.0) for k in recurs]
 
     def of(parameters: Parameters) -> np.ndarray:
-        stays = parameters.chain.mean_stays()[lasts]
-        return (
-            np.append(stays, _or_unknown(parameters.chain.occupancy(), len(states))[recurs]) if len(recurs) else stays
-        )
+        shares = _or_unknown(parameters.chain.occupancy() if len(recurs) else None, len(states))
+        return np.append(parameters.chain.mean_stays()[lasts], shares[recurs])
 
     return Quantities(lines, of)
 
