@@ -36,6 +36,7 @@ from .hmm import HMM as HMM
 from .out_of_core import scan as scan
 from .posterior import ParticleFilter as ParticleFilter
 from .posterior import StickyHDP as StickyHDP
+from .posterior import VariationalHMM as VariationalHMM
 from .posterior import sample_posterior as sample_posterior
 from .priors import Bounds as Bounds
 from .priors import Parameter as Parameter
