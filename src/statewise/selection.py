@@ -172,7 +172,7 @@ def select(
     rows = [{"states": each.states, **dict(each.settings), **fits.fitted[each].figures} for each in ranked]
     sound = pl.Series("sound", [fits.fitted[each].is_sound for each in ranked])
     table = pl.DataFrame(rows, infer_schema_length=None).with_columns(sound)
-    return Selection(model, table, fits.data.n_rows, notes, criterion)
+    return Selection(model, table, int(fits.data.part_lengths.sum()), notes, criterion)
 
 
 def _listed(name: str, values: object) -> list[Any]:

@@ -140,7 +140,7 @@ class CandidateFits:
         begins, lengths = cut_blocks(data, data.n_rows if has_sequences else max(data.n_rows // _BLOCKS, shortest, 1))
         useful = np.add.reduceat(~np.isnan(data.values).all(axis=1), begins, dtype=np.int64) > self.skip
         if useful.sum() < 2:
-            raise InputError(f"{data.n_rows:,} rows are too few to hold some out")
+            raise InputError(f"{data.part_lengths.sum():,} rows are too few to hold some out")
         return begins[useful], lengths[useful]
 
     def _neighbours(self, candidate: Candidate) -> list[Parameters]:

@@ -277,7 +277,12 @@ def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:
     if are_interchangeable(problem) and (np.diff(order := standard_order(run.parameters)) < 0).any():
         run.parameters = run.parameters.take_states(order)
         run.expected = (problem.source or batch).e_step(run.parameters, problem.rules)
-    record.rows, record.sequences, record.collapsed = int(problem.rules.rows), len(batch.data), shrunk[order].tolist()
+    made_up = batch.rows - batch.data.part_lengths.sum()  # for gaps in time
+    record.rows, record.sequences, record.collapsed = (
+        int(problem.rules.rows - made_up),
+        len(batch.data),
+        shrunk[order].tolist(),
+    )
     record.state_rows = None if rows is None else np.bincount(owners, rows)[order].tolist()
     return outcome
 

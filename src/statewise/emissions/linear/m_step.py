@@ -14,6 +14,7 @@ from statewise.priors.bounds import Range
 
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
 _DAMPING = 1e-13  # pulls towards the present slopes, in standard units, so that collinear predictors are harmless
+_OWN_FLOOR = 1e-12  # of a state's own variance, which can far exceed the data's in a column that it seldom sees
 _MOST_TURNS = 100  # between bounded means and covariances; one or two are usual
 _SETTLED = 1e-7  # deviations that a mean still moves in a turn
 
@@ -165,8 +166,9 @@ def _floored(covariances: np.ndarray, floor: np.ndarray, kind: str) -> np.ndarra
     """The likeliest covariances that have at least the floor's variance in every direction."""
     if covariances.ndim == 2:
         return np.asarray(np.maximum(covariances, floor.mean() if kind == "spherical" else floor))
-    if first_indefinite(covariances, floor) >= 0:
-        scales = np.outer(np.sqrt(floor), np.sqrt(floor))
+    floors = np.maximum(floor, _OWN_FLOOR * np.einsum("kdd->kd", covariances))
+    if first_indefinite(covariances, floors.max(axis=0)) >= 0:
+        scales = np.sqrt(floors)[:, :, None] * np.sqrt(floors)[:, None]
         values, vectors = np.linalg.eigh(covariances / scales)
         raised = (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.transpose(0, 2, 1)
         covariances = covariances + 0.5 * (raised + raised.transpose(0, 2, 1)) * scales
