@@ -171,7 +171,8 @@ class Initialiser:
                 return None
             emission = emission.seeded(batch.encoded, offsets, np.full(len(parts), -1), rules, np.random.default_rng(0))
         densities = np.nan_to_num(log_densities(emission.bind(batch.encoded), offsets, 1), neginf=_IMPOSSIBLE)
-        fits = np.eye(self.states)[parts].T @ densities
+        lasting = np.linspace(0, densities.shape[1] - 1, self.states, dtype=int)  # of runs of states, those that stay
+        fits = np.eye(self.states)[parts].T @ densities[:, lasting]
         return None if np.allclose(fits, fits[:, :1]) else np.asarray(linear_sum_assignment(fits, maximize=True)[1])
 
     def filled(self, path: np.ndarray, rng: np.random.Generator) -> np.ndarray:

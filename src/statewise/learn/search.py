@@ -165,6 +165,7 @@ class _Search:
             and self.rows > 4 * self.states
             and not config.emission.given().keys() - set(config.emission.shared)
             and not config.emission.has_state_settings
+            and not config.emission.state_history  # each extra state would multiply the runs of states
             and (labels is None or sure_states(labels).min() < 0)
         )
 
