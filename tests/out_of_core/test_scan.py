@@ -114,6 +114,19 @@ def test_a_search_with_inputs(frame, both, assert_same_fit, arguments):
     assert_same_fit(*(sw.HMM(**arguments).fit(each) for each in both(frame[:3000], piece_rows=1000)))
 
 
+@pytest.mark.parametrize("arguments", [{"start_inputs": "y"}, {"inputs": "y", "input_timing": "into"}], ids=str)
+def test_inputs_of_the_start_and_of_the_next_row(frame, both, arguments):
+    scan, data = both(frame[:3000], piece_rows=400)
+    model, expected = (sw.HMM(2, n_init=1, max_iter=3, tol=0, **arguments).fit(each) for each in (scan, data))
+    assert model.score(data) == pytest.approx(expected.score(data), rel=1e-7)
+    assert_same_answers(model, scan, data)
+
+
+def test_continuous_time_is_refused(frame, both):
+    with pytest.raises(sw.InputError, match="continuous time"):
+        sw.HMM(2, chain=sw.Continuous()).fit(both(frame[:100])[0])
+
+
 def test_inputs_are_not_counted_as_symbols(frame, both, assert_same_fit, monkeypatch):
     monkeypatch.setitem(LIMITS, "symbols", 100)
     model = sw.HMM(2, sw.Categorical(), inputs="x", n_init=1, max_iter=2)

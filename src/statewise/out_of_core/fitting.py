@@ -72,7 +72,7 @@ def training_on(layout: Layout, recipe: Recipe, spec: ModelSpec, progress: Progr
 
 def _shown_columns(layout: Layout, recipe: Recipe, spec: ModelSpec) -> list[str]:
     """The columns that the emission sees."""
-    if spec.chain.kind not in ("inputs", "chain"):
+    if spec.chain.kind in (None, "order", "substates"):
         return recipe.columns
     row = recipe.stacked((first := layout.rows.part(0, 1)).read(recipe.wanted), np.arange(2))
     with first.locating(row.offsets, [0]):
@@ -82,7 +82,8 @@ def _shown_columns(layout: Layout, recipe: Recipe, spec: ModelSpec) -> list[str]
 def _needs_beginnings(spec: ModelSpec) -> bool:
     """Whether the chain might not be able to start in the middle of a sequence."""
     is_ergodic = isinstance(spec.chain.topology, str) and spec.chain.topology == "ergodic"
-    return not is_ergodic or bool(spec.chain.given & {"start", "transitions"}) or spec.chain.start is not None
+    has_own_start = spec.chain.start is not None or spec.chain.start_inputs is not None
+    return not is_ergodic or bool(spec.chain.given & {"start", "transitions"}) or has_own_start
 
 
 def _spread_rows(offsets: np.ndarray, most: int, in_order: bool) -> np.ndarray:

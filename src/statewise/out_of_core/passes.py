@@ -72,7 +72,7 @@ def _run_piece(task: Task, loaded: Loaded, messages: Messages, only_forward: boo
                 expected = inference.e_step(*bound)
                 return expected.scores, expected
             if kind == "viterbi":
-                return inference.viterbi(*bound, task.parameters.chain.owners[graph.shown])
+                return inference.viterbi(*bound, task.parameters.chain.owners[graph.emitters])
             return inference.smooth(*bound) if kind == "smooth" else (inference.score(*bound), None)
 
         forward = "viterbi" if task.kind == "viterbi" else "score"
@@ -89,7 +89,7 @@ def _run_piece(task: Task, loaded: Loaded, messages: Messages, only_forward: boo
         runs_backward = task.kind != "score" and not only_forward
         if not piece.is_whole:
             if not piece.lead:
-                entry = graph.log_start
+                entry = graph.entries(np.array([own.start]))[0]
             elif entry is None:
                 entry = estimate_entry(own.start)
             if after is None and piece.trail and runs_backward:
@@ -101,7 +101,7 @@ def _run_piece(task: Task, loaded: Loaded, messages: Messages, only_forward: boo
 
     if task.kind == "e_step":
         if runs_backward and piece.lead:  # no sequence starts here
-            answer.counts["start"] = np.zeros(len(graph.start))
+            answer.counts.update({name: 0 * own for name, own in answer.counts.items() if name.startswith("start")})
         answer = (answer.counts, answer.statistics) if runs_backward else None  # without a score for each sequence
     elif task.per_row:
         answer = answer[own] if task.kind == "viterbi" else by_named_state(answer[own], task.parameters.chain)

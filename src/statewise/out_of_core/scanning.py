@@ -132,6 +132,7 @@ class Scan(Scanned):
         return f"<Scan: {len(self):,} sequences with {self.n_rows:,} rows, columns {self.columns}>"
 
     def training(self, model: HMM, y: Labels | None, progress: Progress | None) -> Training:
+        _refuse_continuous_time(model.spec().chain.takes_times)
         labels = _one_column(self.files, y, "y") or self.labels
         columns = [name for name in self.columns if name != labels]
         if dates := [name for name in columns if self.files.schema[name].is_temporal()]:
@@ -173,12 +174,18 @@ class Scan(Scanned):
 
     def _source(self, model: HMM, y: Labels | None) -> tuple[ScanSource, ModelView]:
         view, labels = model.view(), _one_column(self.files, y, "y")
+        _refuse_continuous_time(view.chain.takes_times)
         if view.columns is None:
             columns = [name for name in self.columns if name != labels]
         else:
             columns = find_columns(view.columns, list(self.files.schema))
         recipe = Recipe(columns, labels, view.steps, view.states, view.columns)
         return ScanSource(self.layout, recipe, view.emission.history, view.n_jobs), view
+
+
+def _refuse_continuous_time(takes_times: bool) -> None:
+    if takes_times:
+        raise InputError("a chain in continuous time cannot run on a scan: load the files with statewise.read")
 
 
 def _one_column(files: Files, name: object, argument: str) -> str | None:
