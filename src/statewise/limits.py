@@ -47,7 +47,7 @@ def refuse_polars_after_fork() -> None:
         _polars_process.append(os.getpid())
     if _polars_process[0] != os.getpid():
         raise InputError(
-            "this process was forked from one that had read a file, and would hang in Polars: "
+            "this process was forked from one that had read a file or sorted a frame, and would hang in Polars: "
             "start workers with multiprocessing.get_context('spawn'), or use joblib"
         )
 

@@ -51,6 +51,11 @@ def test_tags_are_known_by_their_own_even_clocks(read):
     assert read(pd.DataFrame({"Time": days, "what": days.day_name(), "Value": np.sin(range(70))})).columns == ("Value",)
 
 
+def test_letter_case_parts_tags_only_if_they_are_read_together(read):
+    assert read(historian(a=range(30), b=range(29), B=[29])).columns == ("a", "b")
+    assert read(historian(t=range(30), T=range(30))).columns == ("t", "T")
+
+
 def test_machines_and_labels_are_not_tags(read):
     long = historian(a=range(30), b=range(30))
     assert read(long.set_axis(["Time", "device", "Value"], axis=1)).names == ["a", "b"]

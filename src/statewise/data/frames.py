@@ -15,7 +15,7 @@ from statewise.data.stack import Stack, is_tabular, offsets_from, require_rows, 
 from statewise.errors import InputError
 from statewise.io.table import TEXT_TYPES, concatenate, first_absent
 from statewise.io.times import parse_times
-from statewise.limits import check_limit, check_memory
+from statewise.limits import check_limit, check_memory, refuse_polars_after_fork
 from statewise.names import Names, find_columns, listed, modelled_columns, quoted, require_distinct, require_plain
 from statewise.validation import Lengths
 
@@ -124,6 +124,8 @@ def stack_table(
         raise InputError(f"time must name one column, not {listed(clock)}")
     chosen = modelled_columns(table.columns, columns, find_columns(ignore, table.columns, "ignore"), keys + clock)
     require_plain(keys + clock)
+    if keys or clock:
+        refuse_polars_after_fork()
     for name in keys + clock:
         if (row := first_absent(table[name])) is not None:
             raise InputError(

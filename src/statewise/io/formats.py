@@ -1,5 +1,6 @@
 """Parse each file format into a table."""
 
+import base64
 import codecs
 import io
 import os
@@ -26,6 +27,7 @@ from statewise.names import listed, name_list, numbered, quoted
 
 _JSON = re.compile(rb'\s*((\[\s*)?\{\s*"|\[\s*\[)')
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_ODD_OFFSET = re.compile(rb"[-+]\d\d:?(?!00)\d\d\0")
 _OFFSET = re.compile(r"[-+]\d")
 _WORKBOOK_DAY_ZERO = date(1899, 12, 31)
 
@@ -76,7 +78,8 @@ def _as_utf8(content: bytes, encoding: str) -> bytes:
 def scanned_parquet(source: str | io.BytesIO) -> Iterator[pl.LazyFrame]:
     """A Parquet file, with stamps at an offset such as +05:30 in UTC. Polars panics at those unless it is told not to."""
     refuse_polars_after_fork()
-    os.environ.setdefault(_ANY_ZONE, "1")
+    if _ODD_OFFSET.search(base64.b64decode(pl.read_parquet_metadata(source).get("ARROW:schema", ""))):
+        os.environ.setdefault(_ANY_ZONE, "1")
     scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
     odd = [
         name for name, dtype in scan.collect_schema().items() if _OFFSET.match(getattr(dtype, "time_zone", "") or "")

@@ -189,6 +189,8 @@ class LineReader:
         ]
         value = next((fields[name] for name in [*(n for n in free if is_named(n, VALUE_NAME)), *free[::-1]]), None)
         tag = str(fields[self.tags or ""]).strip()
+        if self.columns and tag not in self.columns:
+            tag = next((name for name in self.columns if folded(name) == folded(tag)), tag)
         fields |= {name: value if name == tag else None for name in self.columns or ()}
         return tuple(fields), list(fields.values())
 

@@ -79,10 +79,11 @@ def pivot(
         keys = [c.name for c in others if tag.n_unique() < pl.DataFrame([c, tag]).n_unique() > c.n_unique()]
     table.require(tag.is_not_null(), f"has no value in column {quoted(tag.name)}, which names its sensor")
     table.require(times.is_not_null(), f"has no time in column {quoted(times.name)}")
+    tag = _in_one_spelling(tag.cast(pl.String), times)
     wide, rows = _rows(table, times, tag, keys, labelled)
     check_limit("columns", tag.n_unique())
     check_memory(32 * wide.frame.height * tag.n_unique(), "making a column for each tag")
-    groups = pl.DataFrame({"tag": tag.cast(pl.String)}).with_row_index().group_by("tag", maintain_order=True).all()
+    groups = pl.DataFrame({"tag": tag}).with_row_index().group_by("tag", maintain_order=True).all()
     sensors, busiest = [], np.arange(0)
     for name, own in zip(groups["tag"], (each.to_numpy() for each in groups["index"]), strict=True):
         if name in wide.frame.columns:
@@ -131,6 +132,16 @@ def _holds_tags(column: pl.Series, value: pl.Series, times: pl.Series) -> bool:
     is_usual = (steps - steps.median()).abs() < _JITTER * steps.median()
     own, together = rows.select(own=is_usual.over("tag").mean(), together=is_usual.mean()).fill_null(0).row(0)
     return bool(times.n_unique() * _APART <= rows.n_unique() or own - together > _EVENER)
+
+
+def _in_one_spelling(tag: pl.Series, times: pl.Series) -> pl.Series:
+    """Tags that differ only in letter case are one, unless they are read at the same times."""
+    spellings = tag.value_counts(sort=True, name=f"{tag.name} count").to_series().to_list()
+    commonest = {folded(name): name for name in reversed(spellings)}
+    if len(commonest) == len(spellings):
+        return tag
+    merged = tag.replace({name: commonest[folded(name)] for name in spellings})
+    return merged if pl.DataFrame([merged, times]).n_unique() == pl.DataFrame([tag, times]).n_unique() else tag
 
 
 def _rows(table: Table, times: pl.Series, tag: pl.Series, keys: list[str], kept: list[str]) -> tuple[Table, np.ndarray]:
