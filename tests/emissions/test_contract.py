@@ -36,9 +36,10 @@ def as_subclass(emission, **methods):
     return type("Own", (type(emission),), {"__module__": __name__, **methods})(**emission.get_params(deep=False))
 
 
-@each_emission
-def test_the_numpy_methods_make_the_em_step_of_a_fit(emission):
-    x, emission = rows_of(emission), emission.checked()
+@pytest.mark.parametrize("name", [name for name, each in EMISSIONS.items() if not each.checked().state_history])
+def test_the_numpy_methods_make_the_em_step_of_a_fit(name):
+    """Under an even chain, rows are independent, unless they depend on earlier states."""
+    x, emission = rows_of(EMISSIONS[name]), EMISSIONS[name].checked()
     even = np.full((emission.n_states,) * 2, 1 / emission.n_states)
     model = sw.HMM(emission=emission, start=even[0], transitions=even, max_iter=1)
     densities = emission.log_density(x)

@@ -106,3 +106,14 @@ def test_parts_of_mixed_share_their_inputs():
 def test_mistakes_are_named(options, complaint):
     with pytest.raises(sw.InputError, match=complaint):
         sw.HMM(2, sw.Regression(**{"inputs": ["a", "b"]} | options)).fit(simulated("poisson"))
+
+
+@pytest.mark.parametrize("wrap", [lambda part: part, lambda part: sw.Mixed({"y": part})], ids=["alone", "in Mixed"])
+def test_one_column_can_be_a_predictor_and_drive_the_transitions(wrap):
+    table = simulated("poisson").select("a", "y")
+    copied = table.with_columns(copy="a")
+    found, expected = (
+        sw.HMM(2, wrap(sw.Regression("a", family="poisson")), inputs=[name]).fit(rows).score(rows)
+        for name, rows in (("a", table), ("copy", copied))
+    )
+    assert found == pytest.approx(expected, abs=0.01)
