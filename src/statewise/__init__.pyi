@@ -2,6 +2,7 @@
 from . import metrics as metrics
 from . import plot as plot
 from . import prepare as prepare
+from . import report as report
 from . import testing as testing
 from .analysis.bootstrap import likelihood_ratio_test as likelihood_ratio_test
 from .chain import Chain as Chain

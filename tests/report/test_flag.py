@@ -29,33 +29,42 @@ def report_of(visit):
 
 def test_segment(report_of):
     stays = pl.read_csv(PUMP)["regime"].rle().len()
-    tab = report_of("segment pump.csv --states 4")
-    assert tab.inner_text("h1") == f"4 states and {stays} segments in 960 rows"
-    assert tab.locator("h2").all_inner_texts()[:3] == ["Timeline", "What to doubt", "States"]
+    report = report_of("segment pump.csv --states 4")
+    assert report.text("h1") == f"4 states and {stays} segments in 960 rows"
+    assert len(report.download("Segments")) == stays
 
 
-def test_segment_of_windows_and_of_a_file_with_gaps(report_of):
+def test_rows_are_counted_as_in_the_file(report_of):
     pl.read_csv(PUMP).filter(pl.int_range(pl.len()) % 50 != 7).write_csv("gaps.csv")
-    assert main(["segment", "pump.csv", "--states", "2", "--prepare", "windows:10", "--report", "windows.html"]) == 0
-    assert "in 960 rows of 96 sequences</h1>" in Path("windows.html").read_text(encoding="utf-8")
-    assert report_of("segment gaps.csv --states 4").inner_text("h1").endswith("in 940 rows")
+    assert report_of("segment pump.csv --states 2 --prepare windows:10").text("h1").endswith("in 960 rows")
+    report = report_of("segment gaps.csv --states 4")
+    assert report.text("h1").endswith("in 940 rows")
+    assert sum(int(line["rows"]) for line in report.download("Segments")) == 940
+    assert [report.timeline(f"describe({row})")[0].split(", ")[1] for row in (7, 959)] == ["not in the file", "row 940"]
 
 
-def test_select(report_of):
-    tab = report_of("select pump.csv --states 3-5 --lags 0")
-    assert tab.inner_text("h1") == "The best of 3 candidates is 4 states with no lags"
-    assert tab.evaluate("document.images[0].naturalWidth") > 0
+def test_select_gives_each_state_the_number_that_segment_does(report_of):
+    states = report_of("segment pump.csv --states 4").column("Segments", "state")
+    report = report_of("select pump.csv --states 4 --lags 1")
+    assert report.text("h1") == "The best of 1 candidate is 4 states with 1 lag"
+    assert report.column("Segments", "state")[:5] == states[:5] and len(set(states[:5])) == 4
+    assert "--states 4" in report.text("#analyst") and "--" not in report.text("body").split("For the analyst")[0]
 
 
 def test_evaluate(report_of):
     pl.DataFrame({"truth": [*"aaaabbbb", None, "b"], "guess": [*"aaaaabbbbc"]}).write_csv("results.csv")
-    tab = report_of("evaluate results.csv --labels truth --predicted guess --step 0.5")
-    assert tab.inner_text("h1") == "Right on 78% of 9 labelled rows"
-    assert "Of 1 true switch, it found 1, on average 0.5 seconds off." in tab.inner_text("#finding")
-    errors = tab.evaluate(
-        "[...Array(10).keys()].map((row) => document.getElementById('timeline').timeline.describe(row)[3])"
+    report = report_of("evaluate results.csv --labels truth --predicted guess --step 0.5")
+    assert report.text("h1") == "Right on 78% of 9 labelled rows"
+    assert "Of 1 true change of label, it found 1, on average 0.5 seconds off." in report.text("#finding")
+    assert report.column("Errors", "first row") == ["5", "10"]
+
+
+def test_a_saved_model_knows_its_training_file(report_of, capsys):
+    assert main(["segment", "pump.csv", "--states", "4", "--save", "model.json"]) == 0
+    assert (
+        report_of("evaluate model.json pump.csv --labels regime").text("h1").endswith("which the model was fitted on")
     )
-    assert [row for row, line in enumerate(errors) if "wrong" in line] == [4, 9]
+    assert "fitted on about 100% of these rows" in capsys.readouterr().err
 
 
 def test_life(report_of):
@@ -68,10 +77,9 @@ def test_life(report_of):
     pl.concat(unit(f"u{life}", life, life) for life in range(80, 128, 4)).write_csv("past.csv")
     pl.concat([unit("young", 100, 30), unit("<i>$old$", 100, 95).filter(pl.col("cycle") != 9)]).write_csv("fleet.csv")
     assert main(["life", "fit", "past.csv", "--by", "unit", "--time", "cycle", "-o", "life.json"]) == 0
-    tab = report_of("life predict life.json fleet.csv --by unit --time cycle --per row")
-    assert tab.inner_text("h1").startswith("Unit “<i>$old$” has about")
-    assert "only 12 failures" in tab.inner_text("#doubts")
-    assert tab.evaluate("document.images[0].naturalWidth") > 0
+    report = report_of("life predict life.json fleet.csv --by unit --time cycle --per row")
+    assert report.text("h1").startswith("Unit “<i>$old$” is the most urgent of 2")
+    assert "only 12 failures" in report.text("#doubts")
 
 
 @pytest.mark.parametrize(

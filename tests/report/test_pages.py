@@ -1,168 +1,251 @@
-"""Pages made from simulated data, read in a browser."""
+"""Each kind of page, with and without bad news, on a desktop, on a phone and on paper. The data is simulated."""
 
-import io
+import re
+import shutil
+import subprocess
 from datetime import datetime, timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
 import pytest
-from matplotlib.colors import to_rgb
-from matplotlib.image import imread
 
 import statewise as sw
-from statewise.plot.style import colour
-from statewise.report import Page
-from statewise.report.diagnosis import diagnose_page
-from statewise.report.life import life_page
-from statewise.report.monitor import monitor_page
-from statewise.report.states import segment_page
-from statewise.report.timeline import Timeline, Track
-from statewise.report.words import counted, listed, share, span
 
-MARGIN, RIGHT_MARGIN = 110, 12  # of the charts, in pixels
 START = datetime(2025, 3, 1)
 
 
-def point(tab, fraction, depth=35):
-    box = tab.locator("#timeline").bounding_box()
-    tab.mouse.move(box["x"] + MARGIN + fraction * (box["width"] - MARGIN - RIGHT_MARGIN), box["y"] + depth, steps=2)
+def log(seed, rows=1000, shift=0, start=0):
+    """A row a minute. From seven tenths of the way on, the heat is higher by `shift`."""
+    speed, heat = np.random.default_rng(seed).normal(size=(2, rows))
+    is_hot = np.arange(rows) >= 0.7 * rows
+    times = [START + timedelta(minutes=start + row) for row in range(rows)]
+    frame = {"t": times, "speed": speed, "heat": heat + shift * is_hot, "truth": np.where(is_hot, "hot", "cool")}
+    return sw.Sequences(pl.DataFrame(frame), time="t", ignore="truth")
 
 
-def read_at(tab, fraction):
-    point(tab, fraction)
-    return tab.locator("#tooltip div").all_text_contents()
+def fleet(lives, hours=None):
+    """Units by name, each with its life and the rows seen of it. Only the heat tells of wear."""
+    rng, units = np.random.default_rng(len(lives)), []
+    for name, (life, seen) in lives.items():
+        cycle = np.arange(1, seen + 1)
+        time = cycle if hours is None else [START + timedelta(hours=hours * int(each)) for each in cycle]
+        sensors = {"setting": 1.0, "hum": rng.normal(size=seen), "heat": 20 * cycle / life + rng.normal(size=seen)}
+        units.append(pl.DataFrame({"unit": name, "cycle": time} | sensors))
+    return sw.Sequences(pl.concat(units), by="unit", time="cycle")
 
 
-def in_view(tab):
-    return tab.evaluate("(({ start, end }) => [start, end])(document.getElementById('timeline').timeline.range)")
+@cache
+def prognoser(hours=None):
+    return sw.Prognoser().fit(fleet({f"u{life}": (life, life) for life in range(80, 128, 4)}, hours))
 
 
-def written(page, tmp_path):
-    page.write(path := tmp_path / "page.html")
-    return path
+@cache
+def library():
+    *faults, healthy = recordings(0, 0, 0, 8, 8, 8, -8)
+    return sw.Diagnoser(window=50, signal="process").fit(faults, ["leak"] * 3 + ["jam"] * 3, healthy=healthy)
 
 
-def staircase(names, column="level"):
-    """100 minutes, whose values tell the row: up to 0.59 in the first state, and from 10.6 in the second."""
-    values = np.repeat([0, 10], [60, 40]) + np.arange(100) / 100
-    frame = pl.DataFrame({"t": [START + timedelta(minutes=row) for row in range(100)], column: values})
-    emission = sw.Gaussian(means=[[0.0], [10.0]], covariances=[[[1.0]], [[1.0]]])
-    model = sw.HMM(names, emission, start=[0.5, 0.5], transitions=[[0.9, 0.1], [0.1, 0.9]])
-    data = sw.Sequences(frame, time="t")
-    return segment_page(model, data, model.segments(data))
+def recordings(*levels):
+    return list(np.random.default_rng(len(levels)).normal(np.array(levels)[:, None, None], 1, (len(levels), 400, 1)))
 
 
-def test_hover_and_zoom(visit, tmp_path):
-    tab = visit(written(staircase(["idle", "busy"]), tmp_path))
-    assert tab.inner_text("h1") == "2 states and 2 segments in 100 rows"
-    assert (
-        "“busy” takes 40% of the rows, in 1 segment of 40 minutes. It has the highest mean “level”"
-        in tab.inner_text("ul")
+@cache
+def monitor():
+    return sw.Monitor().fit(log(0, 3000))
+
+
+@cache
+def labelled():
+    return sw.HMM(emission=sw.Gaussian()).fit(log(0, shift=12), "truth")
+
+
+RUNNING = {f"young {seen}": (100, seen) for seen in range(10, 40)}
+PAGES = {
+    "segment": lambda: sw.report.segment(sw.Segmenter().fit(data := log(0, shift=12)), data),
+    "segment, one state": lambda: sw.report.segment(sw.Segmenter().fit(data := log(0)), data),
+    "select": lambda: sw.report.select(sw.select(data := log(0, shift=12), [1, 2, 3], [0, 1], covariance="full"), data),
+    "select, too few": lambda: sw.report.select(sw.select(data := log(0, shift=12), [1, 2], 0, "held-out"), data),
+    "evaluate": lambda: sw.report.evaluate(labelled(), log(1, shift=12), "truth"),
+    "evaluate, wrong": lambda: sw.report.evaluate(labelled(), log(1), "truth", normal="cool"),
+    "monitor": lambda: sw.report.monitor(monitor(), log(1, 100, start=3000)),
+    "monitor, alarm": lambda: sw.report.monitor(monitor(), log(1, 100, shift=12, start=3000)),
+    "diagnose": lambda: sw.report.diagnose(library(), recordings(-8, -8)),
+    "diagnose, faults": lambda: sw.report.diagnose(library(), recordings(8, 8, 40)),
+    "life": lambda: sw.report.life(prognoser(), fleet(RUNNING), costs=(1, 10)),
+    "life, urgent": lambda: sw.report.life(
+        prognoser(),
+        fleet(RUNNING | {"old": (100, 97)}),
+        costs=(1, 10),
+        lead_time=5,
+        within=[10, 20],
+        quantiles=[0.1, 0.5],
+    ),
+}
+HEADLINES = {
+    "segment": "2 states and 2 segments in 1,000 rows",
+    "segment, one state": "1 state and 1 segment in 1,000 rows",
+    "select": "The best of 6 candidates is 2 states with no lags and full covariance",
+    "select, too few": "The best of 2 candidates is 2 states with no lags",
+    "evaluate": "Right on 100% of 1,000 labelled rows",
+    "evaluate, wrong": "Right on 70% of 1,000 labelled rows",
+    "monitor": "No alarm in 100 rows",
+    "monitor, alarm": "1 alarm, still on at the end",
+    "diagnose": "Both recordings look healthy",
+    "diagnose, faults": "Of 3 recordings, 2 look like “jam” and 1 looks like no known fault",
+    "life": "No unit needs a service booked yet",
+    "life, urgent": "Book a service now for unit “old”",
+}
+# Text that is tiny, squeezed into a column of letters, or off the screen, outside what scrolls sideways.
+UNREADABLE = """() => [...document.querySelectorAll("body *:not(script, option, table *)")].filter((each) => {
+  const box = each.getBoundingClientRect(), text = each.children.length ? "" : each.textContent.trim();
+  if (!text || !box.width) return false;
+  const isSqueezed = box.height > 50 && box.width < 60, isOff = box.left < 0 || box.right > innerWidth;
+  return isSqueezed || isOff || parseFloat(getComputedStyle(each).fontSize) < 12;
+}).map((each) => each.textContent)"""
+
+
+@cache
+def page(kind):
+    return PAGES[kind]()
+
+
+@pytest.mark.parametrize("kind", PAGES)
+def test_a_page_fits_each_screen_and_loses_nothing_on_paper(visit, kind, tmp_path):
+    for width in (390, 1280):
+        report = visit(page(kind), width)
+        assert report.text("h1") == HEADLINES[kind]
+        assert report.tab.evaluate("document.documentElement.scrollWidth") == width
+        assert report.tab.evaluate(UNREADABLE) == []
+        assert report.tab.locator("#doubts").bounding_box()["y"] < report.tab.locator("#view").bounding_box()["y"]
+        assert not re.search(r"--[a-z]|NaN|undefined|None", report.text("body").split("For the analyst")[0])
+    if not shutil.which("pdftotext"):
+        pytest.skip("Poppler is not on PATH")
+    report.tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    cells = report.tab.locator("td, .panel .labels span, .axis span").all_text_contents()
+    assert report.tab.locator("tbody tr").count() == sum(
+        len(each.frame) for each in [page(kind).answer, *page(kind).tables] if each
     )
-    assert read_at(tab, 0.755) == ["2025-03-01 01:15:00", "State: busy (40 rows, 100% sure)", "level: 10.75"]
-    point(tab, 0.2)
-    tab.mouse.down()
-    point(tab, 0.4)
-    tab.mouse.up()
-    assert in_view(tab) == pytest.approx([20, 40], abs=0.3)
-    assert read_at(tab, 0.525)[::2] == ["2025-03-01 00:30:00", "level: 0.3"]
-    tab.click("#later")
-    assert in_view(tab) == pytest.approx([30, 50], abs=0.5)
-    tab.click("#whole")
-    assert in_view(tab) == [0, 100]
+    report.tab.pdf(path=(pdf := tmp_path / "page.pdf"), format="A4")
+    sheets = subprocess.check_output(["pdftotext", "-raw", pdf, "-"], encoding="utf-8").split("\f")[:-1]
+    assert len(sheets) <= 3 and all(len(sheet.split()) > 20 for sheet in sheets)
+    printed = "".join("".join(sheets).split())
+    assert [cell for cell in cells if "".join(cell.split()) not in printed] == []
+    boxes = subprocess.check_output(["pdftotext", "-bbox", pdf, "-"], encoding="utf-8")
+    assert max(map(float, re.findall(r'xMax="([\d.]+)"', boxes))) < (210 - 13) / 25.4 * 72
 
 
-def test_names_stay_text(visit, tmp_path):
-    names, column = ["</script><img src=x onerror=alert(1)>", r"$$\frac{$$ ${x} {{7*7}}"], "<!--<script>\"'&amp;温度"
-    page = staircase(names, column)
-    page.source = "<b>\x1b\udcff.csv"
-    tab = visit(written(page, tmp_path))
-    assert read_at(tab, 0.105)[1:] == [f"State: {names[0]} (60 rows, 100% sure)", f"{column}: 0.1"]
-    assert all(text in tab.inner_text("#finding") for text in [*names, column, r"<b>\x1b\udcff.csv"])
-    assert tab.locator("img, b").count() == 0
+def test_the_newest_rows_reach_the_paper(visit, tmp_path):
+    if not shutil.which("pdftoppm"):
+        pytest.skip("Poppler is not on PATH")
+    from matplotlib.colors import to_rgb
+    from matplotlib.image import imread
 
-
-def test_a_million_rows_are_small_and_hide_nothing(visit, tmp_path):
-    rng, rows, rare = np.random.default_rng(0), 1_000_000, 654_321
-    values = rng.standard_normal((rows, 40))
-    values[rare, 39] = 99
-    codes = np.repeat(np.arange(rows // 10) % 2, 10)
-    codes[rare] = 2
-    track = Track.of_rows("State", ["a", "b", "rare"], codes, np.array([0, rows]))
-    track.confidence = rng.random(len(track.starts))
-    timeline = Timeline.of(sw.Sequences(values), [track])
-    timeline.time = pl.Series(np.cumsum(rng.uniform(0.5, 1.5, rows)))
-    path = written(Page("Many rows", [], timeline, []), tmp_path)
-    assert path.stat().st_size < 5e6
-    tab = visit(path)
-    lanes = imread(io.BytesIO(tab.locator("#timeline > div:nth-child(2)").screenshot()))[:, MARGIN:-RIGHT_MARGIN, :3]
-    seen = np.flatnonzero((np.abs(lanes - to_rgb(colour(2))).max(axis=2) < 0.05).any(axis=0)) / lanes.shape[1]
-    assert len(seen) and np.abs(seen - rare / rows).max() < 0.005
-    tab.locator("select").first.select_option("column 40")
-    lines = read_at(tab, rare / rows)
-    assert lines[1].startswith("State: rare (1 row,") and lines[2].endswith(" to 99")
-    assert float(lines[0].split()[-1]) == pytest.approx(timeline.time[rare], abs=10)
-
-
-def test_gaps_words_and_large_levels_are_read_back(visit, tmp_path):
-    frame = pl.DataFrame(
-        {"unit": list("aabb"), "t": [0.1, 0.2, 0.1, 0.4], "count": [1e9 + 0.25, None, 1e9, 1e9], "mode": list("xyyx")}
+    x = np.random.default_rng(0).normal(np.repeat([0, 20], [990, 10]))
+    visit(sw.report.segment(sw.HMM(2, sw.Gaussian()).fit(x), x)).tab.pdf(path=tmp_path / "page.pdf", format="A4")
+    subprocess.run(
+        ["pdftoppm", "-png", "-singlefile", "-r", "100", tmp_path / "page.pdf", tmp_path / "first"], check=True
     )
-    tab = visit(written(Page("", [], Timeline.of(sw.Sequences(frame, by="unit", time="t"), []), []), tmp_path))
-    assert read_at(tab, 0.1) == ["a, time 0.1", "count: 1000000000.25", "mode: x"]
-    assert read_at(tab, 0.4) == ["a, time 0.2", "count: missing", "mode: y"]
-    assert read_at(tab, 0.9)[0] == "b, time 0.4"
+    picture = imread(tmp_path / "first.png")[:, :, :3]
+    is_last_state = np.abs(picture - to_rgb(sw.plot.style.colour(1))).max(axis=2) < 0.05
+    assert is_last_state[:, picture.shape[1] // 2 :].any(axis=0).sum() >= 5  # of the six pixels that 1% takes
 
 
-def test_one_empty_row_is_a_page(visit, tmp_path):
-    tab = visit(written(Page("", [], Timeline.of(sw.Sequences(np.array([np.nan])), []), []), tmp_path))
-    assert read_at(tab, 0.5) == ["row 0", "column 1: missing"]
+def test_every_state_has_a_sentence_and_one_number_on_every_page():
+    for kind in ("segment", "select"):
+        (_, cool), (_, hot) = page(kind).key
+        assert cool.startswith("State 0: heat is low") and hot.startswith("State 1: heat is high")
+        assert hot.endswith("30% of the rows, in 1 segment of 5 hours.")
 
 
-def test_the_monitor_s_page_names_the_sensor(visit, tmp_path):
-    healthy, later = (np.random.default_rng(seed).normal(size=(1000, 2)) for seed in (0, 1))
-    later[700:, 1] += 12
-    monitor = sw.Monitor().fit(sw.Sequences(healthy, columns=["speed", "heat"]))
-    data = sw.Sequences(later, columns=["speed", "heat"])
-    tab = visit(written(monitor_page(monitor, data, monitor.events(data)), tmp_path))
-    assert tab.inner_text("h1") == "1 alarm, still on at the end"
-    first = monitor.predict(later).argmax()
-    assert f"begins at row {first}, lasts {1000 - first} rows" in tab.inner_text("#finding")
-    assert "driven by “heat”" in tab.inner_text("#finding")
-    assert read_at(tab, 0.3)[1] == "Alarm: none" != read_at(tab, 0.9)[1]
+def test_numbers_that_are_symbols_are_described_as_symbols():
+    x = np.repeat([7, 3, 7], 50)
+    sentences = sw.report.segment(sw.HMM(2, sw.Categorical()).fit(x), x).tables[0].frame["description"]
+    assert sentences.to_list() == ["the signal is mostly '3'", "the signal is mostly '7'"]
 
 
-def test_the_diagnosis_names_each_recording_s_fault(visit, tmp_path):
-    rng = np.random.default_rng(0)
-    examples = [rng.normal(level, 1, (300, 1)) for level in (0, 0, 0, 8, 8, 8)]
-    library = sw.Diagnoser(window=50, states=1, lags=0, signal="process").fit(examples, ["leak"] * 3 + ["jam"] * 3)
-    data = sw.Sequences([rng.normal(level, 1, (200, 1)) for level in (8, 8, 40)])
-    tab = visit(written(diagnose_page(library, data), tmp_path))
-    assert tab.inner_text("h1") == "2 of 3 recordings look like “jam”"
-    assert ": jam (" in read_at(tab, 0.1)[1] and ": unknown (200 rows)" in read_at(tab, 0.9)[1]
-    assert diagnose_page(library, data.take([2])).headline == "The recording looks like no known fault"
+def test_candidates_are_compared_on_a_scale_in_words_that_are_explained(visit):
+    report = visit(page("select"))
+    assert re.search(r"is far worse: behind by [\d.]+\. Under 2 is a tie", report.text("#finding"))
+    assert {"BIC:", "ICL:", "usable:"} <= set(report.table("Candidates").locator("dt").all_text_contents())
+    assert page("select, too few").answer.frame["verdict"].to_list() == ["best", "far worse"]
+    assert "more may fit better" in page("select, too few").doubts[-1]
 
 
-def test_words():
-    assert [share(each) for each in (0, 1e-6, 0.0123, 0.5, 0.996, 0.99999, 1)] == [
-        *("0%", "under 0.1%", "1.2%", "50%", "99.6%", "over 99.9%", "100%")
-    ]
-    assert [span(timedelta(seconds=each)) for each in (0.5, 1, 150, 86_400 * 1500)] == [
-        *("0.5 seconds", "1 second", "2.5 minutes", "1,500 days")
-    ]
-    assert (counted(1, "row"), counted(1200, "switch")) == ("1 row", "1,200 switches")
-    assert (listed(["a"]), listed(range(7))) == ("“a”", "0, 1, 2, 3, 4 and 2 more")
+def test_an_evaluation_knows_its_training_data():
+    seen, more = log(0, shift=12), log(1, shift=12)
+    assert sw.report.evaluate(labelled(), seen, "truth").headline.endswith("rows, which the model was fitted on")
+    both = sw.report.evaluate(labelled(), [seen.values, more.values], [seen.align("truth")] * 2)
+    assert both.doubts[0].startswith("About 50% of the rows are the model's training data")
+    assert "no sign of having seen" in page("evaluate").finding[-1]
+    frame = pl.DataFrame({"x": [1.0, 2], "guess": ["a", "b"], "truth": ["a", "b"]})
+    assert "no telling" in sw.report.evaluate("guess", frame, "truth").doubts[0]
 
 
-def test_the_life_page_tells_time_as_its_table_does():
-    rng = np.random.default_rng(0)
+def test_an_error_is_listed_and_can_be_seen(visit):
+    report = visit(page("evaluate, wrong"))
+    assert (report.column("Labels", "found"), report.column("Errors", "rows")) == (["100.0%", "0.0%"], ["300"])
+    report.table("Errors").locator("tbody tr").click()
+    assert report.timeline("choice") == [700, 1000]
 
-    def unit(life, minutes):
-        times = [START + timedelta(minutes=minutes * row) for row in range(life)]
-        return pl.DataFrame({"time": times, "heat": np.linspace(0, 20, life) + rng.normal(size=life)})
 
-    model = sw.Prognoser().fit(sw.Sequences([unit(life, 60) for life in range(50, 80, 5)], time="time"))
-    data = sw.Sequences(unit(60, 80)[:30], time="time")
-    latest = model.assess(data)
-    sentence = f"A row is 60 minutes, so that is about {latest['remaining'][0]:.3g} hours."
-    assert sentence in life_page(model, data, latest, 0.9).finding
+def test_the_monitor_shows_its_limit_and_the_driving_sensor_in_its_normal_range(visit):
+    report = visit(page("monitor, alarm"))
+    assert "driven by “heat”" in report.text("#finding") and "limit 1" in report.text(".panel")
+    _, alarm, score, heat, _ = report.read_at(0.9)
+    reading, low, high = map(float, re.fullmatch(r"heat: (\S+) \(normal: (\S+) to (\S+)\)", heat).groups())
+    assert (reading, low, high) == (pytest.approx(12, abs=3), pytest.approx(-3, abs=0.7), pytest.approx(3, abs=0.7))
+    assert alarm != "Alarm: none" == report.read_at(0.3)[1] and float(score.removeprefix("Score: ")) > 1
+
+
+def test_an_all_clear_gives_the_nearest_miss():
+    worst = (
+        monitor().assess(log(1, 100, start=3000)).sort("score", maintain_order=True, descending=True).row(0, named=True)
+    )
+    assert f"nearest miss is at {worst['time']}: a score of {worst['score']:.2f}" in page("monitor").finding[0]
+
+
+def test_an_alarm_after_gaps_is_placed_and_counted_as_in_the_file(tmp_path):
+    later = log(1, 400, start=3000)
+    frame = pl.DataFrame({"unit": "a", "t": later.time, "speed": later.values[:, 0], "heat": later.values[:, 1]})
+    row = pl.int_range(pl.len())
+    frame = frame.with_columns(pl.col("heat") + 12 * (row >= 370), pl.col("t") + pl.duration(days=30 * (row >= 300)))
+    frame.filter(row % 20 != 5).write_csv(tmp_path / "log.csv")
+    data = sw.read(tmp_path / "log.csv", by="unit")
+    assert data.names == ["a", "a"]
+    alarm, event = (
+        sw.report.monitor(monitor(), data).answer.frame.row(-1, named=True),
+        monitor().events(data).row(-1, named=True),
+    )
+    assert (alarm["from"], alarm["rows"]) == (event["start_time"], event["end"] - event["start"])
+
+
+def test_each_recording_has_a_verdict_and_a_place_on_the_axis(visit):
+    report = visit(page("diagnose, faults"), 390)
+    assert report.column("Verdicts", "verdict") == ["jam", "jam", "unknown"]
+    assert re.search(r"Recording 1 looks like “jam” \(.*% sure\)", report.text("#finding"))
+    assert all(name in page("diagnose").finding[-1] for name in ("leak", "jam", "healthy"))
+    assert report.text(".names .frame").split() == ["0", "1", "2"]
+    report.table("Verdicts").locator("tbody tr").last.tap()
+    assert report.in_view() == [800, 1200]
+
+
+def test_the_fleet_is_in_order_of_urgency_and_a_unit_can_be_picked(visit):
+    report = visit(page("life, urgent"))
+    assert report.column("Fleet", "advice")[:2] == ["book now", "wait"] and report.text("#subject") == " of unit old"
+    assert report.tab.locator(".caption").all_text_contents()[:2] == ["Cycles left", "heat"]
+    assert "setting" not in report.text("#timeline")
+    name, left, low, high = (report.column("Fleet", each)[3] for each in ("unit", "cycles left", "at least", "at most"))
+    report.table("Fleet").locator("tbody tr").nth(3).click()
+    report.tab.keyboard.press("End")
+    place, life, *_ = report.reading()
+    assert place.startswith(f"{name}, cycle {RUNNING[name][1]},")
+    assert f"{float(life.split()[2]):.0f}" == left and life.endswith(f"(90% sure: {low} to {high})")
+
+
+def test_life_is_told_in_the_data_s_own_time():
+    data = fleet({"a": (100, 50)}, hours=12)
+    days = prognoser(12).assess(data)["remaining_time"][0] / timedelta(days=1)
+    report = sw.report.life(prognoser(12), data)
+    assert report.headline == f"Unit “a” has about {days:.3g} days left"
+    assert report.answer.frame["days left"][0] == pytest.approx(days, abs=0.05)

@@ -1,159 +1,173 @@
-"""The pages about states: a segmentation, a choice of model, and a comparison with labels."""
-
-from functools import partial
-from typing import Any
+"""The page about states and their segments."""
 
 import numpy as np
+import polars as pl
 
-from statewise import plot
 from statewise.analysis.segments import name_series
-from statewise.data import Sequences
-from statewise.plot.style import ALARM, GREY, colour
-from statewise.report.page import Page, Picture
+from statewise.analysis.summary import Summary
+from statewise.data import Data, Labels, Sequences, as_sequences
+from statewise.hmm import HMM
+from statewise.metrics.profiles import column_profiles, stay_table
+from statewise.plot.style import colour
+from statewise.prepare import apply_steps
+from statewise.report.page import Page
+from statewise.report.tables import Table, span_columns
 from statewise.report.timeline import Timeline, Track
-from statewise.report.words import counted, listed, named, share, span
+from statewise.report.words import counted, lasting, missing_doubts, named, share
+from statewise.segment import Description, Segmenter, signals_of
+from statewise.validation import Lengths
 
-_MOST_DESCRIBED = 6  # states
 _UNSURE = 0.8  # a segment's mean probability
-_MUCH_MISSING = 0.05  # of a column
-_CLOSE = 6.0  # in BIC, AIC or ICL: odds of 20 to 1
-_FEW_LABELS, _POOR_F1 = 100, 0.7
+_MOST_IN_FILE_ORDER = 8  # columns, as many as the timeline shows at once
+_PLAIN_TROUBLES = ("empty", "dominant", "alike", "flicker", "trend")  # those that need no knowledge of the method
 
 
-def segment_page(model: Any, data: Sequences, segments: Any) -> Page:
-    """The page for `model.segments(...)`. `data` holds the rows that the segments count."""
-    names, real = model.states_, real_rows(data)
-    codes = segments["state"].replace_strict(name_series(names), range(len(names))).to_numpy()
+def segment(model: HMM | Segmenter, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> Page:
+    """Report the states in some data: what sets each apart, and when it occurs.
+
+    Parameters
+    ----------
+    model : HMM or Segmenter
+        A fitted model.
+    X : array, frame, Sequences, or a list of sequences
+        The data. From `statewise.read`, or as `Sequences` with a time, it gets dates.
+    y : array of shape (rows,) or str, optional
+        Labels that the states must agree with.
+    lengths : array of shape (sequences,), optional
+        The rows in each sequence, if `X` stacks several.
+
+    Returns
+    -------
+    Page
+        Save it, or end a notebook's cell with it.
+
+    Examples
+    --------
+    >>> x = np.repeat([0.0, 6, 0], 50) + np.random.default_rng(0).normal(size=150)
+    >>> sw.report.segment(sw.HMM(2).fit(x), x).headline
+    '2 states and 3 segments in 150 rows'
+    """
+    data = read_for(model, X, lengths)
+    return states_page(model, data, model.segments(data, y))
+
+
+def read_for(model: HMM | Segmenter, X: Data, lengths: Lengths) -> Sequences:
+    """Any data in the model's own columns."""
+    return as_sequences(X, lengths, symbols=_takes_symbols(model), columns=getattr(model, "columns_", None))
+
+
+def as_modelled(model: HMM | Segmenter, data: Sequences) -> Sequences:
+    """The rows that the model's answers are about: those of `data`, unless it cuts them into windows."""
+    return data if all(step.keeps_rows for step in model.steps_) else apply_steps(model.steps_, data)
+
+
+def states_page(model: HMM | Segmenter, given: Sequences, segments: pl.DataFrame) -> Page:
+    """The page for `model.segments(given)`."""
+    data, states = as_modelled(model, given), name_series(model.states_).alias("state")
+    codes = segments["state"].replace_strict(states, range(len(states))).to_numpy()
     lengths, confidence = segments["duration"].to_numpy(), segments["confidence"].to_numpy()
-    track = Track("State", names, real[np.cumsum(lengths) - lengths], codes, confidence)
-    rows = np.bincount(codes, lengths, len(names))
-    path, marks = np.repeat(codes, np.diff(track.starts, append=data.n_rows)), []
-    timeline = Timeline.of(data, [track])
-    standing = np.array([_standing(signal.values, path, len(names)) for signal in timeline.signals])
-    standing[list(data.levels)] = 0
-    for state in np.argsort(-rows, kind="stable")[: min(_MOST_DESCRIBED, np.count_nonzero(rows))].tolist():
-        own = segments.filter(codes == state)
-        typical = own.sort("duration").row(len(own) // 2, named=True)
-        length = span(typical["elapsed"]) if typical.get("elapsed") else counted(typical["duration"], "row")
-        marks.append(
-            f"State {named(names[state])} takes {share(rows[state] / rows.sum())} of the rows, in "
-            f"{counted(len(own), 'segment')} of {'typically ' * (len(own) > 1)}{length}."
-            + _mark_of(standing[:, rows > 0], standing[:, state], timeline)
-        )
-    order = np.argsort(-np.abs(standing) @ rows, kind="stable")  # the columns that tell most come first
-    if len(order) > _MOST_DESCRIBED:
-        timeline.signals = [timeline.signals[place] for place in order]
-    doubts = missing_doubts(data)
+    starts = np.searchsorted(data.rows_before, np.cumsum(lengths) - lengths, "right") - 1
+    ends = np.append(starts[1:], data.n_rows)
+    path = np.repeat(codes, ends - starts)
+    stays = span_columns(data, starts, ends).insert_column(0, segments["state"])
+    timeline = Timeline.of(data, [Track("State", model.states_, starts, codes, confidence)])
+    description = _description(model, data, path)
+    if len(timeline.signals) > _MOST_IN_FILE_ORDER:
+        telling = dict(zip(description.columns, _separation(description).tolist(), strict=True))
+        timeline.signals.sort(key=lambda signal: -telling.get(signal.name, 0))
+    sentences = list(model.descriptions_.values()) if isinstance(model, Segmenter) else description.sentences
+    summary = model.summary()
+    doubts = missing_doubts(data) + [each.problem for each in summary.troubles if each.kind in _PLAIN_TROUBLES]
     if unsure := int((confidence < _UNSURE).sum()):
         doubts.append(f"The model is less than {_UNSURE:.0%} sure of {unsure:,} of {counted(len(codes), 'segment')}.")
-    within = f" of {counted(len(data), 'sequence')}" * (len(data) > 1)
-    headline = f"{counted(len(np.flatnonzero(rows)), 'state')} and {counted(len(codes), 'segment')}"
-    return Page(f"{headline} in {counted(len(real), 'row')}{within}", marks, timeline, doubts)
-
-
-def real_rows(data: Sequences) -> np.ndarray:
-    """The stacked rows that do more than fill a gap in time."""
-    return np.arange(data.n_rows) if data.positions is None else np.flatnonzero(data.positions >= 0)
-
-
-def missing_doubts(data: Sequences) -> list[str]:
-    """A sentence on the columns that are often empty, if there are any."""
-    if not len(gappy := np.flatnonzero(np.isnan(data.values).mean(axis=0) > _MUCH_MISSING)):
-        return []
-    names = [data.columns[place] if data.columns else place + 1 for place in gappy.tolist()]
-    return [f"Over {_MUCH_MISSING:.0%} of the readings are missing in {listed(names)}; answers there rest on less."]
-
-
-def _standing(values: np.ndarray, path: np.ndarray, states: int) -> np.ndarray:
-    """Each state's mean, in deviations of the column from the column's mean."""
-    known = np.isfinite(values)
-    values, path = values[known], path[known]
-    if not len(values) or not (deviation := values.std()):
-        return np.zeros(states)
-    sums = np.bincount(path, (values - values.mean()) / deviation, states)
-    return sums / np.maximum(np.bincount(path, minlength=states), 1)
-
-
-def _mark_of(everyone: np.ndarray, own: np.ndarray, timeline: Timeline) -> str:
-    """The column in which a state stands furthest beyond all others, if it does so by half a deviation."""
-    if everyone.shape[1] < 2:
-        return ""
-    ranked = np.sort(everyone, axis=1)
-    leads = np.array([own - ranked[:, -2], ranked[:, 1] - own])
-    side, column = np.unravel_index(leads.argmax(), leads.shape)
-    name = named(timeline.signals[column].name)
-    return f" It has the {('highest', 'lowest')[side]} mean {name}." if leads.max() > 0.5 else ""
-
-
-def select_page(selection: Any, criterion: str, data: Sequences, segments: Any) -> Page:
-    """The page for `select`, with the segments of its best model."""
-    table, page = selection.table, segment_page(selection.best, data, segments)
-    settings, column = table.columns[1 : table.columns.index("parameters")], criterion.replace("-", "_")
-
-    def described(place: int) -> str:
-        row = table.row(place, named=True)
-        details = [
-            counted(row[name], name[:-1]) if row[name] and name[-1] == "s" else f"{row[name] or 'no'} {name}"
-            for name in settings
-        ]
-        return " with ".join(filter(None, [counted(row["states"], "state"), " and ".join(details)]))
-
-    by = "held-out likelihood" if column == "held_out" else criterion.upper()
-    finding = [f"They were compared by {by} on {counted(selection.rows, 'row')}."]
-    if len(table) > 1:
-        lead = abs(table[column][0] - table[column][1])
-        finding[0] += f" The runner-up is {described(1)}, behind by {lead:,.{3 if column == 'held_out' else 1}f}."
-        if column != "held_out" and lead < _CLOSE:
-            page.doubts.append("The runner-up is so close that the data hardly tells the two apart.")
-    if unsound := len(table) - table["sound"].sum():
-        page.doubts.append(f"{unsound:,} of the candidates had an empty or collapsed state, and are ranked last.")
-    page.headline = f"The best of {counted(len(table), 'candidate')} is {described(0)}"
-    page.finding = [*finding, *page.finding]
-    page.doubts += selection.notes
-    page.pictures.append(Picture.drawn("How the candidates compare", partial(plot.selection, selection, criterion)))
-    return page
-
-
-def evaluate_page(result: Any, data: Sequences, truth: np.ndarray, predicted: np.ndarray, step: float | None) -> Page:
-    """The page for `metrics.evaluate`, given its stacked inputs and the `step` in seconds, if one was stated."""
-    unit = "rows" if data.time is None else "seconds" if data.time.dtype.is_temporal() else "units of time"
-    unit = unit if step is None else "seconds"
-    labels = list(result.f1_by_label)
-    given = result.matching if result.matching is not None else {label: label for label in labels}
-    true_codes = _codes(truth, {label: place for place, label in enumerate(labels)}, -1)
-    codes = _codes(
-        predicted, {state: labels.index(label) for state, label in given.items() if label in labels}, len(labels)
-    )
-    spare = ["no label"] * bool((codes == len(labels)).any())
-    wrong = np.where((true_codes >= 0) & (codes != true_codes), 0, -1)
-    tracks = [
-        Track.of_rows("Predicted", [*labels, *spare], codes, data.offsets, [*map(colour, range(len(labels))), GREY]),
-        Track.of_rows("Labelled", labels, true_codes, data.offsets),
-        Track.of_rows("Errors", ["wrong"], wrong, data.offsets, [ALARM]),
+    if data is not given:
+        doubts.append("The rows were reshaped for the model. Those below are the reshaped ones, and not the file's.")
+    doubts += _other_answers(model)
+    found = f"{counted(len(np.unique(codes)), 'state')} and {counted(len(codes), 'segment')}"
+    within = f" of {counted(len(given), 'sequence')}" * (len(given) > 1)
+    tables = [
+        _state_table(states, segments, sentences, starts, ends),
+        Table(
+            "Segments",
+            stays.with_columns(confidence=confidence.round(3)),
+            (starts, ends),
+            {"confidence": "the chance, by the model, that a row of the segment is in this state."},
+            shares=("confidence",),
+        ),
+        _profiles(states, segments, data),
     ]
-    switches, alarms, doubts = result.switches, result.alarms, []
-    finding = [f"Macro F1 is {result.f1:.3f}, and the combined score {result.score:.3f} out of 1."]
-    if true_switches := switches.matched + switches.missed:
-        error = f", on average {switches.error:.3g} {unit} off" * bool(switches.matched)
-        finding.append(f"Of {counted(true_switches, 'true switch')}, it found {switches.matched:,}{error}.")
-    finding.append(f"It made {counted(switches.spurious, 'spurious switch')}.")
-    if alarms is not None:
-        delay = f", on average after {alarms.delay:.3g} {unit}" * bool(alarms.detected)
-        events, false = counted(alarms.detected + alarms.missed, "event"), counted(alarms.false_alarms, "false alarm")
-        finding.append(f"Of {events}, it detected {alarms.detected:,}{delay}, with {false}.")
-    if poor := [label for label, f1 in result.f1_by_label.items() if f1 < _POOR_F1]:
-        doubts.append(f"F1 is below {_POOR_F1} for {listed(poor)}.")
-    if result.labelled_rows < _FEW_LABELS:
-        doubts.append(f"With only {counted(result.labelled_rows, 'labelled row')}, these figures are rough.")
-    if result.matching is not None:
-        doubts.append("Each state was first given the label that it fits best, which flatters the figures a little.")
-    doubts.append("If the model was fitted on these same rows, expect it to do less well on new ones.")
-    headline = f"Right on {share(result.accuracy)} of {counted(result.labelled_rows, 'labelled row')}"
-    return Page(headline, finding, Timeline.of(data, tracks), doubts)
+    key = [(colour(place), _told(name, stays, codes == place, sentences[place])) for place, name in enumerate(states)]
+    headline = f"{found} in {counted(given.part_lengths.sum(), 'row')}{within}"
+    return Page(headline, [], timeline, doubts, tables=tables, key=key, notes=_notes(summary))
 
 
-def _codes(cells: np.ndarray, known: dict[Any, int], otherwise: int) -> np.ndarray:
-    codes = np.full(len(cells), otherwise)
-    for name, code in known.items():
-        codes[cells == name] = code
-    return codes
+def _description(model: HMM | Segmenter, data: Sequences, path: np.ndarray) -> Description:
+    if (
+        _takes_symbols(model) and not data.levels and data.n_columns == 1
+    ):  # numbers that are symbols are not high or low
+        symbols, codes = np.unique(data.values, return_inverse=True)
+        words = np.array([f"{symbol:.15g}" for symbol in symbols])
+        data = Sequences.stacked(np.where(np.isnan(data.values), np.nan, codes), data.lengths, data.columns, {0: words})
+    return Description.of(data, signals_of(data.values, set(data.levels)), path, len(model.states_))
+
+
+def _takes_symbols(model: HMM | Segmenter) -> bool:
+    return isinstance(model, HMM) and model.view().emission.takes_symbols
+
+
+def _told(name: object, stays: pl.DataFrame, is_own: np.ndarray, description: str) -> str:
+    if not len(own := stays.filter(is_own)):
+        return f"State {named(name)} does not occur here."
+    typical = own.sort("rows").row(len(own) // 2, named=True)
+    mark = f": {description}. It" * (len(own) < len(stays))
+    part = float(own["rows"].sum()) / float(stays["rows"].sum())
+    return (
+        f"State {named(name)}{mark} takes {share(part)} of the rows, in "
+        f"{counted(len(own), 'segment')} of {'typically ' * (len(own) > 1)}{lasting(typical)}."
+    )
+
+
+def _separation(description: Description) -> np.ndarray:
+    """For each column, how far the states' rows are from looking alike: a mean Kullback-Leibler divergence of Gaussians."""
+    weights = np.where(np.isnan(description.means), 0, description.rows[:, None])
+    weights = weights / np.maximum(weights.sum(axis=0), 1)
+    means, variances = np.nan_to_num(description.means), np.nan_to_num(description.deviations) ** 2
+    whole = (weights * (variances + (means - (weights * means).sum(axis=0)) ** 2)).sum(axis=0)
+    least = 1e-3 * whole + np.finfo(float).tiny  # so that a state with one value counts for much, but not for all
+    return np.asarray((weights * np.log((whole + least) / (variances + least))).sum(axis=0))
+
+
+def _other_answers(model: HMM | Segmenter) -> list[str]:
+    if not isinstance(model, Segmenter):
+        return []
+    others = [counted(count, "state") for count in (model.coarser_, model.finer_) if count]
+    doubts = [f"This is one way to divide the data. It can also be read as {' or '.join(others)}."] * bool(others)
+    if model.window_ > 1:
+        doubts.append(f"A stay much shorter than {counted(model.window_, 'row')} would not be seen.")
+    return doubts
+
+
+def _state_table(
+    states: pl.Series, segments: pl.DataFrame, sentences: list[str], starts: np.ndarray, ends: np.ndarray
+) -> Table:
+    frame = stay_table(states, segments).rename(
+        {"typical_rows": "typical rows", "typical_time": "typical length"}, strict=False
+    )
+    stays = pl.DataFrame({"state": segments["state"], "start": starts, "end": ends})
+    longest = stays.sort(pl.col("end") - pl.col("start")).unique("state", keep="last")
+    spans = states.to_frame().join(longest, "state", "left", maintain_order="left").fill_null(0)
+    terms = {"share": "of the rows. Choosing a state shows its longest segment."}
+    frame = frame.with_columns(description=pl.Series(sentences))
+    return Table("States", frame, (spans["start"].to_numpy(), spans["end"].to_numpy()), terms, ("share",))
+
+
+def _profiles(states: pl.Series, segments: pl.DataFrame, data: Sequences) -> Table:
+    names = data.columns or [f"column {place}" for place in range(data.n_columns)]
+    profiles = zip(names, column_profiles(states, segments, data), strict=True)
+    tables = [pl.DataFrame({"column": name, "state": states}).hstack(found) for name, found in profiles]
+    terms = {"deviation": "the standard deviation, which is how far the readings usually lie from their mean."}
+    return Table("Readings in each state", pl.concat(tables, how="diagonal"), terms=terms)
+
+
+def _notes(summary: Summary) -> list[str]:
+    return [f"{summary.title}.", *summary.notes, *map(str, summary.troubles)]

@@ -1,10 +1,9 @@
 """What a timeline shows, and its packing for the page's script."""
 
-import base64
 import json
-import zlib
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -12,23 +11,29 @@ import polars as pl
 from statewise.data import Sequences
 from statewise.plot.ruler import envelope, run_starts
 from statewise.plot.style import colour, visible
+from statewise.report.packing import Packed, as_numbers, pack, pack_exactly, time_format
+from statewise.report.tables import file_rows, sequence_names
 
 _LEAST_BINS = 1000  # about one a pixel
 _MOST_SIGNALS = 100
-_MOST_KNOTS = 50_000  # exact times; between them time is taken to be even
-_MOST_RUNS_WITH_CONFIDENCE = 300_000
-_MOST_NAMED_SEQUENCES = 5000
+_MOST_RUNS_WITH_CONFIDENCE = 100_000
+_MOST_NAMED = 5000  # sequences, or words in a column
 _FAR = 1000  # a level this many times the spread would use up single precision, so it is taken out
+_CLOCK_DIGITS = 6  # below the first digit of the usual step of time
+_PLACE_BYTES = 700_000  # the most to spend on the rows' times, or on their numbers
 
 
 @dataclass
 class Signal:
-    """A line, with a value for each stacked row. `levels` are the words that its values are codes for."""
+    """A line, with a value for each stacked row."""
 
     name: str
     values: np.ndarray
     band: tuple[np.ndarray, np.ndarray] | None = None
-    levels: list[Any] | None = None
+    band_name: str = ""
+    levels: Sequence[object] | None = None  # the words that its values are codes for
+    limit: float | None = None  # drawn as a dashed line
+    is_score: bool = False  # if so, it is drawn from 0, and logarithmically once well over 1
 
 
 @dataclass
@@ -36,7 +41,7 @@ class Track:
     """Runs of rows, drawn in a lane for each name. A run whose code is -1 is not drawn."""
 
     title: str
-    names: list[Any]
+    names: Sequence[object]
     starts: np.ndarray
     codes: np.ndarray
     confidence: np.ndarray | None = None
@@ -44,8 +49,13 @@ class Track:
 
     @classmethod
     def of_rows(
-        cls, title: str, names: list[Any], codes: np.ndarray, offsets: np.ndarray, colours: list[str] | None = None
-    ) -> "Track":
+        cls,
+        title: str,
+        names: Sequence[object],
+        codes: np.ndarray,
+        offsets: np.ndarray,
+        colours: list[str] | None = None,
+    ) -> Self:
         """From a code for each row."""
         starts = run_starts(codes, offsets)
         return cls(title, names, starts, codes[starts], colours=colours)
@@ -53,31 +63,35 @@ class Track:
 
 @dataclass
 class Timeline:
-    """Sequences end to end. The first track also shades the signals."""
+    """The sequences of `data` end to end, or only the one that is `chosen`. The first track also shades the signals."""
 
-    offsets: np.ndarray
-    time: pl.Series | None
-    sequences: list[Any] | None
-    tracks: list[Track] = field(default_factory=list)
-    signals: list[Signal] = field(default_factory=list)
+    data: Sequences
+    tracks: list[Track]
+    signals: list[Signal]
+    chosen: int | None = None
+    noun: str = "sequence"
+    legend: str = ""
 
     @classmethod
-    def of(cls, data: Sequences, tracks: list[Track], first: list[Signal] | None = None) -> "Timeline":
+    def of(cls, data: Sequences, tracks: list[Track], first: list[Signal] | None = None) -> Self:
         """The columns of `data`, after any signals that come `first`."""
-        names = data.columns or [f"column {place + 1}" for place in range(data.values.shape[1])]
+        names = data.columns or [f"column {place}" for place in range(data.n_columns)]
         levels = {place: words.tolist() for place, words in data.levels.items()}
         signals = [Signal(name, data.values[:, place], levels=levels.get(place)) for place, name in enumerate(names)]
-        return cls(data.offsets, data.time, data.names, tracks, [*(first or []), *signals])
+        return cls(data, tracks, [*(first or []), *signals])
 
-    def packed(self, budget: int) -> dict[str, Any]:
+    def packed(self, budget: int) -> Packed:
         """Plain values and compressed arrays. Runs are exact, and signals get the finest bins that fit `budget` bytes."""
-        rows, signals = int(self.offsets[-1]), self.signals[:_MOST_SIGNALS]
-        named = self.sequences is not None and len(self.sequences) <= _MOST_NAMED_SEQUENCES
+        data, signals = self.data, self.signals[:_MOST_SIGNALS]
+        rows, numbers = data.n_rows, pack_exactly(file_rows(data))
         fixed = {
             "rows": rows,
-            "lengths": pack(np.diff(self.offsets), "u4"),
-            "sequences": [visible(name) for name in self.sequences or ()] if named else None,
-            "clock": None if self.time is None else _clock(self.time),
+            "lengths": pack_exactly(data.lengths),
+            "sequences": list(map(visible, sequence_names(data))) if len(data) <= _MOST_NAMED else None,
+            "chosen": self.chosen,
+            "noun": self.noun,
+            "clock": None if data.time is None else _clock(data.time),
+            "numbers": numbers if data.time is None or len(json.dumps(numbers)) <= _PLACE_BYTES else None,
             "tracks": [_track(track, rows) for track in self.tracks],
         }
         room, widest = budget - len(json.dumps(fixed)), -(-rows // _LEAST_BINS)
@@ -89,29 +103,14 @@ class Timeline:
             width = min(widest, max(width + 1, int(1.05 * width * size / max(room, 1))))
 
 
-def every_row(data: Sequences) -> Sequences:
-    """The data without its time, so that rows which fill a gap get answers too, all in stacked order."""
-    return Sequences.stacked(data.values, data.lengths, data.columns, data.levels)
-
-
 def stacked_like(data: Sequences, table: pl.DataFrame) -> pl.DataFrame:
-    """A table that follows the caller's rows, in the stacked order of `data`. Rows that fill a gap in time are null."""
+    """A table that follows the caller's rows, in the stacked order of `data`. Across a gap in time, a line repeats."""
     if (order := data.caller_order) is None:
         return table
-    lines = np.full(data.n_rows, len(table))
-    lines[order] = np.arange(len(order))
-    return pl.concat([table, table.clear(1)])[lines]
+    return table[np.argsort(order)[data.rows_before[1:] - 1]]
 
 
-def pack(values: np.ndarray, kind: str) -> dict[str, str]:
-    """An array as text. Its bytes are grouped by significance first, which compresses far better."""
-    with np.errstate(over="ignore"):
-        cells = np.ascontiguousarray(values, f"<{kind}")
-    planes = cells.view(np.uint8).reshape(-1, cells.itemsize).T.tobytes()
-    return {"kind": kind, "packed": base64.b64encode(zlib.compress(planes, 4)).decode()}
-
-
-def _track(track: Track, rows: int) -> dict[str, Any]:
+def _track(track: Track, rows: int) -> Packed:
     sure = track.confidence if len(track.starts) <= _MOST_RUNS_WITH_CONFIDENCE else None
     return {
         "title": track.title,
@@ -123,7 +122,7 @@ def _track(track: Track, rows: int) -> dict[str, Any]:
     }
 
 
-def _signal(signal: Signal, width: int) -> dict[str, Any]:
+def _signal(signal: Signal, width: int) -> Packed:
     values = np.ascontiguousarray(signal.values, float)
     values = np.where(np.isinf(values), np.nan, values)
     firsts = np.arange(0, len(values), width)
@@ -131,30 +130,27 @@ def _signal(signal: Signal, width: int) -> dict[str, Any]:
     least, greatest = np.fmin.reduce(low), np.fmax.reduce(high)
     base = float(least) if abs(least) > _FAR * (greatest - least) else 0.0
     band = signal.band and [envelope(end, firsts)[side] - base for side, end in enumerate(signal.band)]
+    kind = "f8" if max(abs(least), abs(greatest)) > np.finfo(np.float32).max.item() else "f4"
     return {
         "name": visible(signal.name),
         "base": base,
-        "low": pack(low - base, "f4"),
-        "high": pack(high - base, "f4") if width > 1 else None,
-        "band": band and [pack(end, "f4") for end in band],
-        "levels": signal.levels and [visible(word) for word in signal.levels[:_MOST_NAMED_SEQUENCES]],
+        "low": pack(low - base, kind),
+        "high": pack(high - base, kind) if width > 1 else None,
+        "band": band and [pack(end, kind) for end in band],
+        "bandName": signal.band_name,
+        "levels": signal.levels and [visible(word) for word in signal.levels[:_MOST_NAMED]],
+        "limit": signal.limit,
+        "isScore": signal.is_score,
     }
 
 
-def _clock(time: pl.Series) -> dict[str, Any]:
-    """The rows at which the step of time changes, and their times: the file's numbers, or milliseconds."""
-    if time.dtype.is_numeric():
-        kind, ticks = "number", time.to_numpy().astype(float)
-    elif time.dtype in (pl.Time, pl.Duration):
-        kind, ticks = "clock", time.cast(pl.Duration("us")).to_physical().to_numpy() / 1000
-    else:
-        local = time if time.dtype == pl.Date else time.dt.replace_time_zone(None)
-        kind, ticks = "date", local.cast(pl.Datetime("us")).to_physical().to_numpy() / 1000
-    bends = np.abs(np.diff(ticks, 2))
-    knots = 1 + np.flatnonzero(bends > 4 * np.spacing(np.abs(ticks).max()))  # more than rounding
-    if rough := len(knots) > _MOST_KNOTS:
-        sharpest = 1 + np.argpartition(bends, -_MOST_KNOTS // 2)[-_MOST_KNOTS // 2 :]
-        knots = np.union1d(sharpest, np.linspace(0, len(ticks) - 1, _MOST_KNOTS // 2).astype(int))
-    knots = np.union1d(knots, [0, len(ticks) - 1])
-    unit = next((unit for unit in (86_400_000, 1000) if not (ticks % unit).any()), 1)
-    return {"kind": kind, "rough": rough, "unit": unit, "rows": pack(knots, "u4"), "times": pack(ticks[knots], "f8")}
+def _clock(time: pl.Series) -> Packed:
+    """Each row's time, which is rounded if the steps are too uneven to pack well."""
+    ticks = as_numbers(time)
+    steps = np.abs(np.diff(ticks))
+    step = np.median(steps[steps > 0]) if steps.any() else 1
+    finest = decimals = _CLOCK_DIGITS - int(np.floor(np.log10(step)))
+    while len(json.dumps(times := pack_exactly(ticks.round(decimals)))) > _PLACE_BYTES:
+        decimals -= 1
+    rough = decimals < finest and (ticks.round(decimals) != ticks).any().item()
+    return time_format(time) | {"name": visible(time.name or "time"), "times": times, "rough": rough}

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import statewise
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, Output, Reading
 from statewise.cli.options.reading import load_model
@@ -42,7 +43,5 @@ def run(
     table = table.with_columns(answer=pl.when(pl.col("rank") == 1).then(answer).forward_fill()).drop("unknown")
     diagnosis = Part("diagnosis", table.select("sequence", "answer", pl.exclude("sequence", "answer")))
     if page is not None:
-        from statewise.report.diagnosis import diagnose_page
-
-        page.write(diagnose_page(diagnoser, data), diagnosis)
+        page.write(statewise.report.diagnose(diagnoser, data))
     destination.write(diagnosis)

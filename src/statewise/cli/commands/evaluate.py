@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-import statewise
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Output, Reading
 from statewise.cli.options.lists import items
@@ -17,7 +17,11 @@ from statewise.cli.reporting import Report, ReportFile
 from statewise.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+
     from statewise.data import Sequences
+    from statewise.metrics.measures import Evaluation
 
 EXAMPLES = ("model.json test.csv --labels activity", "results.csv --labels truth --predicted guess --normal idle")
 
@@ -57,37 +61,27 @@ def run(
         raise InputError(f"--weights takes three numbers such as 0.4,0.3,0.3, not {weights!r}") from None
     destination = output.beside(*paths)
     page = Report.asked(report, paths, destination.path)
-    data, path, named = _decoded(paths, reading) if predicted is None else _given(paths, reading, predicted)
+    if predicted is None:
+        model, data = reading.read_for(paths[0], paths[1:], "HMM", "Segmenter")
+    else:
+        model, data = None, replace(reading, columns=()).read(paths, columns=[predicted])
 
     import polars as pl
 
     from statewise.learn.labels import RowLabels
+    from statewise.report.evaluation import Prediction, evaluation_page, share_seen
 
-    labels = RowLabels(data, reading.label_column).names()
-    if match is None:
-        match = not named or not set(labels) & set(named)
-    timed = data.time is not None and step is None
-    if not timed and step is None:
+    prediction = Prediction(*_given(data)) if model is None else Prediction.by(model, data)
+    labels = RowLabels(prediction.data, reading.label_column).names()
+    if prediction.data.time is None and step is None:
         note("There is no time column, so times are in rows; --step gives the seconds in one.")
-    truth = data.align(reading.label_column)
-    result = statewise.metrics.evaluate(
-        truth,
-        path,
-        lengths=data.lengths,
-        match=match,
-        times=data.time.to_numpy() if data.time is not None and timed else None,
-        step=1.0 if step is None else step,
-        tolerance=tolerance,
-        normal=None if normal is None else _label(normal, labels),
-        weights=shares,
-    )
-    parts = _by_label(result, labels), _figures(pl.DataFrame([result.to_dict()]))
+    if seen := None if model is None else share_seen(model, data):
+        note(f"The model was fitted on about {seen:.0%} of these rows, so expect it to do less well on new ones.")
+    calm = None if normal is None else _label(normal, labels)
+    result = prediction.measure(reading.label_column, match, step, tolerance, calm, shares)
     if page is not None:
-        from statewise.report.states import evaluate_page
-
-        shown = data if predicted is None else data.with_values(data.values[:, :0])  # its one column is the path
-        page.write(evaluate_page(result, shown, truth, path, step), *parts)
-    destination.write(*parts)
+        page.write(evaluation_page(result, prediction, reading.label_column, step, seen))
+    destination.write(_by_label(result, labels), _figures(pl.DataFrame([result.to_dict()])))
 
 
 def _label(typed: str, labels: list[Any]) -> Any:
@@ -96,29 +90,18 @@ def _label(typed: str, labels: list[Any]) -> Any:
     return typed if typed in labels else next(alike, as_typed(typed))
 
 
-def _decoded(paths: list[str], reading: Reading) -> tuple[Sequences, Any, list[Any]]:
-    """The data, each stacked row's state, and the states' names if they are more than a numbering."""
-    model, data = reading.read_for(paths[0], paths[1:], "HMM", "Segmenter")
-
-    from statewise.cli.rows import as_modelled
-
-    modelled = as_modelled(model, data)
-    numbered = model.states_ == list(range(len(model.states_)))
-    return modelled, modelled.align(model.predict(data)), [] if numbered else model.states_
-
-
-def _given(paths: list[str], reading: Reading, column: str) -> tuple[Sequences, Any, list[Any]]:
+def _given(data: Sequences) -> tuple[Sequences, np.ndarray, list[Hashable]]:
+    """The data without its one column, that column as a path, and the states' names if they are words."""
     import numpy as np
 
-    data = replace(reading, columns=()).read(paths, columns=[column])
-    path = data.values[:, 0]
+    bare, path = data.with_values(data.values[:, :0]), data.values[:, 0]
     if not data.levels:
-        return data, path, []
+        return bare, path, []
     names = data.levels[0].tolist()
-    return data, np.array([*names, None], object)[np.nan_to_num(path, nan=len(names)).astype(int)], names
+    return bare, np.array([*names, None], object)[np.nan_to_num(path, nan=len(names)).astype(int)], names
 
 
-def _by_label(result: Any, labels: list[Any]) -> Part:
+def _by_label(result: Evaluation, labels: list[Any]) -> Part:
     import polars as pl
 
     from statewise.analysis.segments import name_series
@@ -131,7 +114,7 @@ def _by_label(result: Any, labels: list[Any]) -> Part:
     return Part("labels", table, "Labels")
 
 
-def _figures(figures: Any) -> Part:
+def _figures(figures: pl.DataFrame) -> Part:
     import polars as pl
 
     from statewise.cli.tables import as_text

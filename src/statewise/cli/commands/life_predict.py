@@ -1,10 +1,11 @@
 """`statewise life predict`."""
 
 import copy
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import statewise
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.lists import Names, items
@@ -61,7 +62,7 @@ def run(
     data = reading.read(files, sensors)
     if per == "unit" and data.names and data.key_columns:  # a unit whose clock starts again has ended a life
         data = data.take([name != later for name, later in zip(data.names, [*data.names[1:], object()], strict=True)])
-    questions = {
+    questions: dict[str, Any] = {
         "level": level,
         "quantiles": items(quantiles),
         "within": items(within),
@@ -75,10 +76,5 @@ def run(
     if fitted.horizon is not None:
         note(f"Lives beyond the horizon are given as {fitted.horizon:g} rows.")
     if page is not None:
-        from statewise.report.life import life_page
-
-        latest = (fitted.assess(data, **questions) if per == "row" else table).sort("remaining", maintain_order=True)
-        page.write(
-            life_page(fitted, data, latest, level), Part("units", latest.drop(*_FLAGS), "Units, the most urgent first")
-        )
+        page.write(statewise.report.life(fitted, data, **questions))
     destination.write(Part("life", table.sort("rank", maintain_order=True) if "rank" in table.columns else table))

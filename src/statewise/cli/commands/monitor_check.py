@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+import statewise
 from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.reading import load_model
@@ -41,7 +42,5 @@ def run(
     note(f"{len(events):,} alarm(s), over {rows:,} of {data.part_lengths.sum():,} rows.")
     alarms = Part("alarms", events.with_columns(pl.col("sensors").list.join(", ")))
     if page is not None:
-        from statewise.report.monitor import monitor_page
-
-        page.write(monitor_page(monitor, data, events, age), alarms)
+        page.write(statewise.report.monitor(monitor, data, age=age))
     destination.write(Part("health", monitor.assess(data, age=age)) if per == "row" else alarms)

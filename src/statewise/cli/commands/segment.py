@@ -41,6 +41,8 @@ def run(
         else modelling.fit(data, reading.label_column)
     )
 
+    import polars as pl
+
     from statewise.cli.accounts import account_of, segments_of
 
     segments = segments_of(model, data, reading.label_column)
@@ -51,8 +53,8 @@ def run(
             reading.keep_in(model.row_model_, data)
         reading.save(model, model_path, data)
     if page is not None:
-        from statewise.cli.rows import as_modelled
-        from statewise.report.states import segment_page
+        from statewise.report.states import states_page
 
-        page.write(segment_page(model, as_modelled(model, data), segments.content), *findings, *account, segments)
+        notes = (line for part in findings if isinstance(part.content, list) for line in part.content)
+        page.write(states_page(model, data, pl.DataFrame(segments.content)), *notes)
     destination.write(*findings, *account, segments)

@@ -61,14 +61,7 @@ def run(
     findings = [f"Best by {criterion}, on {selection.rows:,} rows: {best}", *selection.notes]
     candidates = Part("candidates", selection.table, "Candidates")
     if page is not None:
-        from statewise.cli.accounts import account_of, segments_of
-        from statewise.cli.rows import as_modelled
-        from statewise.report.states import select_page
-
-        model = selection.best
-        segments = segments_of(model, data, None)
-        contents = select_page(selection, criterion, as_modelled(model, data), segments.content)
-        page.write(contents, candidates, *account_of(model, model.summary(), data, segments))
+        page.write(statewise.report.select(selection, data), findings[0])
     destination.write(Part("notes", findings), candidates)
 
 

@@ -1,8 +1,7 @@
-// The page's data: unpacking it, reading a row, and thinning a stretch of rows to the pixels at hand.
+// The page's data: unpacking it, finding a row, and thinning a stretch of rows to the pixels at hand.
 "use strict";
 
 const ARRAYS = { u1: Uint8Array, u4: Uint32Array, f4: Float32Array, f8: Float64Array };
-const DAY = 86400000, MINUTE = 60000; // milliseconds
 
 async function unpack(value) {
   if (value === null || typeof value !== "object") return value;
@@ -15,7 +14,10 @@ async function unpack(value) {
   const size = ARRAYS[value.kind].BYTES_PER_ELEMENT, count = planes.length / size, bytes = new Uint8Array(planes.length);
   for (let plane = 0; plane < size; plane++)
     for (let cell = 0; cell < count; cell++) bytes[cell * size + plane] = planes[plane * count + cell];
-  return new ARRAYS[value.kind](bytes.buffer);
+  const cells = new ARRAYS[value.kind](bytes.buffer);
+  if (!("first" in value)) return cells;
+  let whole = value.first; // the cells are steps, whose sign is their last bit
+  return Float64Array.from(cells, (step) => (whole += value.unit * (step % 2 ? -(step + 1) / 2 : step / 2)) / value.scale);
 }
 
 function edgesOf(lengths) {
@@ -36,35 +38,8 @@ function lastAtMost(at, value, low, high) {
 
 const runAt = (edges, row) => lastAtMost((place) => edges[place], row, 0, edges.length - 2);
 
-function timeAt({ rows, times }, row) {
-  if (rows.length === 1) return times[0];
-  const knot = runAt(rows, row);
-  return times[knot] + ((times[knot + 1] - times[knot]) * (row - rows[knot])) / (rows[knot + 1] - rows[knot]);
-}
-
-function timeText(clock, time) {
-  if (clock.kind === "number") return String(+time.toPrecision(14));
-  const stamp = new Date(Math.round(time)).toISOString().replace("T", " ");
-  const end = { [DAY]: 10, [MINUTE]: 16, 1000: 19, 1: 23 }[clock.unit];
-  if (clock.kind === "date") return stamp.slice(0, end);
-  return (time >= DAY ? `${Math.floor(time / DAY)}d ` : "") + stamp.slice(11, Math.max(end, 16));
-}
-
-// Times without what they share: seconds that are all zero, and a date that the one before has given.
-function tickTexts(clock, times) {
-  const unit = [DAY, MINUTE, 1000].find((size) => times.every((time) => time % size === 0)) ?? 1;
-  const texts = times.map((time) => timeText({ ...clock, unit }, time));
-  if (clock.kind !== "date" || unit === DAY) return texts;
-  return texts.map((text, place) => (texts[place - 1]?.startsWith(text.slice(0, 10)) ? text.slice(11) : text));
-}
-
-function valueText(signal, value) {
-  if (Number.isNaN(value)) return "missing";
-  return signal.levels?.[value + signal.base] ?? String(+(+value.toPrecision(7) + signal.base).toPrecision(15));
-}
-
-// Boxes for the runs in view, each at least two pixels wide. Those of rarer lanes come last, and so lie on top.
-function boxesOf(track, start, end, pixel) {
+// For each lane, the [left, right] of its runs in view. Each is at least two pixels wide, and those that touch are joined.
+function spansOf(track, start, end, pixel) {
   const spans = track.names.map(() => []), { edges, lanes } = track;
   for (let run = runAt(edges, start); run < lanes.length && edges[run] < end; run++) {
     if (!lanes[run]) continue;
@@ -73,23 +48,14 @@ function boxesOf(track, start, end, pixel) {
     if (last && left < last[1]) last[1] = right;
     else own.push([left, right]);
   }
-  const boxes = { left: [], right: [], top: [], bottom: [], colour: [] };
-  for (const lane of track.commonestFirst)
-    for (const [left, right] of spans[lane]) {
-      boxes.left.push(Math.max(left, start));
-      boxes.right.push(Math.min(right, end));
-      boxes.top.push(lane - 0.42);
-      boxes.bottom.push(lane + 0.42);
-      boxes.colour.push(track.colours[lane]);
-    }
-  return boxes;
+  return spans;
 }
 
 // The least of `lows` and the greatest of `highs` in each pixel.
 function extremesOf(lows, highs, base, bin, start, end, pixel) {
   const stride = Math.max(1, Math.floor(pixel / bin)), found = { x: [], low: [], high: [] };
-  const stop = Math.min(lows.length, Math.ceil(end / bin) + 1);
-  for (let first = Math.max(0, Math.floor(start / bin) - 1); first < stop; first += stride) {
+  const stop = Math.min(lows.length, Math.ceil(end / bin));
+  for (let first = Math.floor(start / bin); first < stop; first += stride) {
     const last = Math.min(first + stride, stop);
     let low = Infinity, high = -Infinity;
     for (let place = first; place < last; place++) {
