@@ -21,21 +21,28 @@ if TYPE_CHECKING:
 
 MODEL = Group("Model", sort_key=1)
 Threads = Annotated[int | None, Parameter(help="How many threads to use; by default one per core.")]
-Family = Literal["gaussian", "student", "mixture", "categorical", "poisson", "bernoulli", "gamma", "von-mises", "mixed"]
+Family = Literal[
+    "gaussian", "student", "mixture", "categorical", "poisson", "negative-binomial", "multinomial", "bernoulli",
+    "gamma", "beta", "von-mises", "mixed",
+]  # fmt: skip
 Covariance = Literal["full", "diag", "tied", "spherical"]
 
 # Each family's class, and the options that are arguments of it.
 _FAMILIES = {
-    "gaussian": ("Autoregressive", ("lags", "covariance")),
+    "gaussian": ("Autoregressive", ("lags", "covariance", "mean_adjusted")),
     "student": ("StudentT", ("lags", "covariance")),
     "mixture": ("GaussianMixture", ("components", "covariance")),
     "categorical": ("Categorical", ()),
     "poisson": ("Poisson", ()),
+    "negative-binomial": ("NegativeBinomial", ()),
+    "multinomial": ("Multinomial", ()),
     "bernoulli": ("Bernoulli", ()),
     "gamma": ("Gamma", ()),
+    "beta": ("Beta", ()),
     "von-mises": ("VonMises", ()),
     "mixed": ("Mixed", ()),
 }
+_REGRESSIONS = {"gaussian": ("lags", "covariance"), "bernoulli": (), "poisson": (), "categorical": ()}
 _SAMPLING = ("draws", "chains", "max_states")
 _FOR_REGIMES = {"design", "method", "states", "stays", "prepare", "seed", "threads"}
 _NOT_FOR = {
@@ -52,6 +59,8 @@ class Design:
 
     Args:
         emission: What a state emits; by default gaussian, or categorical for words. mixed picks a family per column.
+        predictors: Columns that each state regresses the others on: gaussian, bernoulli, poisson or categorical.
+        mean_adjusted: With --lags, Hamilton's autoregression: each row is measured from its own state's mean.
         components: The number of Gaussians in each state of a mixture.
         topology: With left-right, states follow in order and never return.
         durations: Learn the dwell times, in this family of distributions.
@@ -63,6 +72,8 @@ class Design:
     """
 
     emission: Family | None = None
+    predictors: Annotated[Names, Parameter(metavar="COLUMNS")] = ()
+    mean_adjusted: bool = False
     components: int | None = None
     topology: Literal["ergodic", "left-right"] = "ergodic"
     durations: Literal["negative-binomial", "poisson"] | None = None
@@ -102,13 +113,20 @@ class Design:
     def _emission(self, symbols: bool, lags: int | None, covariance: str | None) -> statewise.Emission:
         family = self.emission or ("categorical" if symbols else "gaussian" if self.components is None else "mixture")
         name, takes = _FAMILIES[family]
-        if lags == 0:
+        regression: dict[str, object] = {}
+        if self.predictors:
+            if family not in _REGRESSIONS:
+                raise InputError(f"--predictors does not apply to {family} states")
+            name, takes = "Regression", _REGRESSIONS[family]
+            lags, regression = lags or None, {"inputs": items(self.predictors), "family": family}
+        elif lags == 0 and not self.mean_adjusted:
             name, lags = "Gaussian" if family == "gaussian" else name, None
         options = {"lags": lags, "covariance": covariance, "components": self.components}
+        options["mean_adjusted"] = self.mean_adjusted or None
         given = {option: value for option, value in options.items() if value is not None}
         if unusable := [option for option in given if option not in takes]:
-            raise InputError(f"--{unusable[0]} does not apply to {family} states")
-        return getattr(statewise, name)(**given)
+            raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to {family} states")
+        return getattr(statewise, name)(**given, **regression)
 
 
 DESIGN = Design()
@@ -181,7 +199,8 @@ class Modelling:
         return statewise.HMM(segmenter.states_, **arguments).fit(data, segmenter.predict(data))
 
     def _given(self) -> set[str]:
-        return {name for name, value in (vars(self) | vars(self.design)).items() if value not in (None, (), "ergodic")}
+        options = (vars(self) | vars(self.design)).items()
+        return {name for name, value in options if value not in (None, (), "ergodic") and value is not False}
 
     def _states(self) -> Any:
         states = [as_typed(name) for name in items(self.states)]
