@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from numbers import Integral
@@ -18,6 +19,7 @@ from statewise.analysis.forecast import Forecast, forecast
 from statewise.analysis.growing import grown
 from statewise.analysis.paths import best_paths
 from statewise.chain import Chain, ChainArguments, Durations
+from statewise.chain.times import uneven_times
 from statewise.chain.transitions import best_within, transition_range
 from statewise.data import Data, Labels
 from statewise.data.fingerprint import Fingerprint
@@ -303,6 +305,9 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
             training, rng = self._checkpointed(training, rng, checkpoint)
         problem, outcome = fit_model(training, rng)
         finish(problem, outcome)
+        is_noted = any("uneven" in note for note in training.data.notes)  # the reader has said so already
+        if not (problem.neutral.chain.takes_times or is_noted) and (doubt := uneven_times(training.data)):
+            warnings.warn(doubt, stacklevel=2)
         if isinstance(X, Scanned):
             outcome.record.sequences = len(X)
         self.set_fitted(training.source, problem, outcome)
@@ -531,6 +536,32 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
             return X.per_row(self, y, states=False, probabilities=True)
         view, batch = self._view_and_batch(X, y, lengths)
         return batch.data.restore(batch.smoothed(view.parameters))
+
+    def predict_proba_at(
+        self, X: Data, times: ArrayLike, y: Labels | None = None, *, lengths: Lengths = None
+    ) -> PerRow:
+        """Compute the state probabilities at any times between or after the rows, for a chain in continuous time.
+
+        Parameters
+        ----------
+        X : frame, Sequences, or a list of sequences
+            Rows that have times.
+        times : array of shape (times,)
+            Numbers or dates, none before a sequence's first row.
+        y : array of shape (rows,) or str, optional
+            Labels that the states must agree with, in any form that `fit` takes.
+        lengths : array of shape (sequences,), optional
+            The rows in each sequence, if `X` stacks several.
+
+        Returns
+        -------
+        ndarray of shape (times, states), or a list of them for several sequences
+            In the order of `states_`.
+        """
+        from statewise.analysis.between import probabilities_at
+
+        view, batch = self._view_and_batch(X, y, lengths)
+        return probabilities_at(batch, view.parameters, times)
 
     def predict(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> PerRow:
         """Find the most likely path by Viterbi.

@@ -178,8 +178,9 @@ class ModelSpec:
             if states is None or (not named and are_other_names and len(found) == len(states)):
                 row_labels.require_plain_names()
                 states, named = state_names(found), True
-        if states and len(states) > max(data.n_rows, _FEW_STATES) and row_labels is None and not emission.given():
-            raise InputError(f"{len(states):,} is more states than the data has rows ({data.n_rows:,})")
+        rows = int(data.part_lengths.sum())  # without those that only fill gaps in time
+        if states and len(states) > max(rows, _FEW_STATES) and row_labels is None and not emission.given():
+            raise InputError(f"{len(states):,} is more states than the data has rows ({rows:,})")
         labels = None if row_labels is None or states is None else row_labels.for_states(states)
         named = named or singles_out_states(self.frozen | self.shared)
         config = FitConfig(

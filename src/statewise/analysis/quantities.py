@@ -124,7 +124,7 @@ def input_grid(chain: Chain, at: Mapping[str | int, ArrayLike]) -> tuple[dict[st
         raise InputError("each input in at must have one value, or as many as the others") from None
     rows = len(next(iter(given.values())))
     frame = pl.DataFrame({name: given.get(name, np.full(rows, np.nan)) for name in map(str, columns)})
-    design = chain.design_for(frame, rows)
+    design = chain.for_forecast().design_for(frame, rows)
     assert design is not None
     return given, design
 
@@ -132,14 +132,14 @@ def input_grid(chain: Chain, at: Mapping[str | int, ArrayLike]) -> tuple[dict[st
 def input_quantities(chain: Chain, states: list[object], design: np.ndarray) -> Quantities:
     """For each row of `design`: the transitions, and the dwell times and occupancy if the inputs stayed as they are."""
     names, (sources, targets) = [str(state) for state in states], np.nonzero(chain.can_move)
-    if chain.transitions_at(design[:1]).shape[1] != len(names):
-        raise InputError("at needs a chain whose transitions are one matrix between its named states")
+    if chain.takes_times or chain.for_forecast().transitions_at(design[:1]).shape[1] != len(names):
+        raise InputError("at needs a chain in discrete time, without durations")
     lines = [Line("transitions", names[i], f"to {names[j]}", 0.0, 1.0) for i, j in zip(sources, targets, strict=True)]
     lines += [Line("mean_stay", name, least=1.0) for name in names]
     lines += [Line("stationary", name, least=0.0, most=1.0) for name in names]
 
     def of(parameters: Parameters) -> np.ndarray:
-        matrices = parameters.chain.transitions_at(design)
+        matrices = parameters.chain.for_forecast().transitions_at(design)
         stays = 1 / (matrices * (1 - np.eye(len(names)))).sum(axis=2)
         shares = [_or_unknown(stationary_distribution(matrix), len(names)) for matrix in matrices]
         return np.hstack([matrices[:, sources, targets], stays, shares]).ravel()

@@ -28,6 +28,7 @@ _VARYING = (
     "The transitions depend on the inputs, and are shown at their centre. For dwell times and the stationary "
     "distribution at given inputs, use estimates(X, at=...)."
 )
+_IN_TIME = "Mean stays are in units of time, or days for dates, and the transitions are over one such unit."
 _MOST_COEFFICIENTS = 2_000  # more are for programs, which have emission_
 _LIKELIEST = 8  # symbols that are shown for each state
 _DOMINANT = 0.98  # of the rows
@@ -79,7 +80,7 @@ class Summary:
     transitions : polars.DataFrame or None
         A row for each state, and a column for each next one.
     coefficients : polars.DataFrame or None
-        The intercepts and the coefficients of lags and inputs, up to 2,000 of them: parameter, state, term and estimate.
+        Up to 2,000 intercepts, coefficients of lags and inputs, and transition rates: parameter, state, term and estimate.
     symbols : polars.DataFrame or None
         For each categorical column and state, the probabilities of the eight likeliest symbols.
     """
@@ -173,6 +174,7 @@ def _assembled(view: ModelView, record: FitRecord, checks: DataChecks, steps: in
     varies, rows, count = depends_on_inputs(view.chain), checks.state_rows, view.n_parameters
     stationary = None if varies else view.chain.occupancy()
     notes = _notes(record, steps, stop_reason) + [_VARYING if varies else _NOT_UNIQUE] * (stationary is None)
+    notes += [_IN_TIME] * view.chain.takes_times
     fit = aic = bic = None
     if record.log_likelihood is not None and record.scored_rows:
         fit = record.log_likelihood
@@ -224,7 +226,7 @@ def _coefficients(view: ModelView, columns: list[str] | None) -> pl.DataFrame | 
         (name, parameter, part is view.chain)
         for part in view.parameters
         for name, parameter in declared(part, rules).items()
-        if name.endswith(("intercepts", "coefficients", "inputs"))
+        if name.endswith(("intercepts", "coefficients", "inputs")) or (part is view.chain and name == "rates")
     ]
     if not any(each.value.size for name, each, _ in found if not name.endswith("intercepts")):
         return None

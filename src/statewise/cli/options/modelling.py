@@ -44,11 +44,12 @@ _FAMILIES = {
 }
 _REGRESSIONS = {"gaussian": ("lags", "covariance"), "bernoulli": (), "poisson": (), "categorical": ()}
 _SAMPLING = ("draws", "chains", "max_states")
+_OF_CHAIN = ("inputs", "start_inputs", "continuous", "exact")
 _FOR_REGIMES = {"design", "method", "states", "stays", "prepare", "seed", "threads"}
 _NOT_FOR = {
     "em": _SAMPLING,
-    "gibbs": ("max_states",),
-    "hdp": ("states", "labels", "topology", "durations", "stays", "starts", "max_iter"),
+    "gibbs": ("max_states", *_OF_CHAIN),
+    "hdp": ("states", "labels", "topology", "durations", "stays", "starts", "max_iter", *_OF_CHAIN),
 }
 
 
@@ -141,6 +142,10 @@ class Modelling:
         states: How many states, or their names. By default those of the labels, else chosen from the data.
         lags: How many earlier rows a row depends on; 0 for none. By default chosen from the data.
         covariance: The shape of each state's noise; by default full.
+        inputs: Columns that the transitions depend on.
+        start_inputs: Columns whose first row sets the start.
+        continuous: Use a chain in continuous time, for rows at uneven times.
+        exact: With --continuous, states whose entry is timed exactly, such as a failure.
         method: gibbs adds intervals by sampling the posterior; hdp, a sticky HDP, infers the number of states.
         draws: The sweeps that each chain keeps, with gibbs or hdp.
         chains: How many chains, with gibbs or hdp.
@@ -150,6 +155,10 @@ class Modelling:
     states: Annotated[Names, Parameter(metavar="N|NAMES")] = ()
     lags: int | None = None
     covariance: Covariance | None = None
+    inputs: Annotated[Names, Parameter(metavar="COLUMNS")] = ()
+    start_inputs: Annotated[Names, Parameter(metavar="COLUMNS")] = ()
+    continuous: bool = False
+    exact: Annotated[Names, Parameter(metavar="STATES")] = ()
     design: Design = DESIGN
     method: Literal["em", "gibbs", "hdp"] = "em"
     draws: int | None = None
@@ -167,7 +176,8 @@ class Modelling:
             raise InputError(f"--{unusable[0].replace('_', '-')} does not apply to --method {self.method}")
         sampling = {name: getattr(self, name) for name in _SAMPLING if name in given}
         with progress_bar("starting") as progress:
-            model = statewise.HMM(self._states(), **self.design.arguments(data, self.lags, self.covariance))
+            arguments = self.design.arguments(data, self.lags, self.covariance) | self._chain_arguments()
+            model = statewise.HMM(self._states(), **arguments)
             if self.method == "em":
                 model.stays = "auto" if model.stays is None and self.lags else model.stays
                 return model.fit(data if scan is None else scan, labels, progress=progress, checkpoint=checkpoint), []
@@ -201,6 +211,18 @@ class Modelling:
     def _given(self) -> set[str]:
         options = (vars(self) | vars(self.design)).items()
         return {name for name, value in options if value not in (None, (), "ergodic") and value is not False}
+
+    def _chain_arguments(self) -> dict[str, Any]:
+        inputs, start_inputs, states = items(self.inputs) or None, items(self.start_inputs) or None, self._states()
+        if not self.continuous:
+            if self.exact:
+                raise InputError("--exact needs --continuous")
+            return {"inputs": inputs, "start_inputs": start_inputs}
+        names = list(range(states)) if isinstance(states, int) else states or []
+        if not set(exact := [as_typed(name) for name in items(self.exact)]) <= set(names):
+            raise InputError(f"--exact must name states of --states, which are {names}")
+        chain = statewise.Continuous(inputs=inputs, exact=[names.index(name) for name in exact] or None)
+        return {"chain": chain, "start_inputs": start_inputs}
 
     def _states(self) -> Any:
         states = [as_typed(name) for name in items(self.states)]
