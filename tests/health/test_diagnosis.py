@@ -168,6 +168,11 @@ def test_an_unseen_fault_that_is_small_beside_the_cycle_is_unknown(press):
     assert set(press.predict(cycles(20, 6, leak=4))) == {"unknown"}
 
 
+def test_two_cycles_of_each_fault_are_enough_to_name_it():
+    library = sw.Diagnoser().fit([*cycles(2, 0), *cycles(2, 1, leak=3)], [0, 0, 1, 1])
+    assert library.cycle_ == 60 and library.score([*cycles(9, 2), *cycles(9, 3, leak=3)], np.repeat([0, 1], 9)) == 1
+
+
 def test_a_larger_share_of_unknown_flags_more(press):
     fresh = cycles(50, 7, leak=1)
     assert (copy.deepcopy(press).set_params(unknown=0.3).novelty(fresh) > 1).mean() > (press.novelty(fresh) > 1).mean()

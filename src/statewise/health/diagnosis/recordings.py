@@ -20,8 +20,9 @@ _PROCESS_BLOCK = 160  # rows; long recordings are thinned in stretches that hold
 _FEWEST_KEPT_RECORDINGS = 8  # if so many fit, whole recordings are kept, since each may be a cycle
 CYCLE_TOLERANCE = 0.25  # by which the lengths of cycles may differ from the usual one
 _PHASES = 12  # equal parts of a cycle
-_FEWEST_REPEATS = 4  # recordings beyond the first of each fault, to tell a cycle from chance
-_CYCLE_SHARE = 0.7  # of one sensor's course through a recording, which the other recordings must predict
+_FEWEST_REPEATS = 2  # recordings beyond the first of each fault, to show how cycles vary
+# The share of one sensor's course that the other recordings may fail to predict: a few can agree by chance.
+_MISFIT_PER_RECORDING, _MOST_MISFIT = 0.03, 0.3
 
 
 def cut(data: Sequences, window: int) -> tuple[Sequences, np.ndarray]:
@@ -71,7 +72,8 @@ def cycle_length(faults: list[Sequences]) -> int | None:
     courses = signal.detrend((means - means.mean(axis=1, keepdims=True)).filled(0), axis=1)  # a ramp is no programme
     others = (courses.sum(axis=0) - courses) / (len(data) - 1)
     rounding = np.finfo(float).eps * (means**2).filled(0).sum(axis=1)
-    predicted = ((courses - others) ** 2).sum(axis=1) + rounding < (1 - _CYCLE_SHARE) * (courses**2).sum(axis=1)
+    allowed = min(_MISFIT_PER_RECORDING * len(data), _MOST_MISFIT)
+    predicted = ((courses - others) ** 2).sum(axis=1) + rounding < allowed * (courses**2).sum(axis=1)
     return usual if (predicted.mean(axis=0) > 0.5).any() else None
 
 

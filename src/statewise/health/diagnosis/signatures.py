@@ -32,7 +32,8 @@ _PRIOR_PIECES = 5  # pseudo-observations that pull a fault's variances towards t
 _NOVELTY_SHRINKAGE, _DISCRIMINANT_SHRINKAGE = 0.3, 0.1  # of correlations; new conditions break the tightest ones
 _LARGEST_DISTANCE = 1e6  # deviations; keeps every score finite
 _PARTS = 5  # of each fault's pieces, held out in turn
-_TAIL = 0.95  # the quantile of held-out distances that shows their spread; past it lie glitches
+# The spread of held-out distances shows at the last quantile, or at an earlier one that leaves out so many glitches.
+_TAILS, _GLITCHES = (0.6, 0.95), 5
 # How far new conditions, such as another load, may take a known fault: in deviations, and for vibration 4 dB.
 _ALLOWANCE = {False: 4.0, True: 0.9}
 _SHARE_OF_SEPARATION = 0.85  # but no further than this share of the usual way to the next fault
@@ -145,12 +146,13 @@ class Signatures:
 
     def _spread(self, distances: np.ndarray) -> tuple[float, float]:
         """The typical held-out distance, and the deviation about it that new recordings of a known fault may show."""
-        typical, far = np.quantile(distances, [0.5, _TAIL])
+        tails, typical = np.clip([1 - _GLITCHES / len(distances), 1], *_TAILS), np.median(distances)
+        seen = ((np.quantile(distances, tails) - typical) / special.ndtri(tails)).min()
         between = self.model.distances(self.model.means) + np.diag(np.full(len(self.model.means), np.inf))
         allowance = min(_ALLOWANCE[self.vibration], _SHARE_OF_SEPARATION * np.median(between.min(axis=1)))
         # Faults that lie close together must not make their own noise look new.
         allowed = max(allowance - typical, typical / 2)
-        spread = max((far - typical) / special.ndtri(_TAIL), allowed / -special.ndtri(USUAL_UNKNOWN))
+        spread = max(seen, allowed / -special.ndtri(USUAL_UNKNOWN))
         return float(typical), float(spread)
 
 
