@@ -12,6 +12,7 @@ from statewise.priors import Prior
 _COSTLY_RATIO, _COSTLY_WORK = 10, 1e8  # times the work on complete rows, and multiply-adds for each state and step
 _SWEEPS = 10  # of stochastic EM; the draws only have to lead the search to the right optimum
 _MOST_LAGS = 2  # the work of a draw grows with their square
+_READINGS_PER_SLOPE = 20  # with fewer, the draws follow overfitted slopes, and so show lags that the data lacks
 _ROWS_AT_ONCE = 1_000  # bounds the memory of a draw
 
 
@@ -30,7 +31,8 @@ def affordable(data: Sequences, emission: Emission, lags: int, rng: np.random.Ge
     """`data` itself or, if its gaps are costly, a copy with draws from one autoregression in them. Empty rows stay."""
     if not has_costly_gaps(data, emission, lags) or np.isnan(data.values).all(axis=0).any():
         return data
-    single = Autoregressive(min(lags, _MOST_LAGS))
+    readings = np.count_nonzero(~np.isnan(data.values)) // data.n_columns
+    single = Autoregressive(int(min(lags, _MOST_LAGS, readings // (_READINGS_PER_SLOPE * data.n_columns))))
     problem = build_problem(
         FitConfig([0], False, ChainArguments(), single, Prior(), frozenset(), Stopping(0)), data, None
     )
