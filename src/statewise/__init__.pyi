@@ -4,6 +4,7 @@ from . import plot as plot
 from . import prepare as prepare
 from . import report as report
 from . import testing as testing
+from .analysis.arrays import gradient as gradient
 from .analysis.bootstrap import likelihood_ratio_test as likelihood_ratio_test
 from .chain import Chain as Chain
 from .chain import Continuous as Continuous

@@ -9,6 +9,7 @@ from scipy.linalg import expm
 from scipy.stats import norm
 
 import statewise as sw
+from statewise.analysis.between import probabilities_at
 from statewise.chain.exponential import exponentials
 from statewise.storage import dumps, loads
 
@@ -65,8 +66,12 @@ def test_the_likelihood_is_that_of_matrix_exponentials(kind):
 
 
 def test_a_long_sequence_in_chunks_is_exact():
-    frame = visits("plain", 6000)
-    assert model_of("plain").score(frame) == pytest.approx(forward("plain", frame)[0], rel=1e-11)
+    frame, model = visits("plain", 6000), model_of("plain")
+    assert model.score(frame) == pytest.approx(forward("plain", frame)[0], rel=1e-11)
+    scaled = frame[6:]  # with no gap of zero, scaled arithmetic is safe; beside one, it is not used
+    assert model.score(scaled) == pytest.approx(forward("plain", scaled)[0], rel=1e-11)
+    np.testing.assert_allclose(model.predict_proba(scaled), model.predict_proba([scaled, frame[:6]])[0], atol=1e-10)
+    sw.testing.check_chain(model.chain, rows=1500, inputs=scaled[:1500].drop("x"))
 
 
 def test_rare_transitions_keep_their_digits():
@@ -87,8 +92,6 @@ def test_it_keeps_the_contract(kind):
 
 @pytest.mark.parametrize("kind", CHAINS)
 def test_probabilities_between_and_after_the_rows(kind):
-    from statewise.analysis.between import probabilities_at
-
     frame, model = visits(kind, 60)[:55], model_of(kind)
     rows, smoothed, filtered = frame.to_dicts(), model.predict_proba(frame), model.filter(frame)
     times, expected = (

@@ -244,8 +244,8 @@ class Continuous(Chain, tag="Continuous"):
     def graph(self, inputs: np.ndarray | None = None) -> Graph:
         if inputs is None:
             return Graph(self.start, self._over(self.step))
-        times = inputs[:, -2]
-        gaps = np.where(inputs[:, -1] > 0, 0.0, np.append(times[1:] - times[:-1], 0.0))
+        times, gaps = inputs[:, -2], np.full(len(inputs), self.step)  # the gap after a last row is never used
+        np.subtract(times[1:], times[:-1], out=gaps[:-1], where=inputs[:-1, -1] == 0)
         if gaps.min() < 0:
             row = int(gaps.argmin())
             raise InputError(f"the time goes back, from {times[row]:.15g} to {times[row + 1]:.15g}")

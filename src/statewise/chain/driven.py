@@ -134,7 +134,9 @@ class Driven(Covariates, Chain, tag="Driven"):
         learned = np.where(
             np.arange(weights.shape[2]) == 0, "transitions" not in rules.frozen, "inputs" not in rules.frozen
         )
-        weights = softmax.newton_step(weights, sums, self.can_move[..., None] & learned, np.append(1.0, self._term_reach))
+        weights = softmax.newton_step(
+            weights, sums, self.can_move[..., None] & learned, np.append(1.0, self._term_reach)
+        )
         return replace(
             self,
             transitions=self._matrices(self.centre[None], weights)[0] if learned[0] else self.transitions,

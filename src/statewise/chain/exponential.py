@@ -12,9 +12,9 @@ import numpy as np
 from statewise.chain.softmax import count_gradient
 from statewise.engine import Statistics, Workspace, add_statistics
 from statewise.engine.compiler import inline, kernel
+from statewise.engine.graph import SAFE_TRANSITION
 from statewise.engine.kernels.functions import exp
 from statewise.engine.kernels.lanes import WIDTH, Value, filled_like, load, max_lanes, maximum, store
-from statewise.engine.kernels.products import multiply
 from statewise.engine.likelihood import LEAST_WEIGHT, TransitionWeights, single_columns, weigh
 
 _MOST_EVENTS = 100.0  # the fastest rate × the gap, up to which uniformisation is the quicker method
@@ -101,13 +101,14 @@ def reachable(rates: np.ndarray) -> np.ndarray:
     return np.asarray(reach)
 
 
-def _terms_for(events: float, states: int) -> int:
-    """How many Poisson terms leave out less than a rounding error, even of a transition that takes many jumps."""
-    return int(events + 8 * math.sqrt(events)) + 7 + states
+@kernel
+def _terms_for(events: float, hops: int) -> int:
+    """How many Poisson terms leave out less than a rounding error, even of a transition that takes so many jumps."""
+    return int(events + 8 * math.sqrt(events)) + 8 + hops
 
 
 @kernel
-def _mix_powers(events: np.ndarray, powers: np.ndarray, poisson: np.ndarray, out: np.ndarray) -> None:
+def _mix_powers(events: np.ndarray, powers: np.ndarray, hops: int, poisson: np.ndarray, out: np.ndarray) -> None:
     """out[t] = powers @ poisson[t], the probabilities of 0, 1, ... events when events[t] are expected."""
     for t in range(len(events)):
         mean = load(events, (t,))
@@ -115,9 +116,19 @@ def _mix_powers(events: np.ndarray, powers: np.ndarray, poisson: np.ndarray, out
         for count in range(poisson.shape[1]):
             store(poisson, (t, count), share)
             share *= mean * (1.0 / (count + 1))
-        multiply(powers, poisson[t], out[t])
-        for edge in range(out.shape[1]):
-            store(out, (t, edge), maximum(load(out, (t, edge)), LEAST_WEIGHT))
+        terms, last = min(_terms_for(max_lanes(mean), hops), poisson.shape[1]), len(powers) - 1
+        for e0 in range(0, last + 1, 5):  # five sums at a time stay in registers
+            e1, e2, e3, e4 = min(e0 + 1, last), min(e0 + 2, last), min(e0 + 3, last), min(e0 + 4, last)
+            a = b = c = d = e = filled_like(mean, LEAST_WEIGHT)
+            for n in range(terms):
+                x = load(poisson, (t, n))
+                a, b, c = a + x * load(powers, (e0, n)), b + x * load(powers, (e1, n)), c + x * load(powers, (e2, n))
+                d, e = d + x * load(powers, (e3, n)), e + x * load(powers, (e4, n))
+            store(out, (t, e0), a)
+            store(out, (t, e1), b)
+            store(out, (t, e2), c)
+            store(out, (t, e3), d)
+            store(out, (t, e4), e)
 
 
 class ExponentialTransitions(TransitionWeights):
@@ -143,10 +154,15 @@ class ExponentialTransitions(TransitionWeights):
         self.states, count = len(self.source), len(rates)
         self._fastest = float(-rates.diagonal().min()) or 1.0
         self._step = np.eye(count) + rates / self._fastest
+        self._hops = (
+            1 if np.count_nonzero(rates > 0) == self.states - count else count - 1
+        )  # the most that an edge needs
         powers = [np.eye(count)]
-        for _ in range(1, _terms_for(min(self._fastest * gaps.max(), _MOST_EVENTS), count) if design is None else 0):
+        for _ in range(
+            1, _terms_for(min(self._fastest * gaps.max(), _MOST_EVENTS), self._hops) if design is None else 0
+        ):
             powers.append(powers[-1] @ self._step)
-        self._powers = np.array(powers)[:, self.source, self.target].T
+        self._powers = np.ascontiguousarray(np.array(powers)[:, self.source, self.target].T)
         edge = np.full((count, count), -1)
         edge[self.source, self.target] = np.arange(self.states)
         # For each edge into an exact state: each state that it may be entered from, and the edge that leads there.
@@ -161,6 +177,10 @@ class ExponentialTransitions(TransitionWeights):
             if origin != state
         ]
         self.width, self.cost = len(powers) + 6 * count**2 * (design is not None), self.states * len(powers)
+
+        if design is None and self.states == count**2:
+            extremes = rates[..., None] * [gaps.min(), gaps.max()]
+            self.is_mixing = bool(exponentials(extremes).min() >= SAFE_TRANSITION)
 
     def rates_at(self, rows: np.ndarray) -> np.ndarray:
         """(states, states, *rows.shape), or with axes of length 1 if all rows have the same."""
@@ -180,9 +200,9 @@ class ExponentialTransitions(TransitionWeights):
         squared = marks["squared"] = (gaps > _MOST_EVENTS / self._fastest) | (self._design is not None)
         if self._design is None:
             events = np.where(squared, 0.0, gaps * self._fastest)
-            terms = min(_terms_for(events.max(), len(self.rates)), self._powers.shape[1])
+            terms = min(_terms_for(events.max(), self._hops), self._powers.shape[1])
             marks["poisson"] = space.array("poisson", len(rows), terms, WIDTH)
-            _mix_powers(events, np.ascontiguousarray(self._powers[:, :terms]), marks["poisson"], out)
+            _mix_powers(events, self._powers, self._hops, marks["poisson"], out)
         if squared.any():
             marks["generators"] = self.rates_at(rows[squared]) * gaps[squared]
             found = exponentials(marks["generators"])[self.source, self.target]
@@ -193,9 +213,11 @@ class ExponentialTransitions(TransitionWeights):
         marks["weights"] = out
 
     def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
-        marks, count = space.marks, len(self.rates)
-        pulls, squared = np.divide(weights, marks["weights"], out=weights), marks["squared"]
-        design = np.ones((*rows.shape, 1)) if self._design is None else self._design[rows]
+        self.accumulate_slopes(rows, np.divide(weights, space.marks["weights"], out=weights), space, statistics)
+
+    def accumulate_slopes(self, rows: np.ndarray, slopes: np.ndarray, space: Workspace, statistics: Statistics) -> None:
+        marks, count, pulls, squared = space.marks, len(self.rates), slopes, space.marks["squared"]
+        design = np.broadcast_to(1.0, (*rows.shape, 1)) if self._design is None else self._design[rows]
         jumps = np.zeros((count, count, design.shape[2]))
         exposure = np.zeros((*jumps.shape, design.shape[2]))  # the jumps that the rates predict, by pairs of terms
         for edge, state, ways in self._entries:

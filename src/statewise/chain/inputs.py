@@ -153,7 +153,9 @@ class Covariates:
     def _checked_fields(self, *shape: int) -> dict[str, Any]:
         columns = checked_columns(self.columns)
         shapes = Shapes(states=shape[0], inputs=len(replace(self, columns=columns).terms), columns=len(columns))
-        own = {name: shapes.check(name, getattr(self, name), "inputs") for name in ("centre", "scale", self._reach_field)}
+        own = {
+            name: shapes.check(name, getattr(self, name), "inputs") for name in ("centre", "scale", self._reach_field)
+        }
         require_positive("scale", own["scale"])
         if self.places is not None:
             own["places"] = shapes.check("places", self.places, "columns").astype(int).tolist()

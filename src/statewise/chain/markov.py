@@ -695,7 +695,7 @@ class Chain(Stored, tag="Chain"):
         if self.looks_ahead:
             parts = [*parts, np.zeros((offsets[-1], 1))]
             parts[-1][offsets[1:] - 1] = 1.0
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
+        return parts[0] if len(parts) == 1 else np.vstack([part.T for part in parts]).T  # columns stay contiguous
 
     def _on_rows(self, graph: Graph, inputs: np.ndarray | None) -> Graph:
         """The graph with what any chain's inputs add: each sequence's own start, and the wait after its last row."""

@@ -49,3 +49,10 @@ class EStep(Smoothing):
         if "start" not in sums[0]:
             sums[0]["start"] = np.zeros(self.recursion.states)
         planning.add_up(later.ravel(), tile.names, self.sequences, sums[0]["start"])
+
+
+class SmoothingAndCounts(EStep):
+    """Keeps expected counts and smoothed probabilities."""
+
+    def _backward(self, block: Block, later: np.ndarray, passed: np.ndarray, sums: Sums) -> None:
+        block.tile.write(self.recursion.backward(block, later, passed, sums[0]), self.probabilities, block.space)

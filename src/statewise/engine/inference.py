@@ -6,11 +6,12 @@ import numpy as np
 
 from statewise.engine.chunks import Chunker
 from statewise.engine.forward import Filtering, Sums, Sweep
-from statewise.engine.forward_backward import EStep, Smoothing
+from statewise.engine.forward_backward import EStep, Smoothing, SmoothingAndCounts
 from statewise.engine.graph import Graph
 from statewise.engine.likelihood import EmissionLikelihood, Labels, Statistics
 from statewise.engine.recursions import Recursion, recursion_for
 from statewise.engine.relisting import counts_of_base, remembering
+from statewise.engine.varying import DenseVarying
 from statewise.engine.viterbi import Backtracking
 from statewise.limits import check_memory
 
@@ -81,14 +82,22 @@ class Inference:
 
     def e_step(self, graph: Graph, likelihood: EmissionLikelihood) -> Expectation:
         """Scores, expected counts of starts and transitions, and the emission's expected statistics."""
-        sweep = EStep(_recursion(graph, likelihood, best=False), likelihood, self.labels)
+        return self._expectation(EStep(_recursion(graph, likelihood, best=False), likelihood, self.labels))
+
+    def smooth_and_count(self, graph: Graph, likelihood: EmissionLikelihood) -> tuple[Expectation, np.ndarray]:
+        """An E-step that keeps the smoothed probabilities in place of the emission's statistics."""
+        sweep = SmoothingAndCounts(_recursion(graph, likelihood, best=False), likelihood, self.labels)
+        sweep.probabilities = self._per_row(likelihood.states)
+        return self._expectation(sweep), sweep.probabilities
+
+    def _expectation(self, sweep: EStep) -> Expectation:
         sweep.sequences = self._chunker.count
         scores, (counts, statistics) = self._run(sweep)
         graph, counts = sweep.recursion.graph, sweep.recursion.transition_counts(counts)
         if (opening := graph.opening) is not None:
             found = sweep.heads[-len(scores) :] @ np.eye(opening.owners.max() + 1)[opening.owners]
             counts |= opening.statistics(self._chunker.runs.begins, found)
-        return Expectation(scores, counts_of_base(graph, counts), likelihood.finish(statistics))
+        return Expectation(scores, counts_of_base(graph, counts), sweep.given_likelihood.finish(statistics))
 
     def viterbi(
         self, graph: Graph, likelihood: EmissionLikelihood, names: np.ndarray | None = None
@@ -105,7 +114,7 @@ class Inference:
     def _path(
         self, graph: Graph, likelihood: EmissionLikelihood, names: np.ndarray | None, uniforms: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        sweep = Backtracking(_recursion(graph, likelihood, best=uniforms is None), likelihood, self.labels)
+        sweep = Backtracking(_recursion(graph, likelihood, best=uniforms is None, traces=True), likelihood, self.labels)
         names = np.arange(len(graph.start)) if names is None else names.astype(np.int64)
         sweep.names = names.repeat(sweep.recursion.states // len(names))
         sweep.path, sweep.uniforms = self._per_row(1, np.int64)[:, 0], uniforms
@@ -126,7 +135,9 @@ class Inference:
         return np.empty((self.rows, width), dtype)
 
 
-def _recursion(graph: Graph, likelihood: EmissionLikelihood, best: bool) -> Recursion:
+def _recursion(graph: Graph, likelihood: EmissionLikelihood, best: bool, traces: bool = False) -> Recursion:
     if depth := likelihood.state_history:
         graph = remembering(graph, depth, round(likelihood.states ** (1 / (depth + 1))))
+    if graph.varying is not None and graph.varying.is_mixing and not traces:
+        return DenseVarying(graph)
     return recursion_for(graph, best)

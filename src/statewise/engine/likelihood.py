@@ -61,6 +61,12 @@ class EmissionLikelihood:
 class TransitionWeights(EmissionLikelihood):
     """Transition weights that vary by row, computed like log-densities with an edge in the place of each state."""
 
+    is_mixing = False  # whether every pair of states has an edge, with a weight that is safe in scaled arithmetic
+
+    def accumulate_slopes(self, rows: np.ndarray, slopes: np.ndarray, space: Workspace, statistics: Statistics) -> None:
+        """If `is_mixing`: as `accumulate`, from the expected counts over the weights, which `slopes` may have replaced."""
+        raise NotImplementedError
+
     def densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace) -> None:
         """Fill `out` with the weights themselves, at least e^NEGLIGIBLE. They stay there until any `accumulate`."""
         raise NotImplementedError

@@ -123,15 +123,22 @@ class _Relisted(_Derived):
 class _Waiting(_Derived):
     def __init__(self, base: TransitionWeights, ends: np.ndarray, loops: np.ndarray) -> None:
         super().__init__(base)
-        self._ends, self._loops = ends, loops
+        self._ends, self._loops, self.is_mixing = ends, loops, base.is_mixing
+
+    def accumulate_slopes(self, rows: np.ndarray, slopes: np.ndarray, space: Workspace, statistics: Statistics) -> None:
+        self.base.accumulate_slopes(rows, slopes, space, statistics)
+
+    def _fill(self, rows: np.ndarray, out: np.ndarray, values: np.ndarray) -> None:
+        steps, lanes = np.divmod(np.flatnonzero(self._ends.take(rows)), WIDTH)
+        out[steps, :, lanes] = values
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         self.base.log_densities(rows, out, space, fitting)
-        out.swapaxes(1, 2)[self._ends.take(rows)] = np.where(self._loops, 0.0, -np.inf)
+        self._fill(rows, out, np.where(self._loops, 0.0, -np.inf))
 
     def densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace) -> None:
         self.base.densities(rows, out, space)
-        out.swapaxes(1, 2)[self._ends.take(rows)] = np.where(self._loops, 1.0, LEAST_WEIGHT)
+        self._fill(rows, out, np.where(self._loops, 1.0, LEAST_WEIGHT))
 
     def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
         self.base.accumulate(rows, weights, space, statistics)  # nothing flows out of a last row
