@@ -93,7 +93,7 @@ def test_text_is_a_term_for_each_word_but_the_first():
     np.testing.assert_allclose(
         [stream.update(row) for row in frame[:9].to_dicts()], numbers.filter(coded[:9]), atol=1e-6
     )
-    with pytest.raises(sw.InputError, match="row 0.*'noon'"):
+    with pytest.raises(sw.InputError, match=r"row 0.*'noon'"):
         text.score(frame.with_columns(shift=pl.lit("noon")))
 
 
