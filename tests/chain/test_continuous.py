@@ -11,6 +11,7 @@ from scipy.stats import norm
 import statewise as sw
 from statewise.analysis.between import probabilities_at
 from statewise.chain.exponential import exponentials
+from statewise.chain.times import uneven_times
 from statewise.storage import dumps, loads
 
 RATES = np.array([[-0.5, 0.4, 0.1], [0.3, -0.5, 0.2], [0.6, 0.1, -0.7]])
@@ -141,6 +142,23 @@ def test_streams_take_the_time_from_their_rows(kind, form):
         for row in rows:
             delayed.update(row)
         np.testing.assert_allclose(getattr(delayed.flush(), field), answer(frame), atol=1e-10)
+
+
+def test_the_gaps_of_a_file_are_neither_filled_nor_split(tmp_path):
+    frame = pl.DataFrame(
+        {"t": [*range(30), *range(33, 60), *range(100, 130)], "x": np.resize([0.1, 2.2, 3.9, 4.0], 87)}
+    )
+    frame.write_csv(tmp_path / "log.csv")
+    data, model = sw.read(tmp_path / "log.csv", time="t"), model_of("plain")
+    assert (len(data), data.n_rows) == (2, 90)
+    assert model.score(data) == pytest.approx(forward("plain", frame)[0])
+    np.testing.assert_allclose(model.predict_proba(data), model.predict_proba(frame))
+
+
+def test_very_uneven_times_are_told_from_a_calendar():
+    assert "Continuous" in uneven_times(sw.Sequences(visits("plain", 100), time="t"))
+    weekdays = [day for day in range(100) if day % 7 < 5]
+    assert uneven_times(sw.Sequences(pl.DataFrame({"t": weekdays, "x": weekdays}), time="t")) is None
 
 
 def test_a_fit_recovers_the_rates_and_goes_on_online():

@@ -61,7 +61,7 @@ class Continuous(Chain, tag="Continuous"):
     >>> model = sw.HMM(emission=sw.Poisson(rates=[[1], [9]]), chain=chain)
     >>> model.chain_.mean_stays()
     array([2., 4.])
-    >>> model.predict(pl.DataFrame({"day": [0, 0.01, 30], "count": [1, 5, 5]}))
+    >>> model.predict(pl.DataFrame({"day": [0.0, 0.01, 30.0], "count": [1, 5, 5]}))
     array([0, 0, 1])
     """
 

@@ -233,7 +233,8 @@ def declared(durations: Durations, ending: np.ndarray) -> Parameter:
 def with_declared(durations: Durations, values: np.ndarray) -> Durations:
     """A copy with values in the form of `declared`."""
     parts = [values] if durations.family == TABLE else values.T
-    return replace(durations, **dict(zip(durations.given, parts, strict=True)))
+    changes: dict[str, Any] = dict(zip(durations.given, parts, strict=True))
+    return replace(durations, **changes)
 
 
 def gradient(durations: Durations, state: int, by_age: np.ndarray, reach: int) -> np.ndarray:

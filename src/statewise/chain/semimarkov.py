@@ -161,7 +161,7 @@ class SemiMarkov(Chain, tag="SemiMarkov"):
     def gradient(self, counts: Statistics, rules: Rules) -> dict[str, np.ndarray]:
         between, by_age = self._sorted_counts(counts)
         own = np.zeros(dwell.declared(self.durations, ~self._absorbing).value.shape)
-        for state in np.flatnonzero(~self._absorbing):
+        for state in np.flatnonzero(~self._absorbing).tolist():
             own[state] = dwell.gradient(self.durations, state, by_age[state], self.reach[state])
         return {**self._matrix_gradient(between), "durations": own}
 
