@@ -39,7 +39,7 @@ def _guide(model: Linear, states: States) -> Guide:
     level = resting_level(slopes, model.intercepts.mean(axis=0), noise)
     history = np.tile(level, model.lags)
     # Where nothing is known, each column fades on its own. Even stable slopes can multiply an error many times at first.
-    fading = min(float(spectral_radius(slopes)), 1.0) * np.eye(*slopes.shape, k=len(history) - len(level))
+    fading = min(float(spectral_radius(slopes)), 1.0) * np.eye(len(level), len(history), len(history) - len(level))
     offsets = model.intercepts + model.slopes @ history - level  # all about the level, to keep digits
     spread = _spreads(model, offsets).max(axis=0)
     bounded = spread < _WIDEST_SPREAD * noise
