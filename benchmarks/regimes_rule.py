@@ -24,7 +24,7 @@ from statewise.segment.signs import WEIGHTS
 DRAWS = 9  # of each kind of simulated series
 # Each group's weight, 1 if it is not listed. cnc-mill has none: its labels do not show in its signals.
 IMPORTANCE = {"utsa": 4, "tssb": 4, "skab": 3, "mocap": 2, "hapt": 2, "occupancy": 0.5, "cnc-mill": 0}
-IMPORTANCE |= {"noise": 3, "slow noise": 8, "rhythm": 2, "trend": 4, "levels": 4, "texture": 3, "awkward": 4}
+IMPORTANCE |= {"noise": 5, "slow noise": 5, "rhythm": 3, "trend": 4, "levels": 4, "texture": 3, "awkward": 4}
 SHARPNESS, HOPELESS, RIDGE = 6, 0.1, 5e-5  # how the credit falls with the score; a floor under it; a weight penalty
 
 

@@ -13,23 +13,24 @@ from statewise.segment.scales import Scale
 from statewise.segment.search import state_means
 
 WEIGHTS = {
-    "constant": -13.7,
-    "gain per window": 9.2,
-    "last state's gain": -20.6,
-    "gain per switch": 3.6,
-    "gain in the worst octave": 4.1,
-    "gap to the next split": 3.9,
-    "wide gap passed over": -4.7,
-    "agreement across scales": 11.1,
-    "phases of a rhythm": -36.3,
-    "states": -1.5,
-    "log states": -9.5,
-    "log switches": -1.1,
-    "log window": 0.5,
+    "constant": -9.5,
+    "gain per window": 11.3,
+    "last state's gain": -21.1,
+    "gain per switch": 3.8,
+    "gain in the worst octave": 3.2,
+    "gap to the next split": 2.5,
+    "wide gap passed over": -9.0,
+    "agreement across scales": 13.2,
+    "phases of a rhythm": -35.6,
+    "slices of a drift": -7.8,
+    "states": -1.1,
+    "log states": -11.7,
+    "log switches": -1.0,
+    "log window": 0.3,
 }
 _NATS_PER_SWITCH = 3  # what choosing its place gains by chance
 _CHANCE, _UNMISTAKABLE = 10, 3000  # Wald statistics: below the first they mean nothing, above the second no more
-_WIDE_GAP = 1.5  # in log contrast
+_WIDE_GAP, _WIDEST_GAP = 1.5, 5  # in log contrast
 _LONG_WINDOW = 512  # rows; up to here a longer window sees more kinds of texture
 _FAINT_RHYTHM = 0.05  # of the variance
 _CHANCE_PEAK = 3  # standard errors, in the autocorrelation of noise
@@ -47,6 +48,7 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
     # Wald's statistic for the likest two states of each answer, and the largest among those of the finer answers
     weakest = np.array([min(each.noise.contrasts.min(), _UNMISTAKABLE) for each in answers])
     strongest_unused = np.maximum.accumulate(np.append(weakest[1:], weakest[-1:] * scale.is_full)[::-1])[::-1]
+    levels = uniform_filter1d(scale.levels.T, scale.search.hops, axis=0).astype(float)  # in deviations of the rows
     gaps = np.log((weakest + _CHANCE) / (strongest_unused + _CHANCE))
     return {
         "constant": np.ones(len(answers)),
@@ -57,7 +59,8 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
         "gap to the next split": gaps,
         "wide gap passed over": np.maximum.accumulate(np.append(0, gaps - _WIDE_GAP))[:-1],
         "agreement across scales": _agreement(scale, scales),
-        "phases of a rhythm": _phases(scale),
+        "phases of a rhythm": _phases(scale, levels),
+        "slices of a drift": levels.var(axis=0).mean() * np.clip(1 - gaps / _WIDEST_GAP, 0, 1),
         "states": states,
         "log states": np.log(states),
         "log switches": np.log(switches),
@@ -65,9 +68,8 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
     }
 
 
-def _phases(scale: Scale) -> np.ndarray:
+def _phases(scale: Scale, levels: np.ndarray) -> np.ndarray:
     """How strongly both the levels and each answer's path repeat, unless the states are all there is to that rhythm."""
-    levels = uniform_filter1d(scale.levels.T, scale.search.hops, axis=0).astype(float)
     strength, found = rhythm_of(levels).strength, np.zeros(len(scale.answers) - 1)
     for place, answer in enumerate(scale.answers[1:] if strength > _FAINT_RHYTHM else []):
         members = np.eye(answer.states, dtype=np.float32)[answer.path]
