@@ -220,6 +220,8 @@ def with_regimes(rng) -> Iterator[Case]:
     yield case("levels", "without noise", truth + rng.choice([0, 0.01]) * rng.normal(size=rows), truth)
     truth = np.arange(rng.choice([600, 3000])) // rng.choice([10, 25, 50]) % rng.integers(2, 4)
     yield case("levels", "like clockwork", rng.choice([5, 10]) * truth + rng.normal(size=len(truth)), truth)
+    truth = stays(rng, rng.choice([1000, 3000]), 2, 10)
+    yield case("levels", "two, briefly", rng.choice([4, 5]) * truth + rng.normal(size=len(truth)), truth)
     for _ in range(3):  # as in a plant's log, the states are far apart and some are much noisier than others
         truth, rows, time = drawn(rng.choice([60, 200]), 5)
         means, deviations = rng.normal(0, 20, (5, 4)), rng.lognormal(0, 0.8, (5, 1)) * rng.uniform(0.7, 1.4, (5, 4))

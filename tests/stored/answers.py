@@ -40,8 +40,10 @@ def _ask(model, rows):
             return model.score_samples(rows), model.partial_fit(rows, continues=True).transitions_
         case sw.HMM():
             return model.score_samples(rows), model.predict_proba(rows), model.predict(rows)
-        case sw.StickyHDP():
+        case sw.StickyHDP() | sw.VariationalHMM():
             return *_ask(model.model_, rows), model.n_states_
+        case sw.Segmenter():
+            return model.predict_proba(rows), model.predict(rows), model.filter(rows)
         case sw.Classifier() | sw.Diagnoser():
             return model.predict_proba([rows]), model.predict([rows])
         case sw.Monitor():

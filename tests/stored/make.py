@@ -36,6 +36,7 @@ table = pl.DataFrame(
 )
 readings = table["heat", "flow"]
 gappy = readings[:ASKED].with_columns(flow=pl.when(pl.int_range(pl.len()) != 5).then("flow"))
+bursts = (np.repeat([1, 5, 1], 600) * np.random.default_rng(3).normal(size=1800)).round(2)
 names = np.array(["idle", "busy"])[busy]
 
 
@@ -121,6 +122,10 @@ MAKERS = {
     "diagnoser": lambda: (sw.Diagnoser().fit([noise(0), noise(3)], ["leak", "clog"]), noise(1)),
     "prognoser": lambda: (prognoser(22), histories(23)[22][:20]),
     "sticky-hdp": lambda: (sw.StickyHDP(draws=10, warmup=20, chains=1).fit(readings), gappy),
+    "segmenter": lambda: (sw.Segmenter().fit(table["heat", "flow", "mode"]), table["heat", "flow", "mode"][:ASKED]),
+    "segmenter-of-spread": lambda: (sw.Segmenter().fit(bursts), bursts[560:640]),
+    "segmenter-stream": lambda: under_way(sw.Segmenter().fit(readings).stream()),
+    "variational": lambda: (sw.VariationalHMM(max_states=3).fit(readings), gappy),
     "stream": lambda: under_way(lagged(durations="poisson", prepare=[prepare.MovingMedian(3)]).stream()),
     "plain-stream": lambda: under_way(lagged().stream()),
     "fleet": lambda: under_way(lagged().stream(fleet=True)),

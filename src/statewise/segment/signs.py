@@ -13,20 +13,20 @@ from statewise.segment.scales import Scale
 from statewise.segment.search import state_means
 
 WEIGHTS = {
-    "constant": -9.5,
-    "gain per window": 11.3,
-    "last state's gain": -21.1,
-    "gain per switch": 3.8,
-    "gain in the worst octave": 3.2,
-    "gap to the next split": 2.5,
-    "wide gap passed over": -9.0,
-    "agreement across scales": 13.2,
-    "phases of a rhythm": -35.6,
-    "slices of a drift": -7.8,
-    "states": -1.1,
-    "log states": -11.7,
-    "log switches": -1.0,
-    "log window": 0.3,
+    "constant": -9.6,
+    "gain per window": 10.9,
+    "last state's gain": -20.8,
+    "gain per switch": 4.0,
+    "gain in the worst octave": 3.5,
+    "gap to the next split": 2.9,
+    "wide gap passed over": -2.4,
+    "agreement across scales": 11.0,
+    "phases of a rhythm": -25.7,
+    "slices of a drift": -8.8,
+    "states": -1.3,
+    "log states": -10.3,
+    "log switches": -0.9,
+    "log window": 0.6,
 }
 _NATS_PER_SWITCH = 3  # what choosing its place gains by chance
 _CHANCE, _UNMISTAKABLE = 10, 3000  # Wald statistics: below the first they mean nothing, above the second no more
@@ -44,7 +44,8 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
     likelihoods = np.array([each.noise.log_likelihood for each in scale.answers])
     volumes = np.array([each.noise.log_volumes for each in scale.answers])
     gains = likelihoods[1:] - likelihoods[0]
-    by_chance = _NATS_PER_SWITCH * switches + (states - 1) * scale.directions.shape[1] / 2
+    # A state's mean is free in every direction, and those were picked from all the columns.
+    by_chance = _NATS_PER_SWITCH * switches + (states - 1) * (scale.directions.shape[1] / 2 + np.log(len(scale.levels)))
     # Wald's statistic for the likest two states of each answer, and the largest among those of the finer answers
     weakest = np.array([min(each.noise.contrasts.min(), _UNMISTAKABLE) for each in answers])
     strongest_unused = np.maximum.accumulate(np.append(weakest[1:], weakest[-1:] * scale.is_full)[::-1])[::-1]

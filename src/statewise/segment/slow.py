@@ -39,10 +39,12 @@ def slow_directions(levels: np.ndarray, textures: np.ndarray, hops: int, rng: np
     """(features, directions), slowest first, in units of a window's noise. Both inputs are (features, hops), centred."""
     windows = _tapered(levels.T, hops)
     noise = np.sqrt(_noise_variances(windows, hops) + _LEVEL_FLOOR * windows.var(axis=0) + 1e-12)
-    of_levels = np.diag(1 / noise)
+    of_levels = np.diag(
+        1 / noise
+    )  # components come from windows side by side: those of overlapping noise would be slow
     most = max(2, len(windows) // hops // _WINDOWS_PER_COMPONENT)
     if len(levels) > min(_LEVELS, most):
-        of_levels = of_levels @ _principal_axes((windows / noise).T, min(_LEVELS, most), rng)
+        of_levels = of_levels @ _principal_axes((windows[::hops] / noise).T, min(_LEVELS, most), rng)
         by_chance = (1 + np.sqrt(len(levels) * hops / len(windows))) ** 2  # the Marchenko-Pastur bound
         of_levels = of_levels[
             :, : max(1, np.count_nonzero((windows @ of_levels).var(axis=0) > _BEYOND_CHANCE * by_chance))
@@ -67,7 +69,7 @@ def slow_directions(levels: np.ndarray, textures: np.ndarray, hops: int, rng: np
 def _texture_axes(textures: np.ndarray, hops: int, kept: int, rng: np.random.Generator) -> np.ndarray:
     if not len(textures):
         return np.zeros((0, 0), np.float32)
-    count, stride = textures.shape[1], max(hops // 2, textures.shape[1] // _MOST_WINDOWS)
+    count, stride = textures.shape[1], max(hops, textures.shape[1] // _MOST_WINDOWS)
     taper = np.convolve(np.ones(hops), np.ones(hops // 2 + 1)).astype(np.float32)
     starts = count - len(taper) + 1
     windows = np.asarray(
