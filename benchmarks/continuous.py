@@ -4,13 +4,14 @@ It prints ratios of process CPU time on one thread, the best of several runs.
 """
 
 import time
+import warnings
 
 import numpy as np
 import polars as pl
 
 import statewise as sw
 
-STATES, ROWS, RUNS = 5, 500_000, 5
+STATES, ROWS, RUNS = 5, 300_000, 3
 
 
 def seconds(call):
@@ -24,6 +25,7 @@ def seconds(call):
 
 
 def main():
+    warnings.filterwarnings("ignore", "The time steps are uneven")  # the plain chain ignores them on purpose
     rng = np.random.default_rng(0)
     chain = sw.Continuous(
         rng.uniform(0.01, 0.09, (STATES, STATES)) * (1 - np.eye(STATES)), start=np.full(STATES, 1 / STATES)
