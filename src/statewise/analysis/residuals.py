@@ -13,9 +13,7 @@ _SMALLEST = 1e-300  # a filtered probability below this has lost its digits
 def one_step_residuals(batch: Batch, parameters: Parameters) -> Residuals:
     """How each row of an unlabelled batch differs from what the model expected just before it."""
     if not isinstance(emission := parameters.emission, HasResiduals):
-        raise InputError(
-            f"{type(emission).__name__} states have no residuals; Gaussian, autoregressive and mixture states do"
-        )
+        raise InputError(f"{type(emission).__name__} states have no residuals")
     return emission.residuals(batch.shown, _predicted(batch, parameters), batch.n_jobs)
 
 
