@@ -117,6 +117,9 @@ AWKWARD = {
     "a restless flag": lambda x, rng: np.c_[x, np.cumsum(rng.random(ROWS) < 0.1) % 2],
     "a slow flag": lambda x, rng: np.c_[x, np.cumsum(rng.random(ROWS) < 0.005) % 2],
     "a running total": lambda x, rng: np.c_[x, np.cumsum(x + 10)],
+    "totals and a counter": lambda x, rng: np.c_[
+        x, np.cumsum(TRUTH == 1), np.cumsum(TRUTH == 2), TIME // 1400, TIME % 900
+    ],
     "a drift": lambda x, rng: np.c_[x, slow(rng, 1)],
     "the same in other units": lambda x, rng: np.c_[x, 1.8 * x + 32],
     "a constant": lambda x, rng: np.c_[np.ones(ROWS), x, np.full(ROWS, np.nan)],

@@ -11,6 +11,7 @@ _NO_READING = (999.0, 999.9, 999.25, 9999.0, 9999.9, 99999.0, 999999.0, 32767.0,
 _OVERFLOW = 1e30  # as are 3.4e38 and netCDF's 9.97e36
 _QUANTILES = 256
 _WIDEST_GAP = 20  # noise levels between neighbouring quantiles; two levels so far apart are already unmistakable
+_ONE_WAY = 0.9  # the share of rises less that of falls in a counter that is now and then reset
 _SPIKE = 2  # noise levels
 _MOST_SYMBOLS = 24  # of a column; the rarer ones count as "none of these"
 SPIKE_REACH = 2  # rows on each side that tell a spike from a step
@@ -30,7 +31,7 @@ class Signal(Stored, tag="Signal"):
     noise: float  # the typical change from row to row, after the map
     floor: float  # the range of the levels that last three rows, after the map
     ceiling: float
-    is_flag: bool = False  # whether it is a number with only two values
+    is_tally: bool = False  # whether it is a flag, a counter or a running total, and so hardly a sensor
 
     @classmethod
     def of_symbol(cls, column: int, cells: np.ndarray, symbol: int) -> Self:
@@ -50,8 +51,8 @@ class Signal(Stored, tag="Signal"):
             return None
         tail = 2 ** np.arange(last.bit_length())
         knots = ordered[np.unique(np.r_[np.linspace(0, last, _QUANTILES).astype(int), tail, last - tail])]
-        changes, gaps = np.abs(np.diff(cells)), np.diff(knots)
-        noise = float(np.median(changes[changes > 0]))
+        changes, gaps = np.diff(cells)[cells[1:] != cells[:-1]], np.diff(knots)
+        noise = float(np.median(np.abs(changes)))
         widest = _WIDEST_GAP * max(noise, np.quantile(gaps, 0.75))  # a smooth trend is left as it is
         values = np.append(0, np.cumsum(np.minimum(gaps, widest))) / widest
         bends = np.r_[True, (gaps[1:] > widest) | (gaps[:-1] > widest), True]
@@ -62,8 +63,8 @@ class Signal(Stored, tag="Signal"):
         values, padded = (values - mapped.mean()) / deviation, np.pad(cells, 2, mode="wrap")[None]
         lasting = _over_three(np.maximum, padded).min(), _over_three(np.minimum, padded).max()
         floor, ceiling = np.interp(lasting, knots, values).tolist()
-        is_flag = np.count_nonzero(np.diff(ordered)) == 1
-        return cls(column, None, knots, values, float(noise / widest / deviation), floor, ceiling, bool(is_flag))
+        is_tally = np.count_nonzero(np.diff(ordered)) == 1 or abs(np.sign(changes).mean()) > _ONE_WAY
+        return cls(column, None, knots, values, float(noise / widest / deviation), floor, ceiling, bool(is_tally))
 
     def of(self, table: np.ndarray) -> np.ndarray:
         """Its value in each row of a table; NaN where the cell is missing or a sentinel."""

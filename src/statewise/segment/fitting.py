@@ -30,8 +30,8 @@ def find_regimes(
 ) -> Regimes | None:
     """States that have labels are in their places. None if `states` is given and the data has no such regimes that last."""
     every, (known, by_row) = signals_of(data.values, set(data.levels)), _known_states(labels)
-    # A flag has no noise, so it would divide any regimes in two. It counts only if the other columns show none.
-    sensors = [each for each in every if not each.is_flag]
+    # Flags and totals have no noise, so they would cut up any regimes. They count only if the other columns show none.
+    sensors = [each for each in every if not each.is_tally]
     for signals in [sensors, every] if 0 < len(sensors) < len(every) and by_row is None else [every]:
         series = Series.of(data.values, signals, by_row)
         windows = [
