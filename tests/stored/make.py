@@ -37,6 +37,8 @@ table = pl.DataFrame(
 readings = table["heat", "flow"]
 gappy = readings[:ASKED].with_columns(flow=pl.when(pl.int_range(pl.len()) != 5).then("flow"))
 bursts = (np.repeat([1, 5, 1], 600) * np.random.default_rng(3).normal(size=1800)).round(2)
+shares = (table["wait"] / (5 + table["wait"]) * table["open"]).to_numpy()  # with zeros
+visits = table.select("heat", day=pl.col("wait").cum_sum())
 names = np.array(["idle", "busy"])[busy]
 
 
@@ -95,6 +97,13 @@ MAKERS = {
     "bernoulli": lambda: fitted(sw.Bernoulli(), ["open"]),
     "gamma": lambda: fitted(sw.Gamma(), ["wait"]),
     "von-mises": lambda: fitted(sw.VonMises(), ["heading"]),
+    "negative-binomial": lambda: fitted(sw.NegativeBinomial(), ["calls"]),
+    "multinomial": lambda: fitted(sw.Multinomial(), ["calls", "open"]),
+    "beta": lambda: (sw.HMM(2, sw.Beta()).fit(shares), shares[:ASKED]),
+    "logistic": lambda: fitted(sw.Regression("flow", family="bernoulli"), ["flow", "open"]),
+    "mean-adjusted": lambda: fitted(sw.Autoregressive(1, mean_adjusted=True), ["heat"], shared="coefficients"),
+    "continuous": lambda: (sw.HMM(2, chain=sw.Continuous(time="day")).fit(visits), visits[:ASKED]),
+    "start-inputs": lambda: fitted(columns=["flow", "heat"], start_inputs="flow"),
     "student": lambda: fitted(sw.StudentT()),
     "regression": lambda: fitted(sw.Regression("flow"), ["flow", "heat"]),
     "mixed": lambda: fitted(sw.Mixed({"calls": sw.Poisson()}), ["calls", "heat", "mode"]),
