@@ -89,6 +89,13 @@ def test_sequences_that_share_their_days_each_have_dates(visit, width):
         assert (datetime.fromisoformat(tick.inner_text()) - START).days == pytest.approx(days, abs=1)
 
 
+def test_a_crowded_page_opens_on_its_first_sequence(visit):
+    report = visit(sw.report.segment(two_levels(2), [np.tile(np.repeat([0.0, 10], 5), 10)] * 30))
+    assert (report.in_view(), report.text("#subject")) == ([0, 100], " of sequence 0")
+    report.tab.click("#whole")
+    assert report.in_view() == [0, 3000]
+
+
 def test_names_stay_text(visit):
     names, column = ["</script><img src=x onerror=alert(1)>", r"$$\frac{$$ ${x} {{7*7}}"], "<!--<script>\"'&amp;温度"
     page = staircase(names, column)

@@ -19,6 +19,7 @@ from statewise.validation import Lengths
 
 _UNSURE = 0.8  # a segment's mean probability
 _MOST_IN_FILE_ORDER = 8  # columns, as many as the timeline shows at once
+_CROWDED, _WORTH_A_VIEW = 500, 5  # segments: about two pixels each on a desktop; and those in one sequence
 _PLAIN_TROUBLES = ("empty", "dominant", "alike", "flicker", "trend")  # those that need no knowledge of the method
 
 
@@ -71,6 +72,11 @@ def states_page(model: HMM | Segmenter, given: Sequences, segments: pl.DataFrame
     path = np.repeat(codes, ends - starts)
     stays = span_columns(data, starts, ends).insert_column(0, segments["state"])
     timeline = Timeline.of(data, [Track("State", model.states_, starts, codes, confidence)])
+    if len(data) > 1 and len(starts) > _CROWDED and np.searchsorted(starts, data.offsets[1]) >= _WORTH_A_VIEW:
+        timeline.opening = 0
+        timeline.legend = (
+            f"There are too many segments to see at once, so this opens on the first of {len(data):,} sequences."
+        )
     description = _description(model, data, path)
     if len(timeline.signals) > _MOST_IN_FILE_ORDER:
         telling = dict(zip(description.columns, _separation(description).tolist(), strict=True))

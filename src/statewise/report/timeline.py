@@ -71,6 +71,7 @@ class Timeline:
     chosen: int | None = None
     noun: str = "sequence"
     legend: str = ""
+    opening: int | None = None  # the sequence in view at first, if all can be shown
 
     @classmethod
     def of(cls, data: Sequences, tracks: list[Track], first: list[Signal] | None = None) -> Self:
@@ -89,6 +90,7 @@ class Timeline:
             "lengths": pack_exactly(data.lengths),
             "sequences": list(map(visible, sequence_names(data))) if len(data) <= _MOST_NAMED else None,
             "chosen": self.chosen,
+            "opening": self.opening,
             "noun": self.noun,
             "clock": None if data.time is None else _clock(data.time),
             "numbers": numbers if data.time is None or len(json.dumps(numbers)) <= _PLACE_BYTES else None,

@@ -52,7 +52,7 @@ class Timeline {
     this.axes.push(addStrip(holder, "axis"));
     for (const { labels } of this.axes) labels.textContent = !data.clock ? "row" : data.clock.kind === "exact" ? data.clock.name : "";
     this.addSequenceMenu();
-    this.showSequence(data.chosen);
+    this.showSequence(data.chosen ?? data.opening);
     new ResizeObserver(() => this.drawnWidth === this.width || this.draw()).observe(byId("overlay"));
   }
 
@@ -155,12 +155,13 @@ class Timeline {
     this.outline(this.choice);
   }
 
-  // Returns the shading for the signals, in which rarer lanes lie on top.
+  // Returns the signals' shading, with rarer lanes on top; none in a crowded view, where those would hide the rest.
   drawTrack(track, pixel, dividers) {
     const box = (span) => span.map((row) => Math.max(0, Math.min(100, this.percent(row))));
     const shapes = spansOf(track, this.range.start, this.range.end, pixel).map((spans) =>
       spans.map(box).map(([left, right]) => `M${left} 0H${right}V100H${left}z`).join(""));
     shapes.forEach((d, lane) => paint(track.frames[lane], [{ d, fill: track.colours[lane] }, dividers]));
+    if (runAt(track.edges, this.range.end) - runAt(track.edges, this.range.start) > this.width / 2) return [];
     return track.commonestFirst.map((lane) => ({ d: shapes[lane], fill: paled(track.colours[lane]) }));
   }
 
