@@ -10,6 +10,8 @@ from .chain import Chain as Chain
 from .chain import Continuous as Continuous
 from .chain import Durations as Durations
 from .classify import Classifier as Classifier
+from .cluster import Clusterer as Clusterer
+from .cluster import Pooled as Pooled
 from .data import Sequences as Sequences
 from .data import read as read
 from .emissions import Autoregressive as Autoregressive

@@ -19,6 +19,7 @@ COMMANDS = (
     "forecast",
     "sample",
     "select",
+    "cluster",
     "evaluate",
     "monitor fit",
     "monitor check",
