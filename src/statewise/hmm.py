@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeGuard, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -46,6 +46,7 @@ from statewise.model import (
     Stays,
     UnfittedError,
     chain_arguments,
+    is_scan,
     parameter_names,
 )
 from statewise.names import feature_names
@@ -298,7 +299,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
             This model.
         """
         training = (
-            X.training(self, y, progress) if _is_scan(X, lengths) else self.spec().training(X, y, lengths, progress)
+            X.training(self, y, progress) if is_scan(X, lengths) else self.spec().training(X, y, lengths, progress)
         )
         rng = generator(self.random_state)
         if checkpoint is not None:
@@ -435,7 +436,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         ndarray of shape (sequences,)
             They add up to `score`.
         """
-        if _is_scan(X, lengths):
+        if is_scan(X, lengths):
             return np.asarray(X.score_sequences(self))
         view, batch = self._view_and_batch(X, None, lengths)
         return batch.inference.score(*batch.bind(view.parameters))
@@ -532,7 +533,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         ndarray of shape (rows, states)
             In the order of `states_`.
         """
-        if _is_scan(X, lengths):
+        if is_scan(X, lengths):
             return X.per_row(self, y, states=False, probabilities=True)
         view, batch = self._view_and_batch(X, y, lengths)
         return batch.data.restore(batch.smoothed(view.parameters))
@@ -580,7 +581,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         ndarray of shape (rows,)
             The states' names.
         """
-        if _is_scan(X, lengths):
+        if is_scan(X, lengths):
             return X.per_row(self, y, states=True, probabilities=False)
         return self.decode(X, y, lengths=lengths).states
 
@@ -603,7 +604,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         states : ndarray of shape (rows,)
             The states' names.
         """
-        if _is_scan(X, lengths):
+        if is_scan(X, lengths):
             return Decoding(*X.decode(self, y))
         view, batch = self._view_and_batch(X, y, lengths)
         scores, path = batch.path(view.parameters)
@@ -675,7 +676,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         """
         from statewise.analysis.segments import segment_table
 
-        if _is_scan(X, lengths):
+        if is_scan(X, lengths):
             return X.segments(self, y)
         view, batch = self._view_and_batch(X, y, lengths)
         return segment_table(batch.data, batch.path(view.parameters)[1], batch.smoothed(view.parameters), view.states)
@@ -1121,12 +1122,6 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
                 raise InputError("the model's columns must be names")
             if not all(isinstance(step, Step) for step in view.steps):
                 raise InputError("the model's steps must come from statewise.prepare")
-
-
-def _is_scan(X: object, lengths: Lengths) -> TypeGuard[Scanned]:
-    if isinstance(X, Scanned) and lengths is not None:
-        raise InputError("a scan takes no lengths: its sequences come from its files, and from by=")
-    return isinstance(X, Scanned)
 
 
 def _snapshot(value: Any, opaque: Callable[[Any], object] = lambda _: object()) -> object:

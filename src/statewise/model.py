@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from statewise.chain.transitions import transition_range
 from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.data.fingerprint import Fingerprint
 from statewise.emissions import Emission, Gaussian, default_emission
+from statewise.engine import Labels as Allowed
 from statewise.errors import InputError
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import Stopping
@@ -230,12 +231,30 @@ def _emission(model: HMM) -> Emission | None:
     return model.prior.with_alphabet(emission) if isinstance(model.prior, Prior) else emission
 
 
+@dataclass(frozen=True)
+class LocalDecoder:
+    """A model whose answer for a row rests on the rows within `margin` of it, so that pieces can be decoded apart."""
+
+    states: list[Any]
+    columns: tuple[str, ...] | None
+    steps: list[Step]
+    margin: int
+    decode: Callable[
+        [Sequences, Allowed | None], tuple[np.ndarray, np.ndarray]
+    ]  # prepared rows to a path and probabilities
+
+
 class Scanned(ABC):
     """Data that stays on disk, as `statewise.scan` makes. Each method stands in for the model's method of that name."""
 
     @abstractmethod
     def __len__(self) -> int:
         """The number of sequences."""
+
+    @property
+    @abstractmethod
+    def time_step(self) -> object:
+        """The typical time from a row to the next, or None."""
 
     @abstractmethod
     def training(self, model: HMM, y: Labels | None, progress: Progress | None) -> Training:
@@ -250,15 +269,22 @@ class Scanned(ABC):
         """The best path's log-probability, and tables of its rows."""
 
     @abstractmethod
-    def per_row(self, model: HMM, y: Labels | None, *, states: bool, probabilities: bool) -> Any:
+    def per_row(self, model: HMM | LocalDecoder, y: Labels | None, *, states: bool, probabilities: bool) -> Any:
         """Tables of each row's state on the best path, its smoothed probabilities, or both."""
 
     @abstractmethod
-    def segments(self, model: HMM, y: Labels | None) -> Any:
+    def segments(self, model: HMM | LocalDecoder, y: Labels | None) -> Any:
         """Tables of the best path's stays."""
 
     def __array__(self, *arguments: object, **options: object) -> np.ndarray:
         raise InputError(
-            "this needs data in memory, and a scan is not: a scan works with an HMM's fit, score, score_sequences, "
-            "decode, predict, predict_proba and segments"
+            "this needs data in memory, and a scan is not: a scan works with fit, predict, predict_proba and "
+            "segments, and with an HMM's score, score_sequences and decode"
         )
+
+
+def is_scan(X: object, lengths: Lengths) -> TypeGuard[Scanned]:
+    """Whether `X` is a scan, with which `lengths` is refused."""
+    if isinstance(X, Scanned) and lengths is not None:
+        raise InputError("a scan takes no lengths: its sequences come from its files, and from by=")
+    return isinstance(X, Scanned)

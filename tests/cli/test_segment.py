@@ -29,6 +29,9 @@ def test_only_an_option_of_an_hmm_asks_for_one(run, pump, options, kind):
 def test_a_saved_segmenter_decodes_evaluates_and_shows(run, pump, saved):
     segments = run("segment", pump, "--format csv").table()
     assert run("decode", saved, pump, "--segments --format csv").table().equals(segments)
+    pl.read_csv(pump, try_parse_dates=True).write_parquet("pump.parquet")
+    scanned = run("decode", saved, "pump.parquet --scan --segments --format csv").table()
+    assert scanned["state", "start", "end"].equals(segments["state", "start", "end"])
     rows = run("decode", saved, pump, "--probabilities --format csv").table()
     assert (
         rows["state"].to_list() == np.repeat(segments["state"], segments["duration"]).tolist() and "p_3" in rows.columns
@@ -50,9 +53,6 @@ def test_commands_about_the_rows_get_a_plain_hmm_of_the_same_states(run, pump, s
     assert flows.to_list() == pytest.approx([4, 103, 118, 61], abs=3)
     assert run("forecast", saved, pump, "--steps 1 --format csv").table()["state"].to_list() == [0]
     assert np.isfinite(run("score", saved, pump, "--format csv").table()["log_likelihood"].item())
-    pl.read_csv(pump, try_parse_dates=True).write_parquet("pump.parquet")
-    scanned = run("decode", saved, "pump.parquet --scan --segments --format csv")
-    assert len(scanned.table()) == 14 and "plain HMM" in scanned.err
 
 
 def test_words_and_sentinels_survive_saving_and_watching(run):

@@ -160,6 +160,19 @@ def test_filters_that_do_not_fit_their_signals_are_refused_on_loading(model, tmp
         sw.load(tmp_path / "model.json")
 
 
+def test_a_scan_in_pieces_gives_the_answers_of_the_data_in_memory(tmp_path):
+    table = pl.DataFrame(np.vstack([pump(seed).values for seed in range(8)]), ["flow", "vibration"])
+    table.write_parquet(tmp_path / "log.parquet")
+    scan = sw.scan(tmp_path / "log.parquet", piece_rows=5000)
+    model = sw.Segmenter().fit(scan)
+    assert np.mean((path := model.predict(table)) == np.tile(TRUTH, 8)) > 0.99
+    assert (pl.concat(model.predict(scan))["state"].to_numpy() == path).all()
+    assert np.allclose(pl.concat(model.predict_proba(scan))["p_2"], model.predict_proba(table)[:, 2], atol=1e-3)
+    assert pl.concat(model.segments(scan))["state", "start", "end"].equals(
+        model.segments(table)["state", "start", "end"]
+    )
+
+
 def test_answers_come_back_in_the_shape_and_order_of_the_input(model):
     x = pump().values
     whole, parts = model.predict(x), model.predict([x[:1], x[1:1000], x[1000:]])

@@ -7,12 +7,13 @@ from statewise.analysis.segments import name_series
 from statewise.analysis.summary import Summary
 from statewise.cli.messages import remedy_with_flags
 from statewise.cli.parts import Part
-from statewise.cli.rows import as_modelled, modelled_columns, side_by_side
+from statewise.cli.rows import modelled_columns, side_by_side
 from statewise.cli.tables import rounded
 from statewise.data import Sequences
 from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
 from statewise.metrics.profiles import column_profiles, stay_table
+from statewise.prepare.recipes import as_modelled
 from statewise.segment import Segmenter
 
 
@@ -33,7 +34,7 @@ def account_of(
         table = pl.DataFrame(segments.content)
         described = summary.states.select(pl.selectors.by_name("description", require_all=False))
         states = _states(stay_table(name_series(model.states_), table).hstack(described.get_columns()))
-        profiles = _profiles(model, as_modelled(model, data), table)
+        profiles = _profiles(model, as_modelled(model.steps_, data), table)
     doubts = [f"{trouble.problem} {remedy_with_flags(trouble.remedy)}" for trouble in summary.troubles]
     if model.states is None and len(model.states_) == 1:
         plain = ", or set --lags 0, since lags can explain away a change of level" * (

@@ -1,7 +1,8 @@
 """`scan`: Parquet files that a model reads a piece at a time."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from itertools import tee
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -15,18 +16,20 @@ from statewise.io.sampling import LONGEST_FILLED_GAP
 from statewise.io.sources import partitions
 from statewise.io.times import TimeStep
 from statewise.learn.problem import Progress, Training
-from statewise.model import ModelView, Scanned
+from statewise.model import LocalDecoder, ModelView, Scanned
 from statewise.names import Names, find_columns, modelled_columns, name_list, quoted
 from statewise.out_of_core import tables
 from statewise.out_of_core.fitting import training_on
 from statewise.out_of_core.layout import Layout
 from statewise.out_of_core.passes import ScanSource, Task
-from statewise.out_of_core.pieces import Recipe, RowRange
+from statewise.out_of_core.pieces import Piece, Recipe, RowRange, divide, load, memory_of
 from statewise.out_of_core.workers import Cluster, ThisProcess, Workers
 from statewise.validation import whole_number
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_Answers = tuple[Iterator[np.ndarray], Iterator[np.ndarray]]  # the pieces' paths, and their probabilities
 
 
 def scan(
@@ -153,34 +156,61 @@ class Scan(Scanned):
             self.files.paths,
         )
 
-    def per_row(self, model: HMM, y: Labels | None, *, states: bool, probabilities: bool) -> tables.Tables:
-        source, view = self._source(model, y)
+    def per_row(
+        self, model: HMM | LocalDecoder, y: Labels | None, *, states: bool, probabilities: bool
+    ) -> tables.Tables:
+        pieces, names, answers = self._answers(model, y)
 
         def make() -> Iterator[pl.DataFrame]:
-            paths, smoothed = source.paths_and_probabilities(view.parameters)
-            wanted = paths if states else None, smoothed if probabilities else None
-            return tables.rows(source.pieces, self.names, view.states, *wanted)
+            paths, smoothed = answers()
+            return tables.rows(
+                pieces, self.names, names, paths if states else None, smoothed if probabilities else None
+            )
 
         return tables.Tables(make, self.files.paths)
 
-    def segments(self, model: HMM, y: Labels | None) -> tables.Tables:
-        source, view = self._source(model, y)
+    def segments(self, model: HMM | LocalDecoder, y: Labels | None) -> tables.Tables:
+        pieces, names, answers = self._answers(model, y)
+        return tables.Tables(
+            lambda: tables.segments(pieces, self.names, self.time_step, names, *answers()), self.files.paths
+        )
 
-        def make() -> Iterator[pl.DataFrame]:
-            answers = source.paths_and_probabilities(view.parameters)
-            return tables.segments(source.pieces, self.names, self.time_step, view.states, *answers)
+    def _answers(
+        self, model: HMM | LocalDecoder, y: Labels | None
+    ) -> tuple[list[Piece], list[Any], Callable[[], _Answers]]:
+        """The pieces, the states' names, and what starts a pass that gives each piece's path and probabilities."""
+        if isinstance(model, HMM):
+            source, view = self._source(model, y)
+            return source.pieces, view.states, lambda: source.paths_and_probabilities(view.parameters)
+        recipe, layout = self._recipe(model, y), self.layout
+        margin = memory_of(model.steps) + model.margin
+        pieces = divide(layout.rows, layout.offsets, layout.piece_rows(len(model.states)), margin)
 
-        return tables.Tables(make, self.files.paths)
+        def answers() -> _Answers:
+            first, second = tee(layout.workers.map(_decode_piece, (recipe, model), zip(pieces), large=True))
+            return (path for path, _ in first), (smoothed for _, smoothed in second)
+
+        return pieces, model.states, answers
 
     def _source(self, model: HMM, y: Labels | None) -> tuple[ScanSource, ModelView]:
-        view, labels = model.view(), _one_column(self.files, y, "y")
+        view = model.view()
         _refuse_continuous_time(view.chain.takes_times)
-        if view.columns is None:
+        return ScanSource(self.layout, self._recipe(view, y), view.emission.history, view.n_jobs), view
+
+    def _recipe(self, model: ModelView | LocalDecoder, y: Labels | None) -> Recipe:
+        labels = _one_column(self.files, y, "y")
+        if model.columns is None:
             columns = [name for name in self.columns if name != labels]
         else:
-            columns = find_columns(view.columns, list(self.files.schema))
-        recipe = Recipe(columns, labels, view.steps, view.states, view.columns)
-        return ScanSource(self.layout, recipe, view.emission.history, view.n_jobs), view
+            columns = find_columns(model.columns, list(self.files.schema))
+        return Recipe(columns, labels, model.steps, model.states, model.columns)
+
+
+def _decode_piece(shared: tuple[Recipe, LocalDecoder], piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+    loaded = load(shared[0], piece)
+    with piece.located():
+        path, probabilities = shared[1].decode(loaded.data, loaded.labels)
+    return path[piece.own], probabilities[piece.own]
 
 
 def _refuse_continuous_time(takes_times: bool) -> None:

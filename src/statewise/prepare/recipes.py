@@ -143,3 +143,8 @@ def apply_steps(steps: Iterable[Step], sequences: Sequences) -> Sequences:
     for step in steps:
         sequences = cast(Sequences, step.transform(sequences))
     return sequences
+
+
+def as_modelled(steps: list[Step], data: Sequences) -> Sequences:
+    """The rows that the answers of a model with these steps are about: those of `data`, unless it cuts them into windows."""
+    return data if all(step.keeps_rows for step in steps) else apply_steps(steps, data)

@@ -14,8 +14,9 @@ from statewise.learn.labels import RowLabels
 from statewise.metrics.measures import Evaluation
 from statewise.plot.ruler import run_starts
 from statewise.plot.style import ALARM, GREY, colour
+from statewise.prepare.recipes import as_modelled
 from statewise.report.page import Page
-from statewise.report.states import as_modelled, read_for
+from statewise.report.states import read_for
 from statewise.report.tables import Table, span_columns
 from statewise.report.timeline import Timeline, Track
 from statewise.report.words import counted, listed, measured, share
@@ -60,7 +61,7 @@ class Prediction(NamedTuple):
     @classmethod
     def by(cls, model: HMM | Segmenter, data: Sequences) -> Self:
         """What a model makes of `data`."""
-        modelled, numbered = as_modelled(model, data), model.states_ == list(range(len(model.states_)))
+        modelled, numbered = as_modelled(model.steps_, data), model.states_ == list(range(len(model.states_)))
         return cls(modelled, modelled.align(model.predict(data)), [] if numbered else model.states_)
 
     def measure(

@@ -9,7 +9,7 @@ from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.hmm import HMM
 from statewise.metrics.profiles import column_profiles, stay_table
 from statewise.plot.style import colour
-from statewise.prepare import apply_steps
+from statewise.prepare.recipes import as_modelled
 from statewise.report.page import Page
 from statewise.report.tables import Table, span_columns
 from statewise.report.timeline import Timeline, Track
@@ -57,14 +57,9 @@ def read_for(model: HMM | Segmenter, X: Data, lengths: Lengths) -> Sequences:
     return as_sequences(X, lengths, symbols=_takes_symbols(model), columns=getattr(model, "columns_", None))
 
 
-def as_modelled(model: HMM | Segmenter, data: Sequences) -> Sequences:
-    """The rows that the model's answers are about: those of `data`, unless it cuts them into windows."""
-    return data if all(step.keeps_rows for step in model.steps_) else apply_steps(model.steps_, data)
-
-
 def states_page(model: HMM | Segmenter, given: Sequences, segments: pl.DataFrame) -> Page:
     """The page for `model.segments(given)`."""
-    data, states = as_modelled(model, given), name_series(model.states_).alias("state")
+    data, states = as_modelled(model.steps_, given), name_series(model.states_).alias("state")
     codes = segments["state"].replace_strict(states, range(len(states))).to_numpy()
     lengths, confidence = segments["duration"].to_numpy(), segments["confidence"].to_numpy()
     starts = np.searchsorted(data.rows_before, np.cumsum(lengths) - lengths, "right") - 1

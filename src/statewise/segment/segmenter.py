@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -21,7 +22,7 @@ from statewise.learn.batch import Batch
 from statewise.learn.labels import RowLabels, names_array
 from statewise.learn.order import order_by_rows
 from statewise.learn.problem import Reading
-from statewise.model import StateName, UnfittedError
+from statewise.model import LocalDecoder, Scanned, StateName, UnfittedError, is_scan
 from statewise.names import NamedColumns
 from statewise.prepare import Step, apply_steps
 from statewise.segment.cleaning import signals_of
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from statewise.analysis.summary import Summary
+
+_MARGIN = 100  # windows, past which a row has no say in another's state
 
 
 class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
@@ -109,7 +112,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
 
         Parameters
         ----------
-        X : array, frame, Sequences, or a list of sequences
+        X : array, frame, Sequences, a list of sequences, or a scan
             Of shape (rows, columns) for one sequence. Columns may hold numbers or words, and cells may be missing.
         y : array of shape (rows,) or (sequences,), or str, optional
             The state's name, or a set of allowed names, where it is known, and None elsewhere. Or a column of `X`.
@@ -121,14 +124,16 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         Segmenter
             This model.
         """
-        training = HMM(self.states, Gaussian(), prepare=self.prepare).spec().training(X, y, lengths)
+        reader = HMM(self.states, Gaussian(), prepare=self.prepare)
+        training = X.training(reader, y, None) if is_scan(X, lengths) else reader.spec().training(X, y, lengths)
         data, labels, names = training.data, training.labels, training.config.states
         data.require_finite()
         if np.isnan(data.values).all():
             raise InputError("X has no value at all: every cell is missing")
+        stays = self._stays_in_rows(X if isinstance(X, Scanned) else data)
         seed = int(generator(self.random_state).integers(2**32))
         with single_threaded_blas():
-            found = find_regimes(data, labels, len(names) or None, self._stays_in_rows(data), seed)
+            found = find_regimes(data, labels, len(names) or None, stays, seed)
             if found is None:
                 scorer, model = None, self._plain_hmm(data, names).fit(data, y)
                 path = Batch(data, parameters := model.view().parameters, labels, self.n_jobs).path(parameters)[1]
@@ -146,7 +151,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         self.coarser_, self.finer_ = coarser if coarser and coarser < len(names) else None, finer
         return self
 
-    def _stays_in_rows(self, data: Sequences) -> float | None:
+    def _stays_in_rows(self, data: Sequences | Scanned) -> float | None:
         stays = rows_in("stays", self.stays, data.time_step) if isinstance(self.stays, str | timedelta) else self.stays
         if stays is not None and not (isinstance(stays, Real) and 1 <= float(stays) < np.inf):
             raise InputError(f"stays must be at least one row, as a number or a length of time, not {self.stays!r}")
@@ -175,7 +180,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
 
         Parameters
         ----------
-        X : array, frame, Sequences, or a list of sequences
+        X : array, frame, Sequences, a list of sequences, or a scan
             Of shape (rows, columns) for one sequence.
         y : array of shape (rows,) or str, optional
             Labels that the states must agree with, in any form that `fit` takes.
@@ -187,6 +192,8 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         ndarray of shape (rows,)
             The states' names.
         """
+        if is_scan(X, lengths):
+            return X.per_row(self.decoder(), y, states=True, probabilities=False)
         data, path, _ = self._decoded(X, y, lengths, smooth=False)
         return data.restore(names_array(self.states_)[path])
 
@@ -195,7 +202,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
 
         Parameters
         ----------
-        X : array, frame, Sequences, or a list of sequences
+        X : array, frame, Sequences, a list of sequences, or a scan
             Of shape (rows, columns) for one sequence.
         y : array of shape (rows,) or str, optional
             Labels that the states must agree with, in any form that `fit` takes.
@@ -207,6 +214,8 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         ndarray of shape (rows, states)
             In the order of `states_`.
         """
+        if is_scan(X, lengths):
+            return X.per_row(self.decoder(), y, states=False, probabilities=True)
         data, _, probabilities = self._decoded(X, y, lengths, smooth=True)
         return data.restore(probabilities)
 
@@ -232,7 +241,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
 
         Parameters
         ----------
-        X : array, frame, Sequences, or a list of sequences
+        X : array, frame, Sequences, a list of sequences, or a scan
             Of shape (rows, columns) for one sequence.
         y : array of shape (rows,) or str, optional
             Labels that the states must agree with, in any form that `fit` takes.
@@ -246,6 +255,8 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         """
         from statewise.analysis.segments import segment_table
 
+        if is_scan(X, lengths):
+            return X.segments(self.decoder(), y)  # type: ignore[no-any-return]
         return segment_table(*self._decoded(X, y, lengths, smooth=True), self.states_)
 
     def summary(self, X: Data | None = None, *, lengths: Lengths = None) -> "Summary":
@@ -299,6 +310,20 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         """
         return self._live().stream(fleet=fleet, delay=delay, method=method)  # type: ignore[call-overload, no-any-return]
 
+    def decoder(self) -> HMM | LocalDecoder:
+        """Give what a scan needs to decode its pieces, as `HMM.view` does for the layers above a model.
+
+        Returns
+        -------
+        HMM or LocalDecoder
+            An HMM if the states are those of single rows.
+        """
+        self._require_fitted()
+        if self.scorer_ is None:
+            return self._live()
+        by_pieces = partial(decode, self.scorer_, n_jobs=self.n_jobs, smooth=True)
+        return LocalDecoder(self.states_, self.columns_, self.steps_, _MARGIN * self.delay_, by_pieces)
+
     def _live(self) -> HMM:
         """An HMM that takes the rows as they come, and looks only back."""
         self._require_fitted()
@@ -328,6 +353,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
     def _check_restored(self) -> None:
         if not hasattr(self, "model_"):
             return
+        self._live().view()  # fails if a part is missing
         counts = {len(self.states_), len(self.model_.states_), len(self.description_.sentences)}
         if counts != {len(self.states_) if self.scorer_ is None else len(self.scorer_.weights)}:
             raise InputError("the parts of its Segmenter do not fit together")

@@ -1,7 +1,6 @@
 """`statewise decode`."""
 
 import statewise
-from statewise.cli.messages import note
 from statewise.cli.options import OUTPUT, READING, Files, ModelFile, Output, Reading
 from statewise.cli.options.large import LARGE, Large
 from statewise.cli.options.modelling import Threads, checked_threads
@@ -45,8 +44,7 @@ def run(
             from statewise.cli.scans import write_tables
 
             if isinstance(fitted, statewise.Segmenter):
-                note("Regimes need the data in memory, so a plain HMM of the same states decodes these files.")
-                fitted = load_model(model).set_params(n_jobs=fitted.n_jobs)
+                fitted = fitted.decoder()
             if filter:
                 raise InputError("--filter needs the data in memory, and these files are read a piece at a time")
             if segments:
@@ -59,11 +57,12 @@ def run(
     from statewise.cli import rows
     from statewise.cli.accounts import segments_of
     from statewise.learn.labels import names_array
+    from statewise.prepare.recipes import as_modelled
 
     if segments:
         destination.write(segments_of(fitted, data, labels))
         return
-    modelled = rows.as_modelled(fitted, data)
+    modelled = as_modelled(fitted.steps_, data)
     if filter:
         chances = rows.stacked(fitted.filter(data), modelled)
         path = names_array(fitted.states_)[chances.argmax(axis=1)]

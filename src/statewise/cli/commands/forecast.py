@@ -42,6 +42,7 @@ def run(
 
     from statewise.cli import rows
     from statewise.learn.labels import names_array
+    from statewise.prepare.recipes import as_modelled
 
     found = fitted.forecast(data, steps)
     forecasts = found if isinstance(found, list) else [found]
@@ -49,7 +50,7 @@ def run(
         note("These are rows as the model sees them, after its preparing steps.")
     chances = np.concatenate([each.probabilities for each in forecasts])
     columns = [
-        *_places(rows.as_modelled(fitted, data), steps),
+        *_places(as_modelled(fitted.steps_, data), steps),
         rows.cell_column("state", names_array(fitted.states_)[chances.argmax(axis=1)]),
         *rows.probability_columns(fitted.states_, chances),
         *(

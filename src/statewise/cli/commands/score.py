@@ -35,11 +35,12 @@ def run(
     import polars as pl
 
     from statewise.cli import rows
+    from statewise.prepare.recipes import as_modelled
 
     with large.opened(files, reading, fitted) as scan:
         if scan is None:
             data = reading.read(files, fitted)
-            modelled = rows.as_modelled(fitted, data)
+            modelled = as_modelled(fitted.steps_, data)
             if per == "row":
                 by_row = pl.Series("log_likelihood", rows.stacked(fitted.score_samples(data), modelled))
                 destination.write(Part("scores", rows.row_places(modelled).hstack([by_row])))
