@@ -82,7 +82,7 @@ def _line(block: Block, pick: int, chain: Chain, rules: Rules) -> Line:
 
     state, has_states = None, axes[:1] == ("state",) and shape[0] == len(states)
     if has_states:
-        members = block.groups[:, *index[1:]] == pick
+        members = np.moveaxis(block.groups, 0, -1)[index[1:]] == pick
         state = None if members.all() and len(states) > 1 else ", ".join(np.array(states)[members])
     term = ", ".join(filter(None, map(word, range(has_states, len(shape))))) or None
     is_positive = block.support in ("positive", "probability", "simplex")

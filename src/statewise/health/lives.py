@@ -1,6 +1,7 @@
 """From a log to lives: where repairs cut it, which lives failed, and which columns are no sensors."""
 
 import re
+from collections.abc import Sized
 from itertools import pairwise
 from typing import NamedTuple, TypeGuard
 
@@ -115,7 +116,7 @@ def find_lives(data: Sequences, marks: np.ndarray, on_last: bool, censored: Labe
                 raise InputError(
                     f"censored must be true (1) or false (0) for each unit, and is {quoted(mark)} at {place}"
                 )
-        is_per_unit = not isinstance(censored, str) and len(censored) == len(data)
+        is_per_unit = not isinstance(censored, str) and isinstance(censored, Sized) and len(censored) == len(data)
         failed = ~running.astype(bool) | (is_repaired & is_per_unit)
     # Rows that are marked one after another are a single repair.
     is_repair = np.add.reduceat(marks | np.isnan(data.values).all(axis=1), starts) == ends - starts

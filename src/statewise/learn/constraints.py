@@ -198,8 +198,8 @@ def constrained_m_step(chain: Chain, emission: Emission, expected: Expectation, 
 
     Each constrained parameter in turn is projected and then frozen, and the others are fitted again around it.
     """
-    states, moves = len(chain.owners), expected.counts.get("moves")
-    rows = moves.sum(axis=0) + expected.counts["start"] if np.shape(moves) == (states, states) else None  # type: ignore[union-attr]
+    states, moves = len(chain.owners), expected.counts.get("moves", np.empty(0))
+    rows = moves.sum(axis=0) + expected.counts["start"] if moves.shape == (states, states) else None
     fitted, frozen = emission.updated(expected.statistics, rules), rules.frozen
     found = rules.once(("constrained", states), lambda: _constrained(emission, rules))
     for key in sorted(found, key=lambda key: found[key][0].support != "real"):  # spreads depend on locations

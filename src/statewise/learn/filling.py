@@ -31,8 +31,8 @@ def affordable(data: Sequences, emission: Emission, lags: int, rng: np.random.Ge
     """`data` itself or, if its gaps are costly, a copy with draws from one autoregression in them. Empty rows stay."""
     if not has_costly_gaps(data, emission, lags) or np.isnan(data.values).all(axis=0).any():
         return data
-    readings = np.count_nonzero(~np.isnan(data.values)) // data.n_columns
-    single = Autoregressive(int(min(lags, _MOST_LAGS, readings // (_READINGS_PER_SLOPE * data.n_columns))))
+    readings = int(np.count_nonzero(~np.isnan(data.values))) // data.n_columns
+    single = Autoregressive(min(lags, _MOST_LAGS, readings // (_READINGS_PER_SLOPE * data.n_columns)))
     problem = build_problem(
         FitConfig([0], False, ChainArguments(), single, Prior(), frozenset(), Stopping(0)), data, None
     )

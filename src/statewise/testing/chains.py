@@ -143,8 +143,9 @@ def _gradient_matches_finite_differences(trial: _Trial) -> None:
     for name, each in declared.items():
         _require(_close(score(name, each.value), batch.score(parameters)), f"with_values does not take back {name}")
     for name, gradient in parameters.chain.gradient(batch.e_step(parameters, rules).counts, rules).items():
-        if (each := declared.get(name)) is None:
+        if name not in declared:
             continue
+        each = declared[name]
         way = rng.normal(size=each.value.shape) * each.free * (1 if each.support == "real" else each.value)
         if each.support == "simplex":
             way -= each.value * way.sum(axis=-1, keepdims=True)
