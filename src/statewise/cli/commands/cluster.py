@@ -60,10 +60,11 @@ def run(
     import polars as pl
 
     from statewise.cli import rows
+    from statewise.prepare.recipes import as_modelled
 
     shares, names = fitted.predict_proba(data), pl.Series("cluster", fitted.clusters_, strict=False)
     places = shares.argmax(axis=1)
     sizes = pl.DataFrame([names, pl.Series("sequences", [(places == place).sum() for place in range(len(names))])])
-    sequences = rows.sequence_names(rows.as_modelled(fitted.model_, data))
+    sequences = rows.sequence_names(as_modelled(fitted.model_.steps_, data))
     table = rows.side_by_side([sequences, names.gather(places), *rows.probability_columns(fitted.clusters_, shares)])
     destination.write(Part("clusters", sizes, "Clusters"), Part("sequences", table, "Sequences"))
