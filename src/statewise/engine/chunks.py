@@ -129,7 +129,9 @@ class Chunker:
     def _chunk_length(self, sweep: Sweep) -> tuple[int, int]:
         """The usual rows in a chunk, and the groups that such chunks would fill."""
         ceiling = min(max(2 * sweep.costs.tile_steps, _LONGEST_CHUNK // 8), _LONGEST_CHUNK)
-        fewest = 1 if self.rows * sweep.costs.in_lane < 4 * JOB_COST else 2
+        # A second group gives a second thread work, but doubles the burn-ins and look-aheads.
+        overlap = WIDTH * _USUAL_BURN_IN * (1 + sweep.has_backward_pass)
+        fewest = 1 if self.rows * sweep.costs.in_lane < 4 * JOB_COST or self.rows < 2 * overlap else 2
         groups = max(fewest, 1 << (-(-self.rows // (WIDTH * ceiling)) - 1).bit_length())
         return max(self.rows // (WIDTH * groups), _SHORTEST_CHUNK, 4 * sweep.recursion.graph.memory), groups
 

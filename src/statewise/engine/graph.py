@@ -141,6 +141,8 @@ class Graph:
         """Whether a filter can forget its start: the states that can recur all reach each other, unlike left-right ones."""
         if self.is_mixing:
             return True
+        if self.base is not None:
+            return self.base[0].may_forget
         from scipy.sparse import coo_array, csgraph
 
         _, source, target = self.edges

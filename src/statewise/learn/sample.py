@@ -69,7 +69,8 @@ def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
         arguments = ChainArguments(topology="left-right" if is_left_right else topology, substates=arguments.substates)
         chain = build_chain(arguments, states, batch.shown)
     parameters = sum(emission.parameter_counts().values()) // batch.shown.values.shape[1]
-    rows = max(SAMPLE_ROWS, _ROWS_PER_STATE * len(chain.owners), _ROWS_PER_PARAMETER * parameters)
+    usual = SAMPLE_ROWS // (1 + emission.state_history)  # remembering earlier states makes each row cost far more
+    rows = max(usual, _ROWS_PER_STATE * len(chain.owners), _ROWS_PER_PARAMETER * parameters)
     whole = not chain.graph().may_forget or (is_first_order and not chain.can_start.all())
     data, labels = sample_blocks(batch.shown, batch.labels, rows, max(emission.history, config.skip), whole, rng)
     data = affordable(data, emission, emission.history, rng)

@@ -5,6 +5,7 @@ likelihood is that of one Gaussian for each run, and only the M-step and the gra
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class Runs:
     def _by_state(self, by_run: np.ndarray) -> np.ndarray:
         return np.asarray(by_run.reshape(self.states, -1, *by_run.shape[1:]).sum(axis=1))
 
+    @cached_property
     def _effects(self) -> np.ndarray:
         """(runs, columns, states × columns): how each run's intercepts move with the means."""
         count, columns = self.expanded.intercepts.shape
@@ -49,14 +51,14 @@ class Runs:
         """The derivative in each entry of `model`."""
         found = linear_gradient(self.expanded, statistics, centre)
         slopes = found.slopes - found.intercepts[:, :, None] * self.levels[:, None, : found.slopes.shape[2]]
-        means = np.einsum("rd,rdm->m", found.intercepts, self._effects()).reshape(self.states, -1)
+        means = np.einsum("rd,rdm->m", found.intercepts, self._effects).reshape(self.states, -1)
         return replace(
             found, slopes=self._by_state(slopes), intercepts=means, covariances=self._by_state(found.covariances)
         )
 
     def _best_means(self, moments: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """Generalised least squares, for the present slopes and noise."""
-        pull, effects = self.gradient({"moments": moments}, centre).intercepts.ravel(), self._effects()
+        pull, effects = self.gradient({"moments": moments}, centre).intercepts.ravel(), self._effects
         weighted = moments[:, -1:, -1:] * np.linalg.inv(self.model.matrices)[self.present] @ effects
         gram = effects.reshape(-1, len(pull)).T @ weighted.reshape(-1, len(pull))
         units = np.sqrt(self.model.variances).ravel()
