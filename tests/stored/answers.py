@@ -46,6 +46,10 @@ def _ask(model, rows):
             return model.predict_proba(rows), model.predict(rows), model.filter(rows)
         case sw.Classifier() | sw.Diagnoser():
             return model.predict_proba([rows]), model.predict([rows])
+        case sw.Clusterer():
+            return model.predict_proba([rows]), model.predict([rows]), model.score([rows])
+        case sw.Pooled():
+            return model.predict_proba(rows, units=[1]), model.score(rows, units=[1]), model.score(rows, units=["new"])
         case sw.Monitor():
             return _columns(model.assess(rows))
         case sw.Wear():

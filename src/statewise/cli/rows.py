@@ -12,7 +12,6 @@ from statewise.data import Sequences
 from statewise.data.ordering import owners
 from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
-from statewise.prepare import recipes
 
 if TYPE_CHECKING:
     from statewise.segment import Segmenter
@@ -74,8 +73,3 @@ def symbol_names(model: HMM) -> pl.Series:
     """The alphabet of a categorical model."""
     symbols = cast(HasSymbols, model.emission_).symbols.tolist()
     return name_series([tuple(each) if isinstance(each, list) else each for each in symbols])
-
-
-def as_modelled(model: HMM, data: Sequences) -> Sequences:
-    """The rows that the model's answers are about."""
-    return recipes.as_modelled(model.steps_, data)
