@@ -10,7 +10,7 @@ import polars as pl
 
 from statewise.errors import InputError
 from statewise.io.header import HEAD_ROWS, Header, find_header, find_separator, split_rows
-from statewise.io.options import Dialect
+from statewise.io.options import Dialect, option
 from statewise.io.table import Table
 from statewise.limits import check_limit
 from statewise.names import folded
@@ -87,7 +87,8 @@ def _read_body(
         for row, end in zip(rows, ends, strict=True):
             if len(row) > len(names):
                 raise InputError(
-                    f"line {skipped + end} has {len(row)} cells, but the table has {len(names)} columns"
+                    f"line {skipped + end} has {len(row)} cells, but the table has {len(names)} columns: correct it or, "
+                    f"if the table begins further down, give the line of its names with {option('header')}"
                 ) from error
         line = next((index + 1 for index, text in enumerate(lines) if text.count('"') % 2), None)
         place = "a line" if line is None else f"line {skipped + line}"

@@ -24,6 +24,7 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,3}[°%/µ].{0,4}|(?i:[km]?(pa|bar|hz)|rpm|psi|deg ?[cf]?|volts?|amps?|secs?|units?)"
 )
 _NO_READING = re.compile(r"(?i)(bad|err(or)?|fault|fail(ed)?|invalid|off(line)?|unavailable|unknown|no ?data|timeout)$")
+_MARKER = re.compile(r"[-*=#\[<]+ ?[^\W\d][\w ]{3,}[-*=#\]>]+")
 _FEW_ROWS = 3  # of a preamble that may look just like the data
 _BODY_ROWS = 20  # enough to show what the rows of data look like
 
@@ -143,7 +144,7 @@ class _ColumnKinds:
         above = [index for index in range(begin, data) if self._could_be_names(rows[index])]
         if not above:
             return self._without_names(rows, data)
-        block = max((index for index in range(above[-1]) if not any(rows[index])), default=-1)
+        block = max((index for index in range(above[-1]) if _ends_block(rows[index])), default=-1)
         line = max((index for index in above if index > block), key=lambda index: self._merit_as_names(rows[index]))
         return line, self.first_row(rows, line + 1)
 
@@ -211,6 +212,11 @@ class _ColumnKinds:
         if titles[-1] == data - 1 and len(title) < self.width and not title[0].startswith("#"):
             return data - 1, data  # too few names, or a title: the caller has to say
         return None, titles[-1] + 1
+
+
+def _ends_block(row: list[str]) -> bool:
+    """Whether a line is empty, or holds only a marker such as "[Data]" or "*** End of header ***"."""
+    return not any(row) or (not any(row[1:]) and bool(_MARKER.fullmatch(row[0])))
 
 
 def _shape(row: list[str]) -> tuple[str, ...]:

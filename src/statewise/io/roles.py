@@ -62,6 +62,9 @@ def find_roles(
     if by is None:
         keys = _find_keys(free, [frame[name] for name in clock], table) if sensors or len(free) > 1 else []
         free = [column for column in free if column.name not in keys]
+        if keys and not clock and (sensors or len(free) > 1):  # a clock that restarts often shows only within the keys
+            clock = find_time(frame, clock, free, keys, time_format)
+            free = [column for column in free if column.name not in clock]
     reasons = dict.fromkeys(ignored, "ignored") | dict.fromkeys(labelled, "the labels")
     if columns is None:
         sensors = _find_sensors(free, reasons)
@@ -103,6 +106,14 @@ def _varies(column: pl.Series) -> bool:
 def _steps(column: pl.Series) -> np.ndarray:
     with np.errstate(all="ignore"):  # an infinity is refused later, with its line
         return np.diff(column.drop_nulls().cast(pl.Float64).to_numpy())
+
+
+def _steps_within(column: pl.Series, keys: list[pl.Series]) -> np.ndarray:
+    """The steps inside sequences. Those between them say nothing, and are many where sequences are short."""
+    if not keys:
+        return _steps(column)
+    steps = pl.col(column.name).cast(pl.Float64).diff().over([pl.nth(place + 1) for place in range(len(keys))])
+    return pl.DataFrame([column, *keys]).drop_nulls(column.name).select(steps).to_series().drop_nulls().to_numpy()
 
 
 def _rises_and_falls(steps: np.ndarray) -> tuple[int, int]:
@@ -153,8 +164,7 @@ def find_time(
     if len(parts) > 1:
         return parts
     for column in sorted(filter(_may_count_time, free), key=lambda column: not is_time_name(column.name)):
-        ordered = pl.DataFrame([column, *(frame[key] for key in keys)])
-        steps = _steps((ordered.sort(keys, maintain_order=True) if keys else ordered)[column.name])
+        steps = _steps_within(column, [frame[key] for key in keys])
         # A "day" that seldom changes is only part of the time.
         is_whole = 2 * np.count_nonzero(steps) >= steps.size or (
             is_time_name(column.name) and "time" in folded(column.name)
