@@ -9,14 +9,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from statewise.chain import Chain
+from statewise.chain.inputs import Covariates
 from statewise.cli.messages import inert_json, note
 from statewise.emissions import text_columns
 from statewise.errors import InputError
+from statewise.hmm import HMM
 from statewise.io.live import Gap, LineReader, Row
 from statewise.io.live_clock import LiveClock
 from statewise.io.live_steps import LiveSteps
 from statewise.io.sampling import LONGEST_FILLED_GAP
-from statewise.names import name_list, quoted
+from statewise.names import folded, listed, name_list, quoted
 from statewise.storage import Stored, dumps, load
 from statewise.stream import Filtered
 
@@ -64,7 +67,37 @@ def word_columns(model: Any, width: int) -> frozenset[int]:
     if hasattr(model, "scorer_") and not model.steps_:
         model = model.model_
     is_direct = hasattr(model, "emission_") and not model.steps_
-    return text_columns(model.emission_, model.columns_, width) if is_direct else frozenset()
+    if not is_direct or not (inputs := _named_inputs(model)):
+        return text_columns(model.emission_, model.columns_, width) if is_direct else frozenset()
+    taken = {name for each in inputs for name in each.columns if name not in each.also_emitted}
+    emitted = [name for name in model.columns_ if name not in taken]
+    words = {emitted[place] for place in text_columns(model.emission_, emitted, len(emitted))}
+    words |= {each.columns[place] for each in inputs for place in each.words}
+    return frozenset(place for place, name in enumerate(model.columns_) if name in words)
+
+
+def _chain(model: Any) -> Chain | None:
+    return model.view().chain if isinstance(model, HMM) else None
+
+
+def _named_inputs(model: Any) -> list[Covariates]:
+    """What the transitions and the start depend on, where that goes by the columns' names."""
+    if (chain := _chain(model)) is None or model.columns_ is None:
+        return []
+    parts = chain, getattr(chain, "covariates", None), chain.start_inputs
+    return [each for each in parts if isinstance(each, Covariates) and isinstance(each.columns[0], str)]
+
+
+def add_input_columns(model: Any) -> None:
+    """A fit can take inputs from columns that were left out, but a live row has only the model's own."""
+    names = dict.fromkeys(name for each in _named_inputs(model) for name in each.columns)
+    if absent := [name for name in names if folded(name) not in map(folded, model.columns_)]:
+        if model.steps_:
+            raise InputError(
+                f"the preparing steps leave out the inputs {listed(absent)}, so live rows cannot carry them"
+            )
+        model.columns_ = (*model.columns_, *absent)
+        model.n_features_in_ = len(model.columns_)
 
 
 class Watcher:
@@ -89,7 +122,11 @@ class Watcher:
                 raise InputError("--hold and --tags need --step, since the model does not record the step of its data")
             step = str(fitted.step)
         self.steps = None if step is None else LiveSteps(step, hold, max_gap, clock)
-        self.clock = None if max_gap is None or self.steps else clock
+        chain = _chain(model)
+        self._is_continuous = chain is not None and chain.takes_times  # then no gap is filled, and none is a break
+        self.clock = None if max_gap is None or self.steps or self._is_continuous else clock
+        self._time_column, self._calendar = chain.time_column if chain else None, clock
+        self._needs_names = bool(model.columns_ and (self._is_continuous or _named_inputs(model)))
         self.rows = self.rows_to_skip = self._lines = 0
         # Of the file, so that it outlives a change of format. A pipe cannot be read twice.
         content = file.read_bytes() if (file := Path(model_path)).is_file() else dumps(model)
@@ -127,6 +164,7 @@ class Watcher:
         for (number, record), answer in zip(read, self._answers_in_time([row for _, row in read]), strict=True):
             if "error" in answer:
                 fate = "counts as missing" if len(answer) > 1 else "belongs to no known machine"
+                fate = "is left out" if self._is_continuous else fate
                 note(f"Line {number:,} {fate}: {answer['error']}")
             output.append(self._line(self.rows, record, answer))
             self.rows += 1
@@ -219,6 +257,8 @@ class Watcher:
 
     def _placed(self, records: list[Row]) -> list[bool]:
         """Which rows belong to a known machine. The key on a bad line may be damaged too, so it never begins a new one."""
+        if self._is_continuous:  # the next row's time spans a bad one
+            return [record.fault is None for record in records]
         if not self.reader.by:
             return [record.key is not None for record in records]
         placed, arrived = [], set()
@@ -231,11 +271,20 @@ class Watcher:
     def _advance(self, records: list[Row]) -> list[Answer]:
         if not records:
             return []
-        rows = np.array([record.values for record in records], dtype=object if self.reader.words else float)
+        values = np.array([record.values for record in records], dtype=object if self.reader.words else float)
+        rows = self._named(values, records) if self._needs_names else values
         machines = list(map(_machine, records)) if self.reader.by else None
         answers = self.stream.update(machines, rows) if machines else self.stream.update_many(rows)
         fields = self._fields(answers)
         return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
+
+    def _named(self, values: np.ndarray, records: list[Row]) -> dict[str, object]:
+        """The rows as columns by name, with their times if the chain needs them."""
+        columns: dict[str, object] = dict(zip(self.model.columns_, values.T, strict=True))
+        if self._time_column is not None and self._time_column not in columns:
+            times = [self._calendar.as_number(record.time, self.reader.time_name, note) for record in records]
+            columns[self._time_column] = np.array(times)
+        return columns
 
     def _fields(self, answers: Any) -> dict[str, list[object]]:
         """Each field of the output, with a value for every row. Monitors and life models answer with a table."""

@@ -124,6 +124,13 @@ class LiveClock(Stored, tag="LiveClock"):
         self.has_complained = True
         return None
 
+    def as_number(self, cell: object, column: str, note: Callable[[str], None]) -> float:
+        """A time as continuous time counts it: a plain number as it is, a date or length of time in days, else NaN."""
+        if (stamp := self.stamp(cell, column, note)) is None:
+            return math.nan
+        is_plain = self.kind == "number" and ":" not in str(cell) and to_float(str(cell).replace(",", ".")) is not None
+        return stamp[0] if is_plain else stamp[0] / _DAY
+
     def _check_restored(self) -> None:
         msgspec.convert(vars(self), LiveClock)
 

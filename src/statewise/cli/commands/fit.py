@@ -31,6 +31,7 @@ def run(
     """
     path = model_destination(output, *files)
     checkpoint = None if checkpoint is None else model_destination(checkpoint, *files, result=path)
+    reading = modelling.adapt(reading)
     with large.opened(files, reading) as scan:
         if scan is None:
             data = reading.read(files)

@@ -41,9 +41,11 @@ def run(
     import numpy as np
 
     from statewise.cli import rows
+    from statewise.cli.ahead import require_no_inputs
     from statewise.learn.labels import names_array
     from statewise.prepare.recipes import as_modelled
 
+    require_no_inputs(fitted, "forecast")
     found = fitted.forecast(data, steps)
     forecasts = found if isinstance(found, list) else [found]
     if fitted.steps_:

@@ -29,8 +29,10 @@ def run(
     destination = output.beside(model)
     fitted = load_model(model)
 
+    from statewise.cli.ahead import require_no_inputs
     from statewise.cli.rows import cell_column, modelled_columns, side_by_side
 
+    require_no_inputs(fitted, "sample", from_start=True)
     values, path = fitted.sample(rows, seed)
     if fitted.steps_:
         note("These are rows as the model sees them, after its preparing steps.")

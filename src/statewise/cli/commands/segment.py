@@ -33,6 +33,7 @@ def run(
     destination = output.beside(*files)
     model_path = None if save is None else model_destination(save, *files, result=destination.path)
     page = Report.asked(report, files, destination.path, model_path)
+    reading = modelling.adapt(reading)
     data = reading.read(files)
     by_regimes = not modelling.is_row_by_row
     model, findings = (
@@ -54,7 +55,9 @@ def run(
         reading.save(model, model_path, data)
     if page is not None:
         from statewise.report.states import states_page
+        from statewise.report.tables import Table
 
-        notes = (line for part in findings if isinstance(part.content, list) for line in part.content)
-        page.write(states_page(model, data, pl.DataFrame(segments.content)), *notes)
+        found = states_page(model, data, pl.DataFrame(segments.content))
+        found.tables += [Table(part.heading, pl.DataFrame(part.content)) for part in findings if len(part.content)]
+        page.write(found)
     destination.write(*findings, *account, segments)

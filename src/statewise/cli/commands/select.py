@@ -47,7 +47,7 @@ def run(
     destination = output.beside(*files)
     model_path = None if save is None else model_destination(save, *files, result=destination.path)
     page = Report.asked(report, files, destination.path, model_path)
-    data = reading.read(files)
+    data = design.adapt(reading).read(files)
     with progress_bar("starting") as progress:
         arguments = design.arguments(data)
         if design.emission in (None, "gaussian") and "lags" in arguments["emission"].get_params():

@@ -40,7 +40,7 @@ def run(
         replay: The input starts again from its first row: skip the rows that the checkpoint holds.
     """
     _import_without_pandas("sklearn.base")
-    from statewise.cli.watching import Watcher, count_columns, word_columns
+    from statewise.cli.watching import Watcher, add_input_columns, count_columns, word_columns
     from statewise.io.live import LineReader, arrivals
     from statewise.io.options import Dialect, ReadOptions
 
@@ -50,6 +50,7 @@ def run(
         raise InputError(f"--checkpoint-every must be 0 seconds or more, not {checkpoint_every}")
     path = None if checkpoint is None else model_destination(checkpoint, model, "-")
     fitted = load_model(model, "HMM", "Segmenter", "Monitor", "Prognoser")
+    add_input_columns(fitted)
     lines = lines.as_fitted(fitted, None)
     width = count_columns(fitted)
     reader = LineReader(

@@ -9,11 +9,12 @@ from cyclopts import Group, Parameter
 
 import statewise
 from statewise.cli.messages import progress_bar
-from statewise.cli.options.lists import Names, items
+from statewise.cli.options.lists import Names, as_flag, items
 from statewise.cli.parts import Part
 from statewise.errors import InputError
 
 if TYPE_CHECKING:
+    from statewise.cli.options.reading import Reading
     from statewise.data import Sequences
     from statewise.hmm import HMM
     from statewise.out_of_core import Scan
@@ -102,6 +103,15 @@ class Design:
             "n_jobs": checked_threads(self.threads),
         } | ({} if self.max_iter is None else {"max_iter": self.max_iter})
 
+    def adapt(self, reading: Reading) -> Reading:
+        """The way to read, with the predictors among any columns that were named."""
+        if not (columns := items(reading.columns)):
+            return reading
+        from statewise.names import folded
+
+        absent = [name for name in items(self.predictors) if folded(name) not in map(folded, columns)]
+        return replace(reading, columns=(*reading.columns, *as_flag(absent))) if absent else reading
+
     def stays_in_rows(self, data: Sequences) -> float | None:
         """--stays as a number."""
         from statewise.io.spans import rows_in
@@ -186,6 +196,11 @@ class Modelling:
             if self.method == "gibbs":
                 return by_gibbs(model, data, labels, progress, **sampling)
             return by_hdp(model, data, progress, **sampling)
+
+    def adapt(self, reading: Reading) -> Reading:
+        """The way to read for this model. Continuous time is exact for any gap, so none is filled or ends a sequence."""
+        keeps_gaps = self.continuous and reading.max_gap is None
+        return self.design.adapt(replace(reading, no_gaps=True) if keeps_gaps else reading)
 
     @property
     def is_row_by_row(self) -> bool:
