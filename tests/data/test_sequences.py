@@ -181,3 +181,4 @@ def test_a_column_of_symbols_as_plain_lists_is_a_question():
     with pytest.raises(InputError, match=r"np.array\(X\) for rows"):
         as_sequences([[0], [1], [2]], symbols=True)
     assert as_sequences([[0], [1], [2]], [3], symbols=True).lengths.tolist() == [3]
+    assert as_sequences([["a"], ["b"]], symbols=True).lengths.tolist() == [1, 1]

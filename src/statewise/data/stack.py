@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -163,8 +164,8 @@ def _stack_nested(items: Sequence[Any], lengths: Lengths, symbols: bool) -> Stac
         return stack_array(_item_array(items, 0), lengths)  # lengths says that the inner lists are rows
     if not symbols:
         raise InputError(_NESTED)
-    if lengths is None and len(counts) > 1 and set(counts) == {1}:
-        raise InputError(_NESTED)  # hmmlearn's column of symbols
+    if lengths is None and len(counts) > 1 and set(counts) == {1} and all(isinstance(cell, Real) for (cell,) in items):
+        raise InputError(_NESTED)  # hmmlearn's column of symbols, which holds only numbers
     require_rows(counts)
     values, levels = encode_columns([object_column(list(chain.from_iterable(items)), "X (its lists end to end)")])
     return Stack(values, running_offsets(counts), levels, "list")
