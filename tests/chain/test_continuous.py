@@ -66,6 +66,27 @@ def test_the_likelihood_is_that_of_matrix_exponentials(kind):
     assert model.score([frame[:70], frame[70:]]) == pytest.approx(model.score(frame[:70]) + model.score(frame[70:]))
 
 
+def best_path(frame):
+    emitted, pointers = norm.logpdf(frame["x"].to_numpy()[:, None], MEANS), []
+    scores = np.log(START) + emitted[0]
+    for gap, row in zip(np.diff(frame["t"]), emitted[1:], strict=True):
+        ways = scores[:, None] + np.log(expm(RATES * gap))
+        scores = ways.max(axis=0) + row
+        pointers.append(ways.argmax(axis=0))
+    path = [scores.argmax()]
+    for pointer in reversed(pointers):
+        path.append(pointer[path[-1]])
+    return path[::-1]
+
+
+@pytest.mark.parametrize("lengths", [[20_000], list(range(1, 70))], ids=["in chunks", "uneven sequences"])
+def test_the_most_likely_path_is_that_of_a_plain_viterbi(lengths):
+    frame = visits("plain", sum(lengths) + 6)[6:]  # with no gap of zero, all lanes backtrack at once
+    parts = [frame[end - length : end] for length, end in zip(lengths, np.cumsum(lengths), strict=True)]
+    found = model_of("plain").predict(parts)
+    np.testing.assert_array_equal(np.concatenate(found), np.concatenate([best_path(part) for part in parts]))
+
+
 def test_a_long_sequence_in_chunks_is_exact():
     frame, model = visits("plain", 6000), model_of("plain")
     assert model.score(frame) == pytest.approx(forward("plain", frame)[0], rel=1e-11)

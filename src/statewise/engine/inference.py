@@ -11,7 +11,7 @@ from statewise.engine.graph import Graph
 from statewise.engine.likelihood import EmissionLikelihood, Labels, Statistics
 from statewise.engine.recursions import Recursion, recursion_for
 from statewise.engine.relisting import counts_of_base, remembering
-from statewise.engine.varying import DenseVarying
+from statewise.engine.varying import DenseVarying, DenseVaryingViterbi
 from statewise.engine.viterbi import Backtracking
 from statewise.limits import check_memory
 
@@ -138,6 +138,6 @@ class Inference:
 def _recursion(graph: Graph, likelihood: EmissionLikelihood, best: bool, traces: bool = False) -> Recursion:
     if depth := likelihood.state_history:
         graph = remembering(graph, depth, round(likelihood.states ** (1 / (depth + 1))))
-    if graph.varying is not None and graph.varying.is_mixing and not traces:
-        return DenseVarying(graph)
+    if graph.varying is not None and graph.varying.is_mixing and (best or not traces):
+        return DenseVaryingViterbi(graph, best) if best else DenseVarying(graph)
     return recursion_for(graph, best)

@@ -196,11 +196,13 @@ class Sparse:
         if varying is None:
             return nothing(2, tile.lanes)
         weights = space.array("weights", tile.height, varying.states, WIDTH)
-        if self.best:
+        if self.best and not varying.is_mixing:
             varying.log_densities(tile.rows(space, 0), weights, space, False)
             np.maximum(weights, NEGLIGIBLE, out=weights)
         else:
             varying.densities(tile.rows(space, 0), weights, space)
+            if self.best:  # these have that floor already
+                np.log(weights, out=weights)
         return tile.for_recursion(weights, space, "varying")
 
     def backward(self, block: Block, later: np.ndarray, passed: np.ndarray, counts: Statistics | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The forward and backward recursions in scaled arithmetic, for a full matrix that differs from row to row.
+"""Quicker recursions for a full matrix that differs from row to row.
 
 The kernels' arguments are as in `kernels/dense.py`. `into[t]` is that row's matrix, flat and in order of target.
 """
@@ -81,6 +81,34 @@ def _backward(
             if len(passed) and any_lane(length == step):
                 for k in range(states):
                     store(passed, (group, k), where(length == step, load(smoothed, (k,)), load(passed, (group, k))))
+
+
+@kernel
+def _backtrack(kept: np.ndarray, spans: Any, into: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
+    """In lanes only. `kept` has the scores of `sparse.viterbi`, and `into` is in logs."""
+    (steps, _, total), states = spans, kept.shape[1]
+    for group in range(len(total)):
+        last, state = load(total, (group,)) - 1.0, load(later, (group,))
+        for t in range(steps[group + 1] - 1, steps[group] - 1, -1):
+            following, state, best = state, filled_like(last, 0.0), filled_like(last, -np.inf)
+            for k in range(states):
+                weight = load(into, (t, k))
+                for j in range(1, states):
+                    weight = where(following == j, load(into, (t, j * states + k)), weight)
+                value = load(kept, (t, k, 0)) + where(last > t - steps[group], weight, 0.0)
+                state, best = where(value > best, k, state), maximum(value, best)
+            store(path, (t,), state)
+        store(later, (group,), state)
+
+
+class DenseVaryingViterbi(Sparse):
+    """For the most likely path under varying weights that are `is_mixing`. All lanes backtrack at once."""
+
+    def backtrack(self, block: Block, uniforms: np.ndarray, later: np.ndarray, path: np.ndarray) -> None:
+        if block.tile.in_lanes:
+            _backtrack(block.kept, block.tile.spans, block.varying, later, path)
+        else:
+            super().backtrack(block, uniforms, later, path)
 
 
 class DenseVarying(Sparse):
