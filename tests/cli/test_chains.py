@@ -44,6 +44,7 @@ def test_every_command_answers_or_says_what_it_lacks(run, visits, tmp_path, opti
     fitted = run("fit visits.csv --states 2 --starts 2 -o m.json", options)
     assert fitted.status == 0
     assert ("counts as one step" in fitted.err) == ("--continuous" not in options)
+    assert ("centre of the inputs" in fitted.out) == ("--continuous --inputs" in options)
     decoded = run("decode m.json visits.csv --format csv").table()["state"]
     assert decoded.to_list() in (visits["truth"].to_list(), (1 - visits["truth"]).to_list())
     assert [line["state"] for line in run("watch m.json", stdin=visits.write_csv()).lines()] == decoded.to_list()

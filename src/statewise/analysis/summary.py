@@ -29,6 +29,7 @@ _VARYING = (
     "distribution at given inputs, use estimates(X, at=...)."
 )
 _IN_TIME = "Mean stays are in units of time, or days for dates, and the transitions are over one such unit."
+_RATES_AT_CENTRE = "The rates, and all that follows from them, are those at the centre of the inputs."
 _MOST_COEFFICIENTS = 2_000  # more are for programs, which have emission_
 _LIKELIEST = 8  # symbols that are shown for each state
 _DOMINANT = 0.98  # of the rows
@@ -174,7 +175,8 @@ def _assembled(view: ModelView, record: FitRecord, checks: DataChecks, steps: in
     varies, rows, count = depends_on_inputs(view.chain), checks.state_rows, view.n_parameters
     stationary = None if varies else view.chain.occupancy()
     notes = _notes(record, steps, stop_reason) + [_VARYING if varies else _NOT_UNIQUE] * (stationary is None)
-    notes += [_IN_TIME] * view.chain.takes_times
+    if view.chain.takes_times:
+        notes += [_IN_TIME] + [_RATES_AT_CENTRE] * ("inputs" in view.chain.learned)
     fit = aic = bic = None
     if record.log_likelihood is not None and record.scored_rows:
         fit = record.log_likelihood
