@@ -199,6 +199,8 @@ def with_regimes(rng) -> Iterator[Case]:
     phase = 2 * np.pi * time / rng.uniform(15, 60)
     shapes = [np.sin(phase), np.sign(np.sin(phase)) * 0.71, sawtooth(phase) * 1.22]
     yield case("texture", "waveform", np.choose(truth, shapes) + 0.1 * rng.normal(size=rows), truth)
+    tone = (truth < 2) * np.sin(np.cumsum(rng.uniform(0.1, 0.3) * 2.5**truth))
+    yield case("texture", "two speeds and rest", tone + rng.choice([0.1, 0.2, 0.3]) * rng.normal(size=rows), truth)
     truth, rows, time = drawn(400, 5)
     mixed = (
         np.choose(truth, [0, 0, 6, 6, 12])

@@ -51,6 +51,11 @@ KINDS = {
     "spread": (TRUTH, 10, lambda rng: 4.0**TRUTH * rng.normal(size=ROWS)),
     "correlation": (TWO, 10, correlated),
     "rhythm": (TRUTH, 20, lambda rng: np.sin(np.cumsum(0.15 * 2.0**TRUTH)) + 0.1 * rng.normal(size=ROWS)),
+    "rhythm and rest": (
+        TRUTH,
+        25,
+        lambda rng: (TRUTH < 2) * np.sin(np.cumsum(0.2 * 2.5**TRUTH)) + rng.normal(0, 0.2, ROWS),
+    ),
     "waveform": (
         TWO,
         30,

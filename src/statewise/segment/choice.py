@@ -26,11 +26,6 @@ class Candidate:
     signs: dict[str, float]
     score: float
 
-    @property
-    def mean_stay(self) -> float:
-        """In rows."""
-        return self.scale.windows * self.scale.window / (self.answer.switches + 1)
-
 
 def candidates(scale: Scale, scales: list[Scale]) -> list[Candidate]:
     """The answers of a scale that have more than one state, and that are its to give."""
@@ -55,7 +50,7 @@ def ranked(series: Series, windows: list[int], states: int | None, stays: float 
     most = MOST_STATES if states is None else max(MOST_STATES, states + _SPARE_STATES)
 
     def merit(each: Candidate) -> tuple[bool, bool, float]:
-        is_near = stays is None or 1 / _STAYS_WITHIN <= each.mean_stay / stays <= _STAYS_WITHIN
+        is_near = stays is None or 1 / _STAYS_WITHIN <= each.scale.mean_stay(each.answer) / stays <= _STAYS_WITHIN
         return states in (None, each.answer.states), is_near, each.score
 
     scales = searched(series, windows, most, seed)

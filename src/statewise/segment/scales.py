@@ -104,6 +104,10 @@ class Scale:
         """How many it has seen, side by side."""
         return len(self.search.y) / self.search.hops
 
+    def mean_stay(self, answer: Answer) -> float:
+        """In rows."""
+        return self.windows * self.window / (answer.switches + 1)
+
     @property
     def levels(self) -> np.ndarray:
         """The features that are levels."""

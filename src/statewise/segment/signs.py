@@ -13,20 +13,20 @@ from statewise.segment.scales import Scale
 from statewise.segment.search import state_means
 
 WEIGHTS = {
-    "constant": -9.6,
-    "gain per window": 10.9,
-    "last state's gain": -20.8,
+    "constant": -9.4,
+    "gain per window": 10.2,
+    "last state's gain": -21.6,
     "gain per switch": 4.0,
-    "gain in the worst octave": 3.5,
-    "gap to the next split": 2.9,
-    "wide gap passed over": -2.4,
-    "agreement across scales": 11.0,
-    "phases of a rhythm": -25.7,
-    "slices of a drift": -8.8,
-    "states": -1.3,
-    "log states": -10.3,
-    "log switches": -0.9,
-    "log window": 0.6,
+    "gain in the worst octave": 3.0,
+    "gap to the next split": 3.5,
+    "wide gap passed over": -1.3,
+    "agreement across scales": 11.2,
+    "phases of a rhythm": -25.4,
+    "slices of a drift": -8.0,
+    "states": -1.2,
+    "log states": -9.2,
+    "log switches": -1.2,
+    "log window": 0.2,
 }
 _NATS_PER_SWITCH = 3  # what choosing its place gains by chance
 _CHANCE, _UNMISTAKABLE = 10, 3000  # Wald statistics: below the first they mean nothing, above the second no more
@@ -46,11 +46,8 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
     gains = likelihoods[1:] - likelihoods[0]
     # A state's mean is free in every direction, and those were picked from all the columns.
     by_chance = _NATS_PER_SWITCH * switches + (states - 1) * (scale.directions.shape[1] / 2 + np.log(len(scale.levels)))
-    # Wald's statistic for the likest two states of each answer, and the largest among those of the finer answers
-    weakest = np.array([min(each.noise.contrasts.min(), _UNMISTAKABLE) for each in answers])
-    strongest_unused = np.maximum.accumulate(np.append(weakest[1:], weakest[-1:] * scale.is_full)[::-1])[::-1]
     levels = uniform_filter1d(scale.levels.T, scale.search.hops, axis=0).astype(float)  # in deviations of the rows
-    gaps = np.log((weakest + _CHANCE) / (strongest_unused + _CHANCE))
+    gaps = _gaps(scale, scales)
     return {
         "constant": np.ones(len(answers)),
         "gain per window": np.arcsinh((gains - by_chance) / scale.windows),
@@ -67,6 +64,25 @@ def signs(scale: Scale, scales: list[Scale]) -> dict[str, np.ndarray]:
         "log switches": np.log(switches),
         "log window": np.full(len(answers), np.log(min(scale.window, _LONG_WINDOW))),
     }
+
+
+def _contrasts(scale: Scale) -> tuple[np.ndarray, np.ndarray]:
+    """The log of Wald's statistic for the likest two states of each answer, and the largest such of the finer answers."""
+    weakest = np.array([min(each.noise.contrasts.min(), _UNMISTAKABLE) for each in scale.answers[1:]])
+    unused = np.maximum.accumulate(np.append(weakest[1:], weakest[-1:] * scale.is_full)[::-1])[::-1]
+    return np.log(weakest + _CHANCE), np.log(unused + _CHANCE)
+
+
+def _gaps(scale: Scale, scales: list[Scale]) -> np.ndarray:
+    """How much clearer each answer's weakest split is than any that it lacks: here, or standing out at a longer window."""
+    weakest, unused = _contrasts(scale)
+    states, stays = np.array([(each.states, scale.mean_stay(each)) for each in scale.answers[1:]]).reshape(-1, 2).T
+    for longer in (each for each in scales if each.window > scale.window):
+        for answer, contrast, beyond in zip(longer.answers[1:], *_contrasts(longer), strict=True):
+            if contrast - beyond > _WIDE_GAP:
+                is_divided = (states < answer.states) & (stays > longer.mean_stay(answer))
+                unused[is_divided] = np.maximum(unused[is_divided], contrast)
+    return np.asarray(weakest - unused)
 
 
 def _phases(scale: Scale, levels: np.ndarray) -> np.ndarray:
