@@ -140,7 +140,7 @@ def _levels(
                     _Clause(4 * weights[place], f"{name} is {'mostly' if share > 0.5 else 'more often'} {word!r}")
                 )
             elif signal.symbol is None and weights[place] > 1:
-                size = f"{np.nanmedian(cells):.4g}"
+                size = np.format_float_positional(np.nanmedian(cells), 3, fractional=False, trim="-")
                 text = (
                     f"{name} is {'high' if sides[place] > 0 else 'low'} ({size})"
                     if sides[place]

@@ -14,6 +14,7 @@ from statewise.segment.scoring import RegimeScores
 from statewise.segment.search import switch_cost
 
 _SMOOTH = 0.5  # the correlation from row to row above which a plain HMM would only slice the signal by height
+_DISTINCT = 100  # Wald's statistic that every two states must reach in another answer that is named
 _PLAUSIBLE = -4.0  # the score down to which another number of states is worth naming
 
 
@@ -83,5 +84,6 @@ def _scorer(data: Sequences, signals: list[Signal], series: Series, best: Candid
 
 
 def _best_count(found: list[Candidate], least: int, limit: float) -> int | None:
-    scored = [(each.score, each.answer.states) for each in found if least <= each.answer.states < limit]
+    distinct = (each for each in found if each.answer.noise.contrasts.min() > _DISTINCT)
+    scored = [(each.score, each.answer.states) for each in distinct if least <= each.answer.states < limit]
     return max(scored)[1] if scored and max(scored)[0] > _PLAUSIBLE else None

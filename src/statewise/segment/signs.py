@@ -1,7 +1,8 @@
 """The signs that an answer is the one a person would give, and what each is worth.
 
 Likelihood alone cannot choose: real regimes are not stationary, so more states always raise it. The weights are a
-multinomial logit, fitted by `benchmarks/regimes_rule.py`. One state scores 0. Fit them again after any change to the search.
+multinomial logit from `benchmarks/regimes_rule.py`, and one state scores 0. That fit is not convex, and small changes to the
+search move it, so take new weights only if tests/segment and `benchmarks/regimes.py` bear them out.
 """
 
 import numpy as np
@@ -13,20 +14,20 @@ from statewise.segment.scales import Scale
 from statewise.segment.search import state_means
 
 WEIGHTS = {
-    "constant": -9.4,
-    "gain per window": 10.2,
-    "last state's gain": -21.6,
+    "constant": -9.6,
+    "gain per window": 10.9,
+    "last state's gain": -20.8,
     "gain per switch": 4.0,
-    "gain in the worst octave": 3.0,
-    "gap to the next split": 3.5,
-    "wide gap passed over": -1.3,
-    "agreement across scales": 11.2,
-    "phases of a rhythm": -25.4,
-    "slices of a drift": -8.0,
-    "states": -1.2,
-    "log states": -9.2,
-    "log switches": -1.2,
-    "log window": 0.2,
+    "gain in the worst octave": 3.5,
+    "gap to the next split": 2.9,
+    "wide gap passed over": -2.4,
+    "agreement across scales": 11.0,
+    "phases of a rhythm": -25.7,
+    "slices of a drift": -8.8,
+    "states": -1.3,
+    "log states": -10.3,
+    "log switches": -0.9,
+    "log window": 0.6,
 }
 _NATS_PER_SWITCH = 3  # what choosing its place gains by chance
 _CHANCE, _UNMISTAKABLE = 10, 3000  # Wald statistics: below the first they mean nothing, above the second no more
