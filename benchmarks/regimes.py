@@ -1,24 +1,27 @@
 """`Segmenter` with nothing told, on eight public benchmarks, beside plain baselines; and its speed beside CLaP and PELT.
 
 Run: STATEWISE_DATA=folder python benchmarks/regimes.py [accuracy] [speed] [growth]
-`speed` needs the bench extra.
+`speed` needs the bench extra, and CLAP_PYTHON to name a Python with `claspy`, which needs an older Numba than statewise does.
 """
 
+import json
 import os
+import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import regimes_cases as cases
-from clock import seconds
+from clock import geometric_mean, seconds
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
 import statewise as sw
 
 DATA = Path(os.environ["STATEWISE_DATA"])
+LONGEST_FOR_PELT = 8000  # rows; its time grows as their square
 MEASURES = {"covering": cases.covering, "AMI": adjusted_mutual_info_score, "ARI": adjusted_rand_score}
 SHOWN = dict.fromkeys(["utsa", "tssb", "skab"], ("covering", "AMI")) | dict.fromkeys(
     ["occupancy", "cnc-mill"], ("AMI",)
@@ -48,39 +51,33 @@ def accuracy():
 
 
 def speed():
-    """Every fifth held-out series of the sets with published times. Each peer has compiled its code before it is timed."""
-    from claspy.state_detection import AgglomerativeCLaPDetection
+    """Every fifth held-out series of the sets with published times. Each method has compiled its code before it is timed."""
     from ruptures import KernelCPD, Pelt
 
-    def standard(x):
-        return (x - x.mean(axis=0)) / x.std(axis=0)
+    def pelt_seconds(method, x):
+        began = time.perf_counter()
+        method().fit_predict((x - x.mean(axis=0)) / x.std(axis=0), pen=2 * x.shape[1] * np.log(len(x)))
+        return time.perf_counter() - began
 
-    def penalty(x):
-        return 2 * x.shape[1] * np.log(len(x))
-
-    methods = {
-        "statewise": segmented,
-        "CLaP": lambda x: AgglomerativeCLaPDetection().fit_predict(np.squeeze(x)),
-        "Pelt": lambda x: Pelt().fit_predict(standard(x), penalty(x)),
-        "KernelCPD, its PELT in C": lambda x: KernelCPD().fit_predict(standard(x), pen=penalty(x)),
+    sample = [case.x for case in cases.real(DATA, 1) if case.group in ("utsa", "tssb", "skab")][::5]
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(series := Path(folder, "series.npz"), *sample)
+        command = os.environ["CLAP_PYTHON"], Path(__file__).with_name("clap_seconds.py"), series
+        clap = json.loads(subprocess.check_output(command))
+    peers = {
+        "CLaP": clap,
+        "Pelt": [pelt_seconds(Pelt, x) if len(x) <= LONGEST_FOR_PELT else None for x in sample],
+        "KernelCPD": [pelt_seconds(KernelCPD, x) for x in sample],  # ruptures' PELT in C, for changes of the mean alone
     }
-    sample = [case for case in cases.real(DATA, 1) if case.group in ("utsa", "tssb", "skab")][::5]
-    times = []
-    for case in [min(sample, key=lambda case: case.x.size), *sample]:
-        spent = {}
-        for name, method in methods.items():
-            with suppress(ValueError):  # CLaP fails where a fold holds one class
-                began = time.perf_counter()
-                method(case.x)
-                spent[name] = time.perf_counter() - began
-        print(case.name, case.x.shape, {name: round(each, 3) for name, each in spent.items()}, flush=True)
-        times.append(spent)
-    table = pl.DataFrame(times[1:]).drop_nulls()
-    for name in list(methods)[1:]:
-        total, each = table[name].sum() / table["statewise"].sum(), (table[name] / table["statewise"]).log().mean()
-        print(
-            f"{name} over statewise, {len(table)} series: {total:.3g} in total, {np.exp(each):.3g} as a geometric mean"
+    ours = [seconds(lambda x=x: segmented(x), 0.3) for x in sample]
+    print(table := pl.DataFrame({"shape": [str(x.shape) for x in sample], "statewise": ours, **peers}))
+    for name in peers:
+        both = table.drop_nulls(name)
+        total, each = (
+            both[name].sum() / both["statewise"].sum(),
+            geometric_mean((both[name] / both["statewise"]).to_numpy()),
         )
+        print(f"{name} over statewise, {len(both)} series: {total:.3g} in total, {each:.3g} as a geometric mean")
 
 
 def growth():
