@@ -9,21 +9,19 @@ from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from statewise.data import Data, Labels
 from statewise.emissions import Emission, Gaussian, HasConjugate, HasVariances
 from statewise.errors import InputError
-from statewise.estimator import BaseEstimator
 from statewise.hmm import HMM
 from statewise.learn.batch import Parameters
 from statewise.learn.labels import state_names
 from statewise.learn.problem import Progress
-from statewise.model import UnfittedError
 from statewise.posterior.alignment import disagreements
 from statewise.posterior.chain_priors import StickyPrior
 from statewise.posterior.gibbs import Gibbs, Schedule, Target, require_conjugate, target_for
 from statewise.posterior.noise_prior import noise_prior
+from statewise.posterior.state_count import StateCountEstimator
 from statewise.prepare import Step
 from statewise.priors import Prior
 from statewise.storage import Stored
@@ -48,7 +46,7 @@ class _Draw(NamedTuple):
     used: np.ndarray
 
 
-class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
+class StickyHDP(Stored, StateCountEstimator, tag="StickyHDP"):
     """Infers how many states there are, with a sticky hierarchical Dirichlet process over at most `max_states`.
 
     Parameters
@@ -170,29 +168,6 @@ class StickyHDP(Stored, BaseEstimator, tag="StickyHDP"):
         self.occupancy_, self.hyperparameters_ = occupancy, hyperparameters
         self.n_features_in_ = model.n_features_in_
         return self
-
-    def predict(self, X: Data, *, lengths: Lengths = None) -> np.ndarray | list[np.ndarray]:
-        """The Viterbi path under `model_`.
-
-        Parameters
-        ----------
-        X : array, frame, Sequences, or a list of sequences
-            The data.
-        lengths : array of shape (sequences,), optional
-            The rows in each sequence, if `X` stacks several.
-
-        Returns
-        -------
-        ndarray of shape (rows,), or a list of them
-        """
-        if not hasattr(self, "model_"):
-            raise UnfittedError("this StickyHDP is not fitted: call fit")
-        return self.model_.predict(X, lengths=lengths)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def _plain(self, y: Labels | None) -> HMM:
         emission = Gaussian() if self.emission is None else self.emission

@@ -7,13 +7,11 @@ from numbers import Real
 from typing import Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from statewise.data import Data, Labels
 from statewise.emissions import Emission
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
-from statewise.estimator import BaseEstimator
 from statewise.hmm import HMM
 from statewise.learn.baum_welch import Stopping
 from statewise.learn.labels import state_names
@@ -21,10 +19,10 @@ from statewise.learn.problem import Progress, build_problem
 from statewise.learn.sample import sampled
 from statewise.learn.search import solve
 from statewise.learn.states import EMPTY_ROWS, standard_order
-from statewise.model import UnfittedError
 from statewise.posterior.gibbs import require_conjugate
 from statewise.posterior.mean_field import Ascent, occupancy
 from statewise.posterior.noise_prior import noise_prior
+from statewise.posterior.state_count import StateCountEstimator
 from statewise.prepare import Step
 from statewise.priors import Prior
 from statewise.priors.prior import as_prior
@@ -32,7 +30,7 @@ from statewise.storage import Stored
 from statewise.validation import Lengths, Seed, generator, whole_number
 
 
-class VariationalHMM(Stored, BaseEstimator, tag="VariationalHMM"):
+class VariationalHMM(Stored, StateCountEstimator, tag="VariationalHMM"):
     """Fits by variational Bayes, which leaves empty those of `max_states` that the data does not need.
 
     Parameters
@@ -159,29 +157,6 @@ class VariationalHMM(Stored, BaseEstimator, tag="VariationalHMM"):
         self.n_states_, self.occupancy_, self.model_ = len(used), np.sort(rows)[::-1] / rows.sum(), model
         self.bound_, self.history_, self.n_features_in_ = fit.history[-1], fit.history, model.n_features_in_
         return self
-
-    def predict(self, X: Data, *, lengths: Lengths = None) -> np.ndarray | list[np.ndarray]:
-        """The Viterbi path under `model_`.
-
-        Parameters
-        ----------
-        X : array, frame, Sequences, or a list of sequences
-            The data.
-        lengths : array of shape (sequences,), optional
-            The rows in each sequence, if `X` stacks several.
-
-        Returns
-        -------
-        ndarray of shape (rows,), or a list of them
-        """
-        if not hasattr(self, "model_"):
-            raise UnfittedError("this VariationalHMM is not fitted: call fit")
-        return self.model_.predict(X, lengths=lengths)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def _plain(self, y: Labels | None) -> HMM:
         if y is not None:
