@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import statewise as sw
-from statewise.segment.kernels import sticky_viterbi
+from statewise.segment.kernels import sticky_forward_backward, sticky_viterbi
 
 TRUTH = np.repeat([0, 1, 0, 2, 1, 2, 0], [500, 400, 600, 450, 350, 550, 450])
 ROWS = len(TRUTH)
@@ -211,7 +211,7 @@ def test_other_data_and_no_fit_are_refused(model):
         clone(model).predict(pump())
 
 
-def test_the_search_s_viterbi_equals_enumeration():
+def test_the_sticky_recursions_equal_enumeration():
     costs, (leaders, path) = np.random.default_rng(0).normal(size=(7, 3)), np.empty((2, 7), int)
     totals = {
         each: costs[range(7), each].sum() + 0.6 * np.count_nonzero(np.diff(each))
@@ -219,3 +219,6 @@ def test_the_search_s_viterbi_equals_enumeration():
     }
     assert sticky_viterbi(costs.copy(), 0.6, leaders, path) == pytest.approx(min(totals.values()))
     assert tuple(path) == min(totals, key=totals.get)
+    weights, rows = np.exp(-np.array(list(totals.values()))), np.exp(-costs)
+    sticky_forward_backward(rows, np.exp(-0.6))
+    assert rows == pytest.approx(np.tensordot(weights, np.eye(3)[list(totals)], 1) / weights.sum(), abs=1e-12)

@@ -7,13 +7,13 @@ import numpy as np
 from statewise.data import Sequences
 from statewise.emissions.scores import Scores
 from statewise.engine import Labels
+from statewise.engine.graph import SAFE_TRANSITION
 from statewise.hmm import HMM
-from statewise.learn.batch import Batch
 from statewise.model import StateName
 from statewise.prepare.context import Context
-from statewise.segment.kernels import place_boundaries
+from statewise.segment.kernels import place_boundaries, sticky_forward_backward
 from statewise.segment.scoring import RegimeScores
-from statewise.segment.search import stay_edges, without_short_stays
+from statewise.segment.search import stay_edges, viterbi, without_short_stays
 
 _ROWS_AT_ONCE = 100_000  # of whole sequences, which bounds the working memory
 _CONTRADICTION = 1e9  # nats, for a row in a state that its label rules out
@@ -32,10 +32,6 @@ def decode(
     """Each row's state, and with `smooth` its probabilities, else an empty array."""
     data, count = scorer.accepted(data), len(scorer.weights)
     path, probabilities = np.empty(data.n_rows, np.int64), np.empty((data.n_rows * smooth, count))
-    # The best path takes a switch at its best row, while probabilities add up over all the rows where it may be.
-    best, summed = (
-        sticky_hmm(list(range(count)), cost).view().parameters for cost in (scorer.switch_cost, scorer.row_cost)
-    )
     firsts = np.unique(data.offsets[:-1] // _ROWS_AT_ONCE, return_index=True)[1]
     for first, end in pairwise([*firsts.tolist(), len(data)]):
         rows, offsets = (
@@ -44,10 +40,14 @@ def decode(
         )
         scores, own = scorer.by_row(data.values[rows], offsets, n_jobs), None if labels is None else labels.take(rows)
         windows = scorer.by_window(scores, Context.whole(scores, offsets), (scorer.window - 1) // 2)
-        batch = Batch(Sequences.stacked(windows, np.diff(offsets)), best, own, n_jobs)
-        path[rows] = batch.path(best)[1]
-        if smooth:
-            probabilities[rows] = batch.smoothed(summed)
+        if own is not None:
+            windows[~own.allowed[own.codes]] = -np.inf
+        for start, stop in pairwise(offsets.tolist()):
+            path[rows][start:stop] = viterbi(-windows[start:stop], scorer.switch_cost)[1]
+        if smooth:  # the best path takes a switch at its best row, but probabilities add up over all where it may be
+            np.exp(windows - windows.max(axis=1, keepdims=True), out=probabilities[rows])
+            for sequence in np.split(probabilities[rows], offsets[1:-1]):
+                sticky_forward_backward(sequence, max(np.exp(-scorer.row_cost), SAFE_TRANSITION))
         _sharpen(path[rows], probabilities[rows], scores, offsets, own, scorer.window)
     return path, probabilities
 

@@ -1,4 +1,8 @@
-"""The compiled loops of the search for regimes."""
+"""The compiled loops of the search for regimes.
+
+Its chains weigh every switch alike, so a step costs as much as there are states, not their square. It decodes thousands
+of short series, on which the engine's set-up would be most of the work, and the engine takes longer to compile.
+"""
 
 import numpy as np
 
@@ -54,10 +58,7 @@ def pool_filters(
 
 @kernel
 def sticky_viterbi(costs: np.ndarray, switch: float, leaders: np.ndarray, path: np.ndarray) -> float:
-    """The cheapest path when every switch costs the same, and its cost. `costs` (steps, states) is overwritten.
-
-    The search calls this thousands of times on short series, where the engine's set-up would be most of the work.
-    """
+    """The cheapest path when every switch costs the same, and its cost. `costs` (steps, states) is overwritten."""
     steps, states = costs.shape
     entry = np.inf
     for step in range(steps):
@@ -75,6 +76,27 @@ def sticky_viterbi(costs: np.ndarray, switch: float, leaders: np.ndarray, path: 
         later, leader = path[step + 1], leaders[step]
         path[step] = later if costs[step, later] <= costs[step, leader] + switch else leader
     return costs[steps - 1, path[steps - 1]]  # type: ignore[no-any-return]
+
+
+@kernel
+def sticky_forward_backward(rows: np.ndarray, switch: float) -> None:
+    """Turn densities (steps, states) into smoothed probabilities, when a switch weighs `switch` and a stay 1."""
+    steps, states = rows.shape
+    for step in range(steps):
+        total = 0.0
+        for state in range(states):
+            if step:
+                rows[step, state] *= switch + (1 - switch) * rows[step - 1, state]
+            total += rows[step, state]
+        for state in range(states):
+            rows[step, state] /= total
+    for step in range(steps - 2, -1, -1):
+        switched = 0.0
+        for state in range(states):
+            switched += switch * rows[step + 1, state] / (switch + (1 - switch) * rows[step, state])
+        for state in range(states):
+            kept = (1 - switch) * rows[step, state]
+            rows[step, state] = min(rows[step, state] * switched + rows[step + 1, state] * kept / (switch + kept), 1.0)
 
 
 @kernel

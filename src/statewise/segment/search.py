@@ -113,7 +113,7 @@ class Search:
             costs += _CONTRADICTION * (
                 (self.labels[:, None] >= 0) & (self.labels[:, None] != np.arange(costs.shape[1]))
             )
-        return _viterbi(costs, switch)
+        return viterbi(costs, switch)
 
     def _oversegmented(self, most: int, rng: np.random.Generator) -> np.ndarray:
         """Add the state that gains most, of a few seeded where the fit is poor, while any gains. Noise counts as white."""
@@ -146,7 +146,7 @@ class Search:
         for _ in range(2):
             costs = np.zeros((len(staying), 2))
             costs[:, 1] = mean @ mean / 2 - self.y @ mean - staying
-            cost, taken = _viterbi(costs, switch / 2)
+            cost, taken = viterbi(costs, switch / 2)
             if not (count := np.count_nonzero(taken)):
                 break
             mean = taken @ self.y / count
@@ -167,6 +167,7 @@ def _half_distances(y: np.ndarray, means: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("kd,kd->k", means, means) / 2 - y @ means.T)
 
 
-def _viterbi(costs: np.ndarray, switch: float) -> tuple[float, np.ndarray]:
+def viterbi(costs: np.ndarray, switch: float) -> tuple[float, np.ndarray]:
+    """The cheapest path's cost, and that path. It overwrites `costs`."""
     leaders, path = np.empty((2, len(costs)), np.int64)
     return sticky_viterbi(costs, switch, leaders, path), path
