@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,8 +46,7 @@ class UnfittedError(NotFittedError, InputError):
     """The model has been neither fitted nor given every parameter."""
 
 
-@dataclass(frozen=True)
-class ModelView:
+class ModelView(NamedTuple):
     """A model's checked parameters, and how it reads data. The arrays are shared between calls: never write to them."""
 
     parameters: Parameters
@@ -84,8 +83,10 @@ class ModelView:
 
     def sequences(self, X: Data, lengths: Lengths = None) -> Sequences:
         """`X` narrowed to the model's columns, after its preparing steps."""
-        data = as_sequences(X, lengths, symbols=self.emission.takes_symbols, columns=self.columns)
-        return apply_steps(self.steps, data.as_recorded() if self.chain.takes_times else data)
+        chain, emission = self.parameters
+        data = as_sequences(X, lengths, symbols=emission.takes_symbols, columns=self.columns)
+        data = data.as_recorded() if chain.takes_times else data
+        return apply_steps(self.steps, data) if self.steps else data
 
     def batch(self, X: Data, y: Labels | None = None, lengths: Lengths = None) -> Batch:
         """`X` and its labels, ready for forward-backward or Viterbi."""
@@ -244,7 +245,7 @@ class LocalDecoder:
     ]  # prepared rows to a path and probabilities
 
 
-class Scanned(ABC):
+class Scanned:  # not an ABC, whose `isinstance` would slow every call on short data
     """Data that stays on disk, as `statewise.scan` makes. Each method stands in for the model's method of that name."""
 
     @abstractmethod
@@ -285,6 +286,6 @@ class Scanned(ABC):
 
 def is_scan(X: object, lengths: Lengths) -> TypeGuard[Scanned]:
     """Whether `X` is a scan, with which `lengths` is refused."""
-    if isinstance(X, Scanned) and lengths is not None:
+    if (found := isinstance(X, Scanned)) and lengths is not None:
         raise InputError("a scan takes no lengths: its sequences come from its files, and from by=")
-    return isinstance(X, Scanned)
+    return found

@@ -1,30 +1,54 @@
 """One more state, between two that a model has."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from statewise.chain import Chain
+from statewise.chain.transitions import best_within, transition_range
 from statewise.emissions import Emission
 from statewise.errors import InputError
-from statewise.learn.batch import Parameters
+from statewise.learn.labels import state_names
+from statewise.model import ModelView, StateName
+from statewise.priors import Prior, Rules
+from statewise.priors.rules import stays_by_state
 
 _LEAST = 1e-9  # for what is allowed but was never seen: given to a new model, a zero would be structural
 
 
-def grown(parameters: Parameters, pair: tuple[int, int], share: float) -> Parameters:
-    """The parameters with a last state that lies `share` of the way from the first of `pair` to the second."""
-    if not parameters.chain.is_plain:
+def arguments_with_state(
+    view: ModelView, name: StateName, between: tuple[StateName, StateName], share: float
+) -> dict[str, Any]:
+    """The arguments of `HMM` that change with a last state, `share` of the way from one of `between` to the other."""
+    pair, states, stays = list(between) if isinstance(between, tuple | list) else [], view.states, view.stays
+    if len(pair) != 2 or pair[0] == pair[1] or not all(state in states for state in pair):
+        raise InputError(f"between must be two of the states {states}, not {between!r}")
+    if name in states:
+        raise InputError(f"the model already has a state {name!r}")
+    if not view.chain.is_plain:
         raise InputError(
             "add_state cannot be combined with durations, substates, inputs or an order above 1, or a chain of your own"
         )
     if not isinstance(share, Real) or not 0 <= share <= 1:
         raise InputError(f"share must be a number from 0 to 1, not {share!r}")
-    weights = np.array([1 - share, share])
-    return Parameters(
-        _grown_chain(parameters.chain, pair, weights), _grown_emission(parameters.emission, pair, weights)
-    )
+    ends, weights, names = (states.index(pair[0]), states.index(pair[1])), np.array([1 - share, share]), [*states, name]
+    chain = _grown_chain(view.chain, ends, weights)
+    if isinstance(stays, Mapping) or np.ndim(stays):  # type: ignore[arg-type]
+        stays = np.asarray(stays_by_state(stays, states))
+        stays = np.append(stays, weights @ stays[list(ends)])
+    limits = transition_range(chain.can_move, Rules(state_names(names), Prior(), bounds=view.bounds, stays=stays))
+    return {
+        "states": names,
+        "emission": _grown_emission(view.emission, ends, weights),
+        "start": "stationary" if chain.stationary else chain.start,
+        "transitions": best_within(chain.transitions, chain.transitions, limits),
+        "topology": "ergodic",  # the zeros in the transitions now say what is forbidden
+        "chain": None,
+        "stays": stays,
+    }
 
 
 def _grown_emission(emission: Emission, pair: tuple[int, int], weights: np.ndarray) -> Emission:

@@ -75,6 +75,7 @@ class Continuous(Chain, tag="Continuous"):
     time_place: int | None = field(default=None, repr=False)
 
     parameters: ClassVar[tuple[str, ...]] = ("start", "rates")
+    looks_ahead = takes_times = crawls = True
 
     @property
     def slopes(self) -> np.ndarray | None:
@@ -94,20 +95,8 @@ class Continuous(Chain, tag="Continuous"):
         return super().n_inputs + 1
 
     @property
-    def looks_ahead(self) -> bool:
-        return True
-
-    @property
-    def takes_times(self) -> bool:
-        return True
-
-    @property
     def time_column(self) -> str | None:
         return self.time if isinstance(self.time, str) else None
-
-    @property
-    def crawls(self) -> bool:
-        return True
 
     @property
     def is_symmetric(self) -> bool:
@@ -281,7 +270,7 @@ class Continuous(Chain, tag="Continuous"):
         refuse_transition_bounds(rules, "Continuous")
         if any(each is not None for each in (rules.stays, rules.prior.sticky, rules.prior.transitions)):
             raise InputError("Continuous cannot use stays or a prior on transitions")
-        chain, (jumps, times) = self._with_best_start(counts, rules), self._pseudo_counts(rules)
+        chain, (jumps, times) = self._with_best_start(counts, rules, self.transitions), self._pseudo_counts(rules)
         if (own := self.covariates) is None:
             jumps, times = jumps + counts["jumps"][..., 0], times + counts["times"]
             best = np.divide(jumps, times, out=self.rates.copy(), where=times > 0)
@@ -314,7 +303,7 @@ class Continuous(Chain, tag="Continuous"):
 
     def seeded(self, path: np.ndarray, offsets: np.ndarray, rules: Rules) -> Self:
         counts = {name: count + 1 / len(self.start) for name, count in self.count_path(path, offsets).items()}
-        chain, moves = self._with_best_start(counts, rules), counts["moves"]
+        chain, moves = self._with_best_start(counts, rules, self.transitions), counts["moves"]
         rates = moves / moves.sum(axis=1, keepdims=True) / self.step
         return chain if "rates" in rules.frozen else chain.with_values({"rates": rates})
 

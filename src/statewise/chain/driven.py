@@ -125,7 +125,7 @@ class Driven(Covariates, Chain, tag="Driven"):
         sums = {name: counts[name].copy() for name in ("curvature", "pull")}
         return add_statistics(sums, softmax.of_start(counts)) if self.stationary else sums
 
-    def _with_best_odds(self, counts: Statistics, rules: Rules) -> Self:
+    def maximise(self, counts: Statistics, rules: Rules) -> Self:
         refuse_transition_bounds(rules, "inputs")
         weights, at_centre = self._weights(), self._moves(self.centre[None])
         pseudo_counts = self.prior_transition_counts(rules)[None, at_centre.source, at_centre.target]
@@ -137,14 +137,9 @@ class Driven(Covariates, Chain, tag="Driven"):
         weights = softmax.newton_step(
             weights, sums, self.can_move[..., None] & learned, np.append(1.0, self._term_reach)
         )
-        return replace(
-            self,
-            transitions=self._matrices(self.centre[None], weights)[0] if learned[0] else self.transitions,
-            slopes=weights[..., 1:] / self.scale if learned[-1] else self.slopes,
-        )
-
-    def maximise(self, counts: Statistics, rules: Rules) -> Self:
-        return self._with_best_odds(counts, rules)._with_best_start(counts, rules)
+        transitions = self._matrices(self.centre[None], weights)[0] if learned[0] else self.transitions
+        chain = self._with_best_start(counts, rules, transitions)
+        return replace(chain, slopes=weights[..., 1:] / self.scale) if learned[-1] else chain
 
     def log_prior(self, rules: Rules) -> float:
         return super().log_prior(rules) + self._slope_prior(rules)

@@ -27,10 +27,7 @@ class DrivenStays(Driven, SemiMarkov, tag="DrivenStays"):
 
     _reach_field: ClassVar[str] = "input_reach"
     parameters: ClassVar[tuple[str, ...]] = ("start", "transitions", "durations", "inputs")
-
-    @property
-    def crawls(self) -> bool:
-        return True
+    crawls = True
 
     def checked(self) -> Self:
         chain = super().checked()
@@ -62,11 +59,8 @@ class DrivenStays(Driven, SemiMarkov, tag="DrivenStays"):
         return np.asarray(counts["stay pull"] - (counts["stay curvature"] @ self._stay_weights[..., None])[..., 0])
 
     def maximise(self, counts: Statistics, rules: Rules) -> Self:
-        (between, by_age), plain = self._sorted_counts(counts), without_stays(rules)
-        chain, states = (
-            self._with_best_odds(between, plain)._with_best_start(between, plain),
-            np.arange(len(self.start)),
-        )
+        between, by_age = self._sorted_counts(counts)
+        chain, states = super().maximise(between, without_stays(rules)), np.arange(len(self.start))
         if "inputs" not in rules.frozen:
             ridge = rules.prior.weak / SLOPE_SPREAD**2
             gradient = self._stay_gradient(counts) - ridge * self._stay_weights

@@ -41,6 +41,8 @@ class HigherOrder(Chain, tag="HigherOrder"):
     table: np.ndarray  # (histories, states): the next state
     fallback: np.ndarray  # the same from a history one state shorter, which `table` is smoothed towards
 
+    transitions_are_derived = True
+
     @classmethod
     def on(cls, chain: Chain, order: int, given: np.ndarray | None) -> Self:
         """`chain` with this order. `given` has `order` + 1 axes; short histories average over the states they lack."""
@@ -89,10 +91,6 @@ class HigherOrder(Chain, tag="HigherOrder"):
         for name, table in tables.items():
             require_distributions(name, table)
         return replace(chain, **tables)
-
-    @property
-    def transitions_are_derived(self) -> bool:
-        return True
 
     def graph(self, inputs: np.ndarray | None = None) -> Graph:
         histories, states = self.table.shape

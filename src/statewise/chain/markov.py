@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 
 from statewise.chain import softmax
 from statewise.chain.inputs import Covariates, StartInputs, given_inputs
+from statewise.chain.simulation import simulate
 from statewise.chain.softmax import count_gradient
 from statewise.chain.stationary import best_stationary_transitions, stationary_distribution, stationary_gradient
 from statewise.chain.transitions import best_within, transition_pseudo_counts, transition_range
 from statewise.data import Data, Sequences
 from statewise.engine import Graph, Statistics, log_densities
-from statewise.engine.compiler import kernel
 from statewise.engine.graph import Opening
 from statewise.engine.relisting import waiting
-from statewise.engine.simulation import walk
 from statewise.errors import InputError
 from statewise.priors import Rules
 from statewise.priors.declaration import Parameter
@@ -27,8 +26,6 @@ from statewise.validation import Shapes, require_distributions
 
 # A parameter: an array once the chain is checked. Until then it may be nested lists, or None if it is left to a fit.
 Values: TypeAlias = np.ndarray | Any
-
-_SAMPLED_CELLS = 1_000_000  # transition probabilities held at once while sampling
 
 
 @dataclass(eq=False, kw_only=True)
@@ -68,6 +65,7 @@ class Chain(Stored, tag="Chain"):
     start_inputs: StartInputs | None = field(default=None, repr=False)
 
     parameters: ClassVar[tuple[str, ...]] = ("start", "transitions")  # what a fit learns, and `frozen` may name
+    takes_times: ClassVar[bool] = False  # whether the time between rows counts, so that no gap may be filled or split
 
     def initial(self, data: Sequences | None) -> Self:
         """Give a starting value to each of this chain's own parameters that has none.
@@ -111,7 +109,7 @@ class Chain(Stored, tag="Chain"):
         Chain
             A copy under which the counts are no less likely, the prior included.
         """
-        return replace(self, transitions=self._best_transitions(counts, rules))._with_best_start(counts, rules)
+        return self._with_best_start(counts, rules, self._best_transitions(counts, rules))
 
     def graph(self, inputs: np.ndarray | None = None) -> Graph:
         """Describe the chain to the engine. Override it for a chain that has more hidden states than named ones.
@@ -126,7 +124,8 @@ class Chain(Stored, tag="Chain"):
         Graph
             The hidden states and the weighted transitions between them.
         """
-        return self._on_rows(Graph(self.start, self.transition_matrix()), inputs)
+        graph = Graph(self.start, self.transition_matrix())
+        return graph if inputs is None else self._on_rows(graph, inputs)
 
     def checked(self) -> Self:
         """Validate the parameters. `HMM` calls this after a fit and after any edit.
@@ -319,8 +318,9 @@ class Chain(Stored, tag="Chain"):
         inputs : ndarray of shape (rows, inputs) or None
             What `graph` takes. A row's inputs set the transition out of that row, unless the chain `looks_ahead`.
         """
-        read = [each._read(data) for each in self._readers]
-        return self._separated(data, read) if read else (data, None)
+        if self.start_inputs is None and self._covariates is None:
+            return data, None
+        return self._separated(data, [each._read(data) for each in self._readers])
 
     def design_for(self, inputs: Data | None, rows: int) -> np.ndarray | None:
         """Read the `inputs` that a user gave to `sample` or `forecast`.
@@ -374,22 +374,7 @@ class Chain(Stored, tag="Chain"):
         int array of shape (steps,)
             The emission's state at each row.
         """
-        design = self.design_for(inputs, steps)
-        graph = self.graph(None if design is None else design[:1])
-        if graph.opening is not None:
-            graph = replace(graph, start=np.exp(graph.entries(np.zeros(1, int))[0]))
-        if design is None or graph.varying is None:
-            return np.asarray(graph.shown[walk(graph, steps, rng)])
-        (_, source, target), states = graph.edges, len(graph.start)
-        order = np.argsort(source, kind="stable")
-        edges = np.searchsorted(source[order], np.arange(states + graph.junctions + 1)), order, target
-        path, size = np.full(steps, walk(graph, 1, rng)[0]), _SAMPLED_CELLS // len(source) + 1
-        for begin in range(0, steps - 1, size):
-            varying = self.graph(rows := design[begin : begin + size + 1]).varying
-            assert varying is not None
-            weights = np.exp(log_densities(varying, np.array([0, len(rows)])))
-            _follow(edges, weights, states, rng.random(min(len(rows), size)), path[begin : begin + size + 1])
-        return np.asarray(graph.shown[path])
+        return simulate(self.graph, self.design_for(inputs, steps), steps, rng)
 
     def for_forecast(self) -> Self:
         """Make the chain that carries on past the data, to rows that the user chooses.
@@ -609,11 +594,6 @@ class Chain(Stored, tag="Chain"):
         return False
 
     @property
-    def takes_times(self) -> bool:
-        """Whether the transitions depend on the time between rows, so that gaps must be neither filled nor split."""
-        return False
-
-    @property
     def time_column(self) -> str | None:
         """The name under which live rows carry their time, if the chain takes times."""
         return None
@@ -749,18 +729,19 @@ class Chain(Stored, tag="Chain"):
             self.transitions, moves, starts, lambda each: best_within(each, self.transitions, limits)
         )
 
-    def _with_best_start(self, counts: Statistics, rules: Rules) -> Self:
+    def _with_best_start(self, counts: Statistics, rules: Rules, transitions: np.ndarray) -> Self:
+        """A copy with these transitions, and the best start to go with them."""
+        start, own = self.start, self.start_inputs
         if self.stationary:
-            shares = stationary_distribution(self.transitions)
-            return self if shares is None else replace(self, start=shares)
-        if self.start_inputs is not None and "start pull" in counts:  # a guessed path has plain counts
-            start, own = self.start_inputs.maximise(self.start, counts, self.prior_start_counts(rules), rules)
-            return replace(self, start=start, start_inputs=own)
-        if "start" in rules.frozen:
-            return self
-        return replace(
-            self, start=normalised(counts["start"] * self.can_start + self.prior_start_counts(rules), self.start)
-        )
+            start = start if (shares := stationary_distribution(transitions)) is None else shares
+        elif own is not None and "start pull" in counts:  # a guessed path has plain counts
+            start, own = self._best_opening(own, counts, rules)
+        elif "start" not in rules.frozen:
+            start = normalised(counts["start"] * self.can_start + self.prior_start_counts(rules), start)
+        return replace(self, start=start, transitions=transitions, start_inputs=own)
+
+    def _best_opening(self, own: StartInputs, counts: Statistics, rules: Rules) -> tuple[np.ndarray, StartInputs]:
+        return own.maximise(self.start, counts, self.prior_start_counts(rules), rules)
 
     def _check_restored(self) -> None:
         if self.can_start is not None:  # otherwise it is a model's argument, which is checked when it is used
@@ -778,23 +759,3 @@ def refuse_transition_bounds(rules: Rules, what: str) -> None:
     """Refuse bounds on transitions, for a chain that has no single free matrix to hold within them."""
     if rules.bounds is not None and rules.bounds.transitions:
         raise InputError(f"bounds on transitions cannot be combined with {what}")
-
-
-@kernel
-def _follow(edges: Any, weights: np.ndarray, states: int, uniforms: np.ndarray, path: np.ndarray) -> None:
-    """Fill `path` after its first item. The edges out of node n are order[first[n] : first[n + 1]]."""
-    first, order, target = edges
-    for t in range(len(path) - 1):
-        node, left = path[t], uniforms[t]
-        while True:
-            chosen = order[first[node]]
-            for edge in order[first[node] : first[node + 1]]:
-                if weights[t, edge] > 0:
-                    chosen = edge
-                    if left < weights[t, edge]:
-                        break
-                    left -= weights[t, edge]
-            node, left = target[chosen], left / weights[t, chosen]  # what is left is uniform again, for a junction
-            if node < states:
-                break
-        path[t + 1] = node

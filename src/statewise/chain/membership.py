@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from statewise.chain import softmax
+from statewise.chain.inputs import StartInputs
 from statewise.chain.markov import Chain
 from statewise.engine import Statistics
 from statewise.errors import InputError
@@ -55,10 +56,8 @@ class Membership(Chain, tag="Membership"):
         by_state = {name: each[self.clusters] if name == "start_inputs" else each for name, each in values.items()}
         return super().with_values(by_state)
 
-    def _with_best_start(self, counts: Statistics, rules: Rules) -> Self:
+    def _best_opening(self, own: StartInputs, counts: Statistics, rules: Rules) -> tuple[np.ndarray, StartInputs]:
         """A Newton step for the clusters' softmax, and the usual shares within each cluster."""
-        if (own := self.start_inputs) is None or "start pull" not in counts:
-            return super()._with_best_start(counts, rules)
         members, pseudo_counts = self._members, self.prior_start_counts(rules)
         shares, tied = members @ self.start, replace(own, slopes=own.slopes[members.argmax(axis=1)])
         gradient = members @ softmax.gradient_at(own._log_odds(self.start)[None], softmax.of_start(counts))[0]
@@ -71,7 +70,4 @@ class Membership(Chain, tag="Membership"):
         shares, tied = tied.maximise(shares, sums, members @ pseudo_counts, rules)
         starts = (counts["start"] + pseudo_counts + np.finfo(float).tiny) * self.can_start
         start = shares[self.clusters] * starts / (members @ starts)[self.clusters]
-        slopes = tied.slopes[self.clusters]
-        return replace(
-            self, start=self.start if "start" in rules.frozen else start, start_inputs=replace(own, slopes=slopes)
-        )
+        return self.start if "start" in rules.frozen else start, replace(own, slopes=tied.slopes[self.clusters])

@@ -362,7 +362,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = True
         return tags
 
     def _templates(self) -> list[HMM]:

@@ -5,7 +5,9 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +17,11 @@ from statewise.engine import Expectation
 from statewise.errors import InputError
 from statewise.learn.batch import Parameters
 from statewise.learn.baum_welch import Run
-from statewise.storage import Stored, load
+from statewise.storage import Stored, dumps, load
+from statewise.validation import generator
+
+if TYPE_CHECKING:
+    from statewise.learn.problem import Training
 
 _SECONDS_BETWEEN_SAVES = 1.0  # quicker steps would spend their time waiting for the disk
 _HASHED_AT_ONCE = 1 << 26  # bytes; Ctrl-C is heard between blocks
@@ -94,3 +100,16 @@ class CheckpointWriter:
         finally:
             if is_behind:
                 self.checkpoint.save(self.path)
+
+
+def checkpointed(
+    training: "Training", arguments: dict[str, Any], rng: np.random.Generator, path: str | os.PathLike[str]
+) -> tuple["Training", np.random.Generator]:
+    """Begin or resume a checkpoint. A resumed search must repeat the first one, so the seed comes from the file."""
+    data, labels, seed = training.data, training.labels, arguments["random_state"]
+    names = dumps([data.columns, data.levels, labels and training.config.states])
+    labelled = [] if labels is None else [labels.codes, labels.allowed]
+    seed = int(seed if isinstance(seed, Integral) else rng.integers(2**63))
+    of_data = fingerprint([data.values, data.offsets, names, *labelled, *training.marks()])
+    writer = CheckpointWriter(path, Checkpoint(of_data, fingerprint([dumps(arguments | {"n_jobs": None})]), seed))
+    return replace(training, checkpoint_writer=writer), generator(writer.checkpoint.seed)

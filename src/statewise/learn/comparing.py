@@ -23,16 +23,13 @@ def is_scored_by_sklearn() -> bool:
     return False
 
 
-def score_every_row(data: Sequences, parameters: Parameters, n_jobs: int | None) -> float:
+def score_every_row(batch: Batch, parameters: Parameters) -> float:
     """The log-likelihood with no row conditioned on: the lags before each sequence count as missing."""
-    lags, starts = parameters.emission.history, np.repeat(data.offsets[:-1], parameters.emission.history)
-    batch = Batch(data, parameters, None, n_jobs)
+    lags, data = parameters.emission.history, batch.shown
+    starts = np.repeat(data.offsets[:-1], lags)
     shown = Sequences.stacked(
-        np.insert(batch.shown.values, starts, np.nan, axis=0),
-        data.lengths + lags,
-        batch.shown.columns,
-        batch.shown.levels,
+        np.insert(data.values, starts, np.nan, axis=0), data.lengths + lags, data.columns, data.levels
     )
     inputs = None if batch.inputs is None else np.insert(batch.inputs, starts, batch.inputs[starts], axis=0)
     likelihood = parameters.emission.bind(parameters.emission.encode(shown))
-    return float(Inference(shown.offsets, None, n_jobs).score(parameters.chain.graph(inputs), likelihood).sum())
+    return float(Inference(shown.offsets, None, batch.n_jobs).score(parameters.chain.graph(inputs), likelihood).sum())

@@ -1,7 +1,6 @@
 """The base of the estimators that infer the number of states."""
 
 import numpy as np
-from sklearn.utils import Tags
 
 from statewise.data import Data
 from statewise.estimator import BaseEstimator
@@ -32,8 +31,3 @@ class StateCountEstimator(BaseEstimator):
         if not hasattr(self, "model_"):
             raise UnfittedError(f"this {type(self).__name__} is not fitted: call fit")
         return self.model_.predict(X, lengths=lengths)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

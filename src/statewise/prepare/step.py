@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
 
 from statewise.data import Data, Sequences, as_sequences
 from statewise.errors import InputError
@@ -146,11 +145,6 @@ class Step(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self._require_fitted()
         default = self.columns_in_ or [f"x{place}" for place in range(self.n_features_in_)]
         return np.array(self._names_out(name_list(default if input_features is None else input_features)), dtype=object)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     # Methods for subclasses to override.
 

@@ -4,23 +4,20 @@ import copy
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, overload
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
 
 from statewise.analysis.checks import check_fit, with_likelihood
 from statewise.analysis.forecast import Forecast, forecast
-from statewise.analysis.growing import grown
+from statewise.analysis.growing import arguments_with_state
 from statewise.analysis.paths import best_paths
 from statewise.chain import Chain, ChainArguments, Durations
 from statewise.chain.times import uneven_times
-from statewise.chain.transitions import best_within, transition_range
 from statewise.data import Data, Labels
 from statewise.data.fingerprint import Fingerprint
 from statewise.emissions import Emission
@@ -28,13 +25,15 @@ from statewise.emissions.base import Inputs
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
+from statewise.hmm import hmmlearn_names
+from statewise.hmm.snapshots import snapshot
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import CAPPED
-from statewise.learn.checkpoints import Checkpoint, CheckpointWriter, fingerprint
+from statewise.learn.checkpoints import checkpointed
 from statewise.learn.comparing import is_scored_by_sklearn, score_every_row
 from statewise.learn.fit import fit_model
 from statewise.learn.labels import names_array, refuse_lengths, state_names
-from statewise.learn.problem import Problem, Progress, Reading, Training, require_agreement
+from statewise.learn.problem import Problem, Progress, Reading, require_agreement
 from statewise.learn.quasi_newton import finish
 from statewise.learn.search import Outcome
 from statewise.limits import check_memory
@@ -49,11 +48,10 @@ from statewise.model import (
     is_scan,
     parameter_names,
 )
-from statewise.names import feature_names
+from statewise.names import NamedColumns
 from statewise.prepare import Step
-from statewise.priors import Bounds, Prior, Rules
-from statewise.priors.rules import stays_by_state
-from statewise.storage import Stored, dumps
+from statewise.priors import Bounds, Prior
+from statewise.storage import Stored
 from statewise.stream import DelayedStream, DriftingStream, Fleet, Stream
 from statewise.stream.online import OnlineState, online_em
 from statewise.validation import Lengths, Seed, generator, whole_number
@@ -68,37 +66,12 @@ PerRow: TypeAlias = np.ndarray | Any
 
 _CHAIN_ARGUMENTS = tuple(field.name for field in fields(ChainArguments))
 _FITTED = ("chain_", "emission_", "states_")
-_GIVEN = (*_CHAIN_ARGUMENTS, "states", "emission", "prior", "bounds", "stays", "frozen", *_FITTED)
-_SCALARS = frozenset({type(None), bool, int, float, str})
-_FROM_HMMLEARN = {
-    "startprob_": "start_",
-    "transmat_": "transitions_",
-    "means_": "emission_.means",
-    "covars_": "emission_.covariances",
-    "weights_": "emission_.weights",
-    "emissionprob_": "emission_.probabilities",
-    "lambdas_": "emission_.rates",
-}
-_HMMLEARN_ARGUMENTS = {
-    "n_components": "states",
-    "n_iter": "max_iter",
-    "covariance_type": "emission=Gaussian(covariance=...)",
-    "min_covar": "emission=Gaussian(min_variance=...)",
-    "n_mix": "emission=GaussianMixture(components=...)",
-    "n_features": "emission=Categorical(symbols=...)",
-    "params": "frozen, which names what is not learned",
-    "init_params": "start, transitions and the emission's own arguments: a fit starts from what is given",
-    "algorithm": "predict for Viterbi, or predict_proba for each row's likeliest state",
-    "verbose": "fit(X, progress=...)",
-    "startprob_prior": "prior=Prior(start=...)",
-    "transmat_prior": "prior=Prior(transitions=...)",
-    "means_prior": "prior=Prior(means=...)",
-    "covars_prior": "prior=Prior(covariances=...)",
-    "emissionprob_prior": "prior=Prior(symbols=...)",
-}
+_OF_FITTED = (*_FITTED, "frozen", "shared")  # what the checked values rest on, after a fit and before one
+_OF_GIVEN = (*_OF_FITTED, *_CHAIN_ARGUMENTS, "states", "prior", "bounds", "stays")
 # Checking the parameters is half of a call on short data, so it is repeated only when their snapshot changes.
 # The cache is outside the models because scikit-learn requires that predicting leaves a model's attributes alone.
-_checked: WeakKeyDictionary["HMM", tuple[object, Parameters, list[Any]]] = WeakKeyDictionary()
+_checked: WeakKeyDictionary["HMM", tuple[object, Parameters, list[Any], frozenset[str], frozenset[str]]]
+_checked = WeakKeyDictionary()
 
 
 class Decoding(NamedTuple):
@@ -108,7 +81,7 @@ class Decoding(NamedTuple):
     states: PerRow
 
 
-class HMM(Stored, BaseEstimator, tag="HMM"):
+class HMM(Stored, NamedColumns, BaseEstimator, tag="HMM"):
     """A hidden Markov model, fitted by Baum-Welch (EM) and decoded by Viterbi.
 
     What is given is where a fit starts, and a model with every parameter given needs no fit. Results with a value for
@@ -303,7 +276,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         )
         rng = generator(self.random_state)
         if checkpoint is not None:
-            training, rng = self._checkpointed(training, rng, checkpoint)
+            training, rng = checkpointed(training, self.get_params(deep=False), rng, checkpoint)
         problem, outcome = fit_model(training, rng)
         finish(problem, outcome)
         is_noted = any("uneven" in note for note in training.data.notes)  # the reader has said so already
@@ -366,27 +339,7 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         HMM
             A new model.
         """
-        view = self.view()
-        pair, states = list(between) if isinstance(between, tuple | list) else [], view.states
-        if len(pair) != 2 or pair[0] == pair[1] or not all(state in states for state in pair):
-            raise InputError(f"between must be two of the states {states}, not {between!r}")
-        if name in states:
-            raise InputError(f"the model already has a state {name!r}")
-        first, second = map(states.index, pair)
-        (chain, emission), names, stays = grown(view.parameters, (first, second), share), [*states, name], self.stays
-        if isinstance(stays, Mapping) or np.ndim(stays):  # type: ignore[arg-type]
-            stays = np.asarray(stays_by_state(stays, states))
-            stays = np.append(stays, (1 - share) * stays[first] + share * stays[second])
-        limits = transition_range(chain.can_move, Rules(state_names(names), Prior(), bounds=self.bounds, stays=stays))
-        changes: dict[str, Any] = {
-            "states": names,
-            "emission": emission,
-            "start": "stationary" if chain.stationary else chain.start,
-            "transitions": best_within(chain.transitions, chain.transitions, limits),
-            "topology": "ergodic",  # the zeros in the transitions now say what is forbidden
-            "chain": None,
-            "stays": stays,
-        }
+        changes = arguments_with_state(self.view(), name, between, share)
         model = type(self)(**copy.deepcopy(self.get_params(deep=False) | changes))
         model.reset(copy.deepcopy(self.reading()))
         return model
@@ -415,11 +368,15 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         An autoregression's first rows are conditioned on. Only a scikit-learn scorer, as in `GridSearchCV`, gets them
         scored too, with their lags taken as missing, so that models with different lags compare in any units.
         """
-        if y is not None and lengths is None and not isinstance(X, Scanned):
-            refuse_lengths(y, self.view().sequences(X))
-        if is_scored_by_sklearn() and (view := self.view()).emission.history and not view.emission.takes_symbols:
-            return score_every_row(view.sequences(X, lengths), view.parameters, view.n_jobs)
-        return float(self.score_sequences(X, lengths=lengths).sum())
+        if is_scan(X, lengths):
+            return float(X.score_sequences(self).sum())
+        view = self.view()
+        batch, parameters = view.batch(X, None, lengths), view.parameters
+        if y is not None and lengths is None:
+            refuse_lengths(y, batch.data)
+        if parameters.emission.history and not parameters.emission.takes_symbols and is_scored_by_sklearn():
+            return score_every_row(batch, parameters)
+        return batch.score(parameters)
 
     def score_sequences(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:
         """Compute the log-likelihood of each sequence.
@@ -583,7 +540,9 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         """
         if is_scan(X, lengths):
             return X.per_row(self, y, states=True, probabilities=False)
-        return self.decode(X, y, lengths=lengths).states
+        view = self.view()
+        batch = view.batch(X, y, lengths)
+        return batch.data.restore(_named(batch.path(view.parameters)[1], view.states))
 
     def decode(self, X: Data, y: Labels | None = None, *, lengths: Lengths = None) -> Decoding:
         """Find the most likely path by Viterbi, and its probability.
@@ -606,7 +565,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         """
         if is_scan(X, lengths):
             return Decoding(*X.decode(self, y))
-        view, batch = self._view_and_batch(X, y, lengths)
+        view = self.view()
+        batch = view.batch(X, y, lengths)
         scores, path = batch.path(view.parameters)
         return Decoding(float(scores.sum()), batch.data.restore(_named(path, view.states)))
 
@@ -889,11 +849,6 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         return _read_only(table)
 
     @property
-    def feature_names_in_(self) -> np.ndarray:
-        """`columns_`, as scikit-learn asks for them: only after a fit on named columns."""
-        return feature_names(vars(self).get("columns_"))
-
-    @property
     def n_parameters_(self) -> int:
         """The number of free values: structural zeros and frozen values do not count, and shared ones count once."""
         return self.view().n_parameters
@@ -913,16 +868,19 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         ModelView
             A read-only record, which can also prepare data as the model does.
         """
-        self._apply_edits()
-        held = vars(self)
-        values = [held.get(name) for name in (_FITTED if "history_" in held else _GIVEN)]
-        snapshot, known = _snapshot([values, self._copies.get("chain", [None])[0]]), _checked.get(self)
-        if known is None or known[0] != snapshot:
-            known = _checked[self] = snapshot, *self._checked_parameters()
+        held = self.__dict__
+        values = [*map(held.get, _OF_FITTED if "history_" in held else _OF_GIVEN)]
+        if self._copies:
+            self._apply_edits()
+            values = [*map(held.get, _OF_GIVEN), self._copies.get("chain", [None])[0]]
+        present, known = snapshot(values), _checked.get(self)
+        if known is None or known[0] != present:
+            names = parameter_names("frozen", self.frozen), parameter_names("shared", self.shared)
+            known = _checked[self] = present, *self._checked_parameters(), *names
+        _, parameters, states, frozen, shared = known
         steps = held["steps_"] if "steps_" in held else self._given_steps()
-        frozen, shared = parameter_names("frozen", self.frozen), parameter_names("shared", self.shared)
         settings = frozen, self.prior, self.bounds, self.stays, self.n_jobs, shared
-        return ModelView(known[1], list(known[2]), held.get("columns_"), steps, *settings)
+        return ModelView(parameters, [*states], held.get("columns_"), steps, *settings)
 
     def spec(self) -> ModelSpec:
         """Take the model's arguments, checked, for code that fits it in another way.
@@ -1002,8 +960,8 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
 
         def __new__(cls, *arguments, **keywords):
             """Answer one of hmmlearn's argument names with ours. A subclass's own constructor may take any."""
-            if cls.__init__ is HMM.__init__ and (found := sorted(keywords.keys() & _HMMLEARN_ARGUMENTS.keys())):
-                raise TypeError(f"HMM has no argument {found[0]!r}: use {_HMMLEARN_ARGUMENTS[found[0]]}")
+            if cls.__init__ is HMM.__init__ and (found := sorted(keywords.keys() & hmmlearn_names.ARGUMENTS.keys())):
+                raise TypeError(f"HMM has no argument {found[0]!r}: use {hmmlearn_names.ARGUMENTS[found[0]]}")
             return super().__new__(cls)
 
         __new__.__signature__ = inspect.signature(__init__)  # which `help` would otherwise not show
@@ -1016,15 +974,17 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
                 return None if name == "columns_" else self._given_steps()
             if name in ("start_", "transitions_", "n_parameters_", "durations_") and "chain_" not in vars(self):
                 self.view()  # the property has failed, and Python has dropped the reason: raise it again
-            hint = f": it is called {_FROM_HMMLEARN[name]}" if name in _FROM_HMMLEARN else ""
+            hint = f": it is called {hmmlearn_names.ATTRIBUTES[name]}" if name in hmmlearn_names.ATTRIBUTES else ""
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{hint}")
 
         def __setattr__(self, name: str, value: Any) -> None:
-            if name in _FROM_HMMLEARN:
-                raise InputError(f"setting {name} would change nothing: it is called {_FROM_HMMLEARN[name]} here")
+            if name in hmmlearn_names.ATTRIBUTES:
+                raise InputError(
+                    f"setting {name} would change nothing: it is called {hmmlearn_names.ATTRIBUTES[name]} here"
+                )
             if name in ("emission_", "states_") and not self.holds_parameters:
                 name = name.removesuffix("_")
-            if self._copies and name in _GIVEN:
+            if self._copies and name in _OF_GIVEN:
                 outdated = name, "chain" if name in _CHAIN_ARGUMENTS else name
                 self._copies = {key: entry for key, entry in self._copies.items() if key not in outdated}
             super().__setattr__(name, value)
@@ -1036,13 +996,13 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         (chain, emission), states = self.spec().given()
         whole = {"chain": chain, "emission": emission, "states": states}
         value = whole[name] if name in whole else getattr(chain, name)
-        snapshot = _snapshot(value, id)
-        if name not in self._copies or self._copies[name][1] != snapshot:
-            self._copies = {**self._copies, name: (value, snapshot)}
+        first = snapshot([value], id)
+        if name not in self._copies or self._copies[name][1] != first:
+            self._copies = {**self._copies, name: (value, first)}
         return self._copies[name][0]
 
     def _is_edited(self, name: str) -> bool:
-        return name in self._copies and _snapshot(self._copies[name][0], id) != self._copies[name][1]
+        return name in self._copies and snapshot(self._copies[name][:1], id) != self._copies[name][1]
 
     def _apply_edits(self) -> None:
         """An edited copy becomes the argument."""
@@ -1071,8 +1031,9 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         return parameters, states
 
     def _given_steps(self) -> list[Step]:
-        given: Any = [] if self.prepare is None else self.prepare
-        steps = list(given) if isinstance(given, list | tuple) else [given]
+        if self.prepare is None:
+            return []
+        steps: list[Any] = list(self.prepare) if isinstance(self.prepare, list | tuple) else [self.prepare]
         if not all(hasattr(step, "n_features_in_") for step in steps):
             raise UnfittedError("the steps in prepare are not fitted: fit them, or the model")
         return steps
@@ -1081,28 +1042,11 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
         view = self.view()
         return view, view.batch(X, y, lengths)
 
-    def _checkpointed(
-        self, training: Training, rng: np.random.Generator, path: str | os.PathLike[str]
-    ) -> tuple[Training, np.random.Generator]:
-        """Begin or resume a checkpoint. A resumed search must repeat the first one, so the seed comes from the file."""
-        data, labels, settings = training.data, training.labels, self.get_params(deep=False) | {"n_jobs": None}
-        names = dumps([data.columns, data.levels, labels and training.config.states])
-        labelled = [] if labels is None else [labels.codes, labels.allowed]
-        seed = int(self.random_state) if isinstance(self.random_state, Integral) else int(rng.integers(2**63))
-        of_data = fingerprint([data.values, data.offsets, names, *labelled, *training.marks()])
-        writer = CheckpointWriter(path, Checkpoint(of_data, fingerprint([dumps(settings)]), seed))
-        return replace(training, checkpoint_writer=writer), generator(writer.checkpoint.seed)
-
     # scikit-learn, notebooks and model files
 
     def __sklearn_is_fitted__(self) -> bool:
         is_given = isinstance(self.emission, Emission) and self.emission.is_complete
         return "emission_" in vars(self) or (is_given and chain_arguments(self).is_complete)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         """In a notebook, a model that has its parameters shows its summary."""
@@ -1124,27 +1068,6 @@ class HMM(Stored, BaseEstimator, tag="HMM"):
                 raise InputError("the model's steps must come from statewise.prepare")
 
 
-def _snapshot(value: Any, opaque: Callable[[Any], object] = lambda _: object()) -> object:
-    """A value that equals an earlier snapshot only if nothing has changed, in place or otherwise.
-
-    `opaque` stands in for objects that cannot be looked into. By default they always count as changed.
-    """
-    kind = type(value)
-    if kind is np.ndarray:
-        return value.shape, value.dtype, _snapshot(value.tolist(), opaque) if value.dtype.hasobject else value.tobytes()
-    if kind is list or kind is tuple:
-        return kind, [item if type(item) in _SCALARS else _snapshot(item, opaque) for item in value]
-    if isinstance(value, (Emission, Chain, Durations, Bounds, Prior)):
-        return kind, _snapshot(list(vars(value).values()), opaque)
-    if kind is dict:
-        return kind, _snapshot(list(value.items()), opaque)
-    return value if kind in _SCALARS or isinstance(value, np.number | np.bool_ | str) else opaque(value)
-
-
-def _without_none(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def _named(path: np.ndarray, states: list[Any]) -> np.ndarray:
     are_numbered = states == list(range(len(states))) and not isinstance(states[0], bool)
     return path if are_numbered else names_array(states)[path]
@@ -1159,3 +1082,7 @@ def _opened(chain: Chain) -> Chain:
     return replace(
         chain, can_start=chain.can_start | (chain.start > 0), can_move=chain.can_move | (chain.transitions > 0)
     )
+
+
+def _without_none(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
