@@ -78,12 +78,14 @@ def logs(method, paths):
         rows, faulty = frame.to_numpy(float), faulty[~known]
         scores, alarms = method(rows[known])(rows[~known])
         precision = average_precision_score(faulty, scores) if faulty.any() else np.nan
-        found.append((precision, alarms[~faulty].mean(), (~faulty).sum()))
+        spells = np.split(alarms, np.flatnonzero(np.diff(faulty, prepend=False)))[1::2]
+        found.append((precision, alarms[~faulty].mean(), (~faulty).sum(), len(spells), sum(map(np.any, spells))))
     parts = {"seen": np.array(found[::2]), "unseen": np.array(found[1::2]), "all": np.array(found)}
     return "".join(
         f"\n    {name:7} average precision {np.nanmean(part[:, 0]):.3f}; "
         f"in alarm: {np.average(part[:, 1], weights=part[:, 2]):.1%} of healthy rows, "
-        f"{part[:, 1].mean():.1%} in the mean series, {np.median(part[:, 1]):.1%} in the median one"
+        f"{part[:, 1].mean():.1%} in the mean series, {np.median(part[:, 1]):.1%} in the median one; "
+        f"faults with an alarm: {part[:, 4].sum() / part[:, 3].sum():.0%}"
         for name, part in parts.items()
     )
 
@@ -109,7 +111,11 @@ def skab(method, folder):
 
 def skab_fault_free(method, folder):
     rows = pd.read_csv(folder / "skab/anomaly-free/anomaly-free.csv", sep=";").iloc[:, 1:9].to_numpy()
-    return ", ".join(f"{method(rows[:n])(rows[n:])[1].mean():.1%} after {n:,}" for n in (400, 2000, 4000))
+    whole = ", ".join(f"{method(rows[:n])(rows[n:])[1].mean():.1%} after {n:,}" for n in (400, 2000, 4000))
+    parts = [method(rows[n : n + 400])(rows[n + 400 : n + 4000])[1].mean() for n in range(0, 5001, 500)]
+    return (
+        f"{whole}; in the 3,600 rows after the first 400 {parts[0]:.1%}, after ten later 400s {np.mean(parts[1:]):.1%}"
+    )
 
 
 def tep(method, folder):

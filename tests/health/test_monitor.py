@@ -76,6 +76,28 @@ def test_a_slow_sensor_far_from_its_healthy_level_alarms_and_stays_in_alarm(rows
     assert "0" in fitted.wandering_
 
 
+def warming(rows, seed):
+    """The first sensor rises by one deviation of its first 400 rows in every 115."""
+    return healthy(rows, seed) * [0.05, 1, 1] + np.outer(np.arange(rows) / 115, [1, 0, 0])
+
+
+def test_a_steady_healthy_trend_may_go_on_but_not_for_ever_nor_by_a_step():
+    rows = warming(8000, 0)
+    fitted, later = sw.Monitor().fit(rows[:400]), rows[400:]
+    alarms = fitted.predict(later)
+    assert alarms[:4000].mean() < 0.02 and alarms[6000:].all()
+    stepped = later[:3000] + np.outer(np.arange(3000) >= 1000, [10, 0, 0])
+    assert fitted.predict(stepped)[1020:].all() and fitted.predict(later * [-1, 1, 1])[1500:].all()
+    assert fitted.predict(later[2000:3000], age=2000).mean() < 0.02 and fitted.predict(later[2000:3000])[20:].all()
+
+
+def test_a_noisy_sensor_that_drifts_is_followed_and_a_step_of_the_same_size_is_not():
+    rows = healthy(4400, 1, memory=0) + np.outer(np.sin(np.arange(4400) / 100), [0.7, 0, 0])
+    fitted, later = sw.Monitor().fit(rows[:400]), rows[400:]
+    assert fitted.predict(later + np.outer(np.linspace(0, 8, 4000), [1, 0, 0])).mean() < 0.03
+    assert fitted.predict(later + np.outer(np.arange(4000) >= 500, [8, 0, 0]))[520:].all()
+
+
 def test_a_lasting_break_between_two_slow_sensors_stays_in_alarm():
     pair = healthy(3000, memory=0.995)[:, :1] + 0.02 * np.random.default_rng(1).normal(size=(3000, 2))
     pair[2500:, 1] += 0.3
@@ -349,6 +371,12 @@ def test_the_cold_spell_of_a_real_machine(data_dir):
     heat = pl.read_parquet(data_dir / "anomalies/nab/machine_temperature_system_failure.parquet")[:, 0].to_numpy()
     alarms = sw.Monitor().fit(heat[:2126]).predict(heat[2126:])
     assert alarms[heat[2126:] < 35].mean() > 0.85 and alarms.mean() < 0.05
+
+
+def test_a_real_pump_that_is_still_warming_up(data_dir):
+    path = data_dir / "skab/anomaly-free/anomaly-free.csv"
+    rows = pl.read_csv(path, separator=";", infer_schema_length=None)[:4000, 1:]
+    assert sw.Monitor().fit(rows[:400]).predict(rows[400:]).mean() < 0.03
 
 
 def test_a_limit_by_place_is_refused_where_the_number_names_another_sensor():

@@ -14,14 +14,13 @@ if TYPE_CHECKING:
     from statewise.health.monitor.checks import Checks
 
 _WINDOW = 20.0  # rows; an EWMA of this span has the same variance as their mean
+_WIDEST_LEVEL, _CONSTANT_LEVEL = 12.0, 1.6  # deviations: limits for a slow sensor, and for one that never varied
 _UNSOFTENED = 1.5  # the likelihood's limit was for softly clipped surprises, which vary less
 
 retire("Checks", "ReadingChecks", "BehaviourChecks", "Forecaster")
 
 
 def _checks(record: Record) -> "Checks":
-    from statewise.health.monitor.charts import LEVEL_TOLERANCE, WIDEST_LEVEL
-
     parts = record.arguments
     old, forecaster, behaviour = (
         SimpleNamespace(**parts[name].arguments) for name in ("readings", "forecaster", "behaviour")
@@ -40,7 +39,7 @@ def _checks(record: Record) -> "Checks":
     if parts["model"] is None:
         centre += np.linalg.slogdet(forecaster.precision)[1] / 2
     limits = behaviour.window_scale * np.repeat(behaviour.limits, [1, *[old.modelled.sum()] * 3])
-    levels = np.where(np.tile(old.scale, 2) > 0, np.minimum(old.level_limits[1], WIDEST_LEVEL), LEVEL_TOLERANCE)
+    levels = np.where(np.tile(old.scale, 2) > 0, np.minimum(old.level_limits[1], _WIDEST_LEVEL), _CONSTANT_LEVEL)
     autoregression = vars(forecaster) | {"loose_precision": forecaster.precision}
     built = {
         "baseline": {
@@ -67,6 +66,8 @@ def _checks(record: Record) -> "Checks":
             "limits": np.r_[
                 _UNSOFTENED * behaviour.surprise_scale[0] * limits[0], error_charts(limits[1:], 1.0), levels
             ],
+            "room": np.zeros((2, 1 + 5 * width)),
+            "pace": 0.0,
         },
         "sensors": {
             "run_limits": old.run_limits,
@@ -109,5 +110,5 @@ def _stream(old: Record) -> None:
     memory["errors"][:, modelled] = before["residuals"]
     # A ring held its window's values over their number. The likelihood's chart starts afresh.
     averages = np.hstack([before["evidence"].sum(axis=1)[:, 1:], before["levels"].sum(axis=1)])
-    memory["charts"][:, :, np.r_[False, np.tile(modelled, 3), np.ones(2 * checks.width, bool)]] = averages[:, None]
+    memory["charts"][:, :2, np.r_[False, np.tile(modelled, 3), np.ones(2 * checks.width, bool)]] = averages[:, None]
     old.fitted["memory_"] = memory

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import fft, special
+from scipy import special
 
+from statewise.errors import InputError
 from statewise.health.monitor import kernels
+from statewise.health.monitor.levels import LEVEL_SPAN, LEVEL_TOLERANCE, MARGIN, independent_samples, level_limits
+from statewise.health.monitor.tracks import track_whole
 from statewise.storage import Stored
 from statewise.validation import Shapes, require_positive
 
 # After the likelihood's chart, each of these has one for every sensor.
 SENSOR_CHARTS = ("shift", "spread", "dynamics", "level", "relation")
-SPAN = 20  # rows in a level's average: noise falls 4.5 times, and a few hundred rows still calibrate it
 _ERROR_SPAN = 60  # a change of spread or rhythm takes more rows to show
 _LIKELIHOOD_READINGS = 200  # in the likelihood's average, so that many sensors need few rows
 _SHORTEST_SPAN = 5
@@ -21,11 +23,6 @@ _LIKELIHOOD_SHARE, _SENSOR_SHARE = 0.6, 0.001
 _TAIL_SAMPLES = 10  # independent values from which a tail is estimated
 _PROBE = 0.01  # the tail at which healthy charts are compared with normal ones
 _TAIL_POWER = 3  # the limit lies about so many times further out, in log odds, than that
-_NOISE_CORRELATION = 0.05  # autocorrelations are summed until they first fall to this
-WIDEST_LEVEL = 12.0  # deviations of a level's chart; however slow the sensor, it alarms there
-LEVEL_TOLERANCE = 1.6  # deviations of the readings: real sensors creep this far unharmed
-_DEGREES_PER_SAMPLE = 0.25  # a short record hides slow swings, so it overstates its independent samples
-_MARGIN = 1.5  # times the furthest that healthy or accepted rows take a chart
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +32,8 @@ class Charts(Stored, tag="MonitorCharts"):
     centres: np.ndarray
     spans: np.ndarray
     limits: np.ndarray  # as distances from the centres
+    room: np.ndarray  # (2, charts): how far down and up each centre may drift
+    pace: float  # the share of its distance by which it does so in a row: it takes as long as the healthy record
 
     @classmethod
     def learn(cls, signals: np.ndarray, slots: np.ndarray, sensors: int, rate: float) -> tuple[Self, float]:
@@ -44,31 +43,34 @@ class Charts(Stored, tag="MonitorCharts"):
         """
         centres, spans = observed_mean(signals), np.full(signals.shape[1], float(_ERROR_SPAN))
         *errors, level, relation = by_chart(np.arange(len(spans)))
-        spans[level] = spans[relation] = SPAN
+        spans[level] = spans[relation] = LEVEL_SPAN
         spans[0] = max(_LIKELIHOOD_READINGS / sensors, _SHORTEST_SPAN)
-        averages = cls(centres, spans, np.full(len(spans), np.inf))._whole(signals, slots)
+        limits, room = np.full(len(spans), np.inf), np.zeros((2, len(spans)))
+        averages = cls(centres, spans, limits, room, 0.0)._whole(signals, slots)
         noise = np.sqrt(observed_mean((signals - centres) ** 2))
         noise[noise < np.sqrt(np.finfo(float).eps)] = 1  # a signal that healthy data never moved
         # Dependence between rows is hard to measure on a short record, so it may only widen a chart.
         deviations = np.maximum(averages.std(axis=0), noise / np.sqrt(spans))
         deviations *= np.sqrt(1 + spans / len(signals))  # for the error of the centre
-        limits, samples = np.empty(len(spans)), float(independent_samples(averages[:, :1])[0])
+        samples = float(independent_samples(averages[:, :1])[0])
         origin = np.nanmin(signals[:, 0] - centres[0], initial=0) - deviations[0]  # below every healthy surprise
         tail = origin + _tail_limit(averages[:, 0] - origin, samples, rate * _LIKELIHOOD_SHARE)
         limits[0] = max(tail, -special.stdtrit(samples + 1, rate * _LIKELIHOOD_SHARE) * deviations[0])
         own = np.concatenate(errors)
         limits[own] = deviations[own] * _common_limit(averages[:, own] / deviations[own], rate * _SENSOR_SHARE)
+        limits[errors[0]] = np.hypot(limits[errors[0]], LEVEL_TOLERANCE)  # a harmless creep shifts the errors too
         own = np.append(level, relation)
-        limits[own] = _level_limits(signals[:, own], averages[:, own], deviations[own], rate / sensors)
-        return cls(centres, spans, limits), samples
+        levels = track_whole(signals[:, own], slots)
+        limits[own], room[:, own] = level_limits(levels, averages[:, own], deviations[own], rate / sensors)
+        return cls(centres, spans, limits, room, 1 / len(signals)), samples
 
     def start(self, machines: int) -> np.ndarray:
         """The state of new machines, for which the rows before the first count as typical."""
-        return np.zeros((machines, 2, len(self.limits)))
+        return np.tile([[0], [0], [np.nan]], (machines, 1, len(self.limits)))
 
-    def scores(self, signals: np.ndarray, slots: np.ndarray, state: np.ndarray) -> np.ndarray:
+    def scores(self, signals: np.ndarray, slots: np.ndarray, ages: np.ndarray, state: np.ndarray) -> np.ndarray:
         """Each chart's distance from its centre, where 1 is its limit. A high likelihood is no fault."""
-        scores = self._averages(signals, slots, state) / self.limits
+        scores = self._averages(signals, slots, ages, state) / self.limits
         scores[:, 0] = np.maximum(scores[:, 0], 0)
         return np.asarray(np.abs(scores))
 
@@ -76,23 +78,23 @@ class Charts(Stored, tag="MonitorCharts"):
         """Charts whose limits are widened where these signals would come near them."""
         averages = replace(self, limits=np.full(len(self.limits), np.inf))._whole(signals, slots)
         averages[:, 0] = np.maximum(averages[:, 0], 0)
-        return replace(self, limits=np.maximum(self.limits, _MARGIN * np.quantile(np.abs(averages), 1 - rate, axis=0)))
+        return replace(self, limits=np.maximum(self.limits, MARGIN * np.quantile(np.abs(averages), 1 - rate, axis=0)))
 
     def _whole(self, signals: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        return self._averages(signals, slots, self.start(slots.max() + 1))
+        return self._averages(signals, slots, np.zeros_like(slots), self.start(slots.max() + 1))
 
-    def _averages(self, signals: np.ndarray, slots: np.ndarray, state: np.ndarray) -> np.ndarray:
-        out = np.empty(signals.shape)
-        kernels.smooth(
-            np.ascontiguousarray(signals - self.centres), slots, 2 / (self.spans + 1), self.limits, state, out
-        )
+    def _averages(self, signals: np.ndarray, slots: np.ndarray, ages: np.ndarray, state: np.ndarray) -> np.ndarray:
+        out, values = np.empty(signals.shape), np.ascontiguousarray(signals - self.centres)
+        kernels.smooth(values, slots, ages, 2 / (self.spans + 1), self.limits, self.room, float(self.pace), state, out)
         return out
 
     def _check_restored(self) -> None:
-        shapes = Shapes()
+        shapes = Shapes(pair=2)
         shapes.check("centres", self.centres, "charts")
         require_positive("spans", shapes.check("spans", self.spans, "charts"))
         require_positive("limits", shapes.check("limits", self.limits, "charts"))
+        if (shapes.check("room", self.room, "pair", "charts") * [[-1], [1]] < 0).any() or not 0 <= self.pace < 1:
+            raise InputError("the monitor's drift is out of range")
 
 
 def by_chart(values: np.ndarray) -> list[np.ndarray]:
@@ -105,34 +107,11 @@ def observed_mean(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1))
 
 
-def autocorrelation(values: np.ndarray) -> np.ndarray:
-    """(lags, columns), from lag 0; all 0 for a constant column."""
-    size = fft.next_fast_len(2 * len(values), real=True)
-    covariance = fft.irfft(np.abs(fft.rfft(values - values.mean(axis=0), size, axis=0)) ** 2, size, axis=0)
-    return np.asarray(covariance[: len(values)] / np.maximum(covariance[0], np.finfo(float).tiny))
-
-
-def independent_samples(values: np.ndarray) -> np.ndarray:
-    """Each column's effective sample size: rows over integrated autocorrelation time."""
-    correlation = autocorrelation(values)
-    leading = np.logical_and.accumulate(correlation > _NOISE_CORRELATION, axis=0)
-    return np.asarray(len(values) / np.maximum(2 * (correlation * leading).sum(axis=0) - 1, 1))
-
-
 def _common_limit(standardised: np.ndarray, rate: float) -> float:
     """A Student limit for the worst of many charts, widened if their healthy tail is heavier than a normal one."""
     worst, tails = np.abs(standardised).max(axis=1), 2 * max(int(standardised.any(axis=0).sum()), 1)
     heaviness = max(np.quantile(worst, 1 - _PROBE) / -special.ndtri(_PROBE / tails), 1)
     return float(-special.stdtrit(independent_samples(worst[:, None])[0], rate / tails) * heaviness**_TAIL_POWER)
-
-
-def _level_limits(levels: np.ndarray, averages: np.ndarray, deviations: np.ndarray, rate: float) -> np.ndarray:
-    """Student prediction limits, which are wide for a slow sensor, plus a tolerance; and never inside the healthy range."""
-    seen = (column[~np.isnan(column), None] for column in levels.T)
-    samples = np.array([independent_samples(column)[0] if len(column) else 1 for column in seen])
-    student = -special.stdtrit(_DEGREES_PER_SAMPLE * samples, rate) * np.sqrt(1 + 1 / samples)
-    limits = np.hypot(deviations * np.minimum(student, WIDEST_LEVEL), LEVEL_TOLERANCE)
-    return np.asarray(np.maximum(limits, _MARGIN * np.quantile(np.abs(averages), 1 - rate * _SENSOR_SHARE, axis=0)))
 
 
 def _tail_limit(values: np.ndarray, samples: float, rate: float) -> float:

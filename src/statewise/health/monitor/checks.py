@@ -11,8 +11,9 @@ from statewise.errors import InputError
 from statewise.health.given import require_readings
 from statewise.health.monitor import kernels
 from statewise.health.monitor.baseline import Baseline, Expected
-from statewise.health.monitor.charts import SENSOR_CHARTS, SPAN, Charts, by_chart
+from statewise.health.monitor.charts import SENSOR_CHARTS, Charts, by_chart
 from statewise.health.monitor.forecaster import Forecaster, lengths_without
+from statewise.health.monitor.levels import SPAN
 from statewise.health.monitor.own_model import fit_model, model_surprises, refit_model, row_likelihoods
 from statewise.health.monitor.sensors import SENSOR_CHECKS, SensorChecks, wild_values
 from statewise.health.monitor.tracks import Tracks, track, track_whole, unseen
@@ -75,7 +76,7 @@ class Checks(Stored, tag="Checks"):
     def advance(self, rows: Sequences, slots: np.ndarray, memory: Memory, tracker: Tracker | None) -> Findings:
         """Check new rows. How they are split between calls makes no difference, and a refusal changes nothing."""
         tracks, expected, signals = self._signals(rows, slots, memory, tracker)
-        scores, plain = self.charts.scores(signals, slots, memory["charts"]), self.sensors.scores(tracks)
+        scores, plain = self.charts.scores(signals, slots, tracks.ages, memory["charts"]), self.sensors.scores(tracks)
         *errors, level, relation = by_chart(scores)
         each = [*errors, np.maximum(level, relation), *plain]
         checks, alarm = np.column_stack([scores[:, 0], *(own.max(axis=1) for own in each)]), np.empty(len(slots), bool)
@@ -88,7 +89,7 @@ class Checks(Stored, tag="Checks"):
         slots, checks = owners(data.offsets), self
         data = without_wild_values(data, self.model, self.width)
         tracks, _, signals = self._signals(data, slots, self.blank(len(data)), self.tracker())
-        *_, level, _ = by_chart(self.charts.scores(signals, slots, self.charts.start(len(data))))
+        *_, level, _ = by_chart(self.charts.scores(signals, slots, tracks.ages, self.charts.start(len(data))))
         if (new := level.max(axis=1) > self.release).sum() >= SPAN:
             readings = readings_of(data, self.model, self.width)
             checks = replace(self, baseline=self.baseline.with_regime(readings, slots, tracks.ages, new))

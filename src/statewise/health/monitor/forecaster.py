@@ -8,7 +8,8 @@ import numpy as np
 from statewise.data import Sequences
 from statewise.emissions import Autoregressive
 from statewise.errors import InputError
-from statewise.health.monitor.charts import SPAN, independent_samples, observed_mean
+from statewise.health.monitor.charts import observed_mean
+from statewise.health.monitor.levels import level_samples
 from statewise.health.monitor.tracks import Tracks
 from statewise.hmm import HMM
 from statewise.priors import Prior
@@ -21,7 +22,6 @@ _LIKELIHOOD_FLOOR = 0.05  # the same in the likelihood, which the tightest relat
 _FEWEST_CHANGES = 20  # a sensor that changed less often has no measurable dynamics; its level is still watched
 _EXACT = 0.1  # nor has one whose residuals are smaller than this, since the baseline gives it exactly
 _SETTLED_SAMPLES = 20  # independent looks at a level, below which the sensor is said to wander
-_BATCHES = 5  # long stretches whose means show a slow trend
 _TIGHT_RELATION = 100.0  # a ratio of variances: the other sensors explain 99% of this one
 _KEPT_PRECISION = 0.25  # an error is skipped when gaps elsewhere more than double its deviation
 _SOFT_CLIP = 3.0  # deviations past which an error counts logarithmically, so that one spike is no change of spread
@@ -81,7 +81,7 @@ class Forecaster(Stored, tag="MonitorForecaster"):
         """The forecaster, and `errors` from fits without each row's block. `changes` counts each sensor's."""
         levels, width = np.nan_to_num(tracks.held), len(changes)
         modelled = (changes >= _FEWEST_CHANGES) & (levels.std(axis=0) > _EXACT)
-        wanders = modelled & (_level_samples(levels) < _SETTLED_SAMPLES)
+        wanders = modelled & (level_samples(levels) < _SETTLED_SAMPLES)
         steps = np.sqrt((tracks.steps**2).mean(axis=0) + _VARIANCE_FLOOR)
         none = Autoregression.learn(Sequences.stacked(levels[:, :0]))
         found = cls(modelled, wanders, steps, np.ones(width), _relations(levels * modelled) * wanders, none)
@@ -158,15 +158,6 @@ def _marginalised(precision: np.ndarray, errors: np.ndarray, stale: np.ndarray) 
     return surprise, pull / np.sqrt(np.where(unknown, np.nan, sharpness))
 
 
-def _level_samples(values: np.ndarray) -> np.ndarray:
-    """Independent looks at each column's level. Long batches reveal a trend that a faster cycle hides."""
-    totals = np.cumsum(values, axis=0)
-    levels = (totals[SPAN:] - totals[:-SPAN]) / SPAN
-    batches = np.array([batch.mean(axis=0) for batch in np.array_split(levels, _BATCHES)])
-    slow = batches.var(axis=0, ddof=1) / np.maximum(levels.var(axis=0), _VARIANCE_FLOOR)
-    return np.asarray(np.minimum(independent_samples(levels), _BATCHES / np.maximum(slow, _VARIANCE_FLOOR)))
-
-
 def _relations(levels: np.ndarray) -> np.ndarray:
     """Steps hide a lasting break in a relation between sensors, so its departures are watched as a level.
 
@@ -175,5 +166,5 @@ def _relations(levels: np.ndarray) -> np.ndarray:
     precision = _precision(levels, _VARIANCE_FLOOR)
     departures = levels @ precision
     spread = departures.std(axis=0)
-    real = (np.diag(precision) > _TIGHT_RELATION) & (_level_samples(departures) >= _SETTLED_SAMPLES) & (spread > 0)
+    real = (np.diag(precision) > _TIGHT_RELATION) & (level_samples(departures) >= _SETTLED_SAMPLES) & (spread > 0)
     return np.asarray(real * precision / np.maximum(spread, np.sqrt(np.diag(precision))))

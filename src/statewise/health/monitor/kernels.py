@@ -126,21 +126,35 @@ def _mix(
 
 @kernel
 def smooth(
-    values: np.ndarray, slots: np.ndarray, weights: np.ndarray, limits: np.ndarray, state: np.ndarray, out: np.ndarray
+    values: np.ndarray,
+    slots: np.ndarray,
+    ages: np.ndarray,
+    weights: np.ndarray,
+    limits: np.ndarray,
+    room: np.ndarray,
+    pace: float,
+    state: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """An exponentially weighted moving average of each column, which holds still at NaN.
+    """An exponentially weighted moving average of each column less its drift, which holds still at NaN.
 
-    So that an alarm ends soon after its cause, the average may pass its limit only by as much as the last few rows
-    bear out. `state` is (machines, 2, columns): the average, and that of the last few rows.
+    The drift follows at `pace`, within `room`, and only while the average is inside its limit, so a step is never
+    absorbed. So that an alarm ends soon after its cause, the average may pass its limit only by as much as the last few
+    rows bear out. `state` is (machines, 3, columns): the average, that of the last few rows, and the drift.
     """
     for row in range(len(slots)):
-        slow, fast = state[slots[row], 0], state[slots[row], 1]
+        slow, fast, drift = state[slots[row], 0], state[slots[row], 1], state[slots[row], 2]
         for column in range(values.shape[1]):
-            if not np.isnan(values[row, column]):
-                value = min(max(values[row, column], -_SATURATION * limits[column]), _SATURATION * limits[column])
+            value, limit = values[row, column], limits[column]
+            if not np.isnan(value):
+                if np.isnan(drift[column]):  # the first value: as far as it could have followed in the rows unseen
+                    drift[column] = np.sign(value) * min(abs(value), limit * pace * ages[row]) if ages[row] else 0.0
+                drift[column] = min(max(drift[column], room[0, column]), room[1, column])
+                value = min(max(value - drift[column], -_SATURATION * limit), _SATURATION * limit)
                 fast[column] += (value - fast[column]) / 2
-                reach = max(limits[column], 2 * abs(fast[column]))
+                reach = max(limit, 2 * abs(fast[column]))
                 slow[column] = min(max(slow[column] + weights[column] * (value - slow[column]), -reach), reach)
+                drift[column] += pace * slow[column] * (abs(slow[column]) < limit)
             out[row, column] = slow[column]
 
 

@@ -18,8 +18,8 @@ from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.health.given import checked_ages
 from statewise.health.monitor.answers import event_table, row_table, sensor_table
-from statewise.health.monitor.charts import SPAN
 from statewise.health.monitor.checks import Checks, Findings, learn_checks, readings_of
+from statewise.health.monitor.levels import SPAN
 from statewise.health.monitor.live import HealthFleet, HealthStream, sensor_names
 from statewise.hmm import HMM
 from statewise.limits import check_limit
@@ -72,7 +72,7 @@ class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
     period_ : float or None
         The rows in one cycle, if the healthy data has a rhythm.
     wandering_ : list of str
-        The sensors whose level the healthy data does not pin down, and whose limits are therefore wide.
+        The sensors whose level the healthy data does not pin down, and which may therefore drift, within bounds.
     rows_needed_ : int
         How many more healthy rows would confirm the false-alarm rate; 0 if none.
 
@@ -226,7 +226,7 @@ class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
             The rows in each sequence, if `X` holds several one after another.
         age : int or array-like of shape (n_sequences,), default 0
             The rows between the end of the healthy data and each sequence. It is a first guess at the phase of a
-            rhythm, which the rows themselves then correct.
+            rhythm, which the rows themselves then correct, and lets slow sensors have drifted meanwhile.
 
         Returns
         -------
@@ -306,7 +306,9 @@ class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
         if self.rows_needed_:
             lines.append(f"About {self.rows_needed_:,} more healthy rows would confirm that rate.")
         if self.wandering_:
-            lines.append(f"The data does not pin down the level of {listed(self.wandering_)}: its limits are wide.")
+            lines.append(
+                f"The data does not pin down the level of {listed(self.wandering_)}: it may drift, within bounds."
+            )
         return "\n".join(lines)
 
     def _check_arguments(self) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage, signal
 
-from statewise.health.monitor.charts import autocorrelation
+from statewise.health.monitor.levels import autocorrelation
 
 _MOST_PHASES = 400  # a longer cycle is cut into so many; the filter's time grows with them
 _CANDIDATES = 3  # peaks of the autocorrelation that are tried as the period
