@@ -167,6 +167,14 @@ def test_transitions_against_an_input_are_those_of_a_logistic_regression():
     assert [line.get_xdata()[[0, -1]].tolist() for line in ax.lines] == [[u.min(), u.max()]] * 2
 
 
+def test_transitions_against_an_input_are_refused_with_durations():
+    """Its matrix leads from stay to stay, so it would give every state a mean stay of one row."""
+    frame = pl.DataFrame({"x": X[:, 0], "u": np.random.default_rng(0).normal(size=len(X))})
+    model = sw.HMM(2, inputs="u", durations="poisson", n_init=1, max_iter=2).fit(frame, PATH)
+    with pytest.raises(sw.InputError, match="without durations"):
+        model.estimates(frame, at={"u": [0]})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"level": 95}, "between 0 and 1"), ({"at": {"u": [1]}}, "no inputs"), ({"bootstrap": 1}, "at least 2")],

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from sklearn.base import clone
 
 import statewise as sw
@@ -85,6 +86,18 @@ def test_it_is_saved_edited_and_learns_online():
     model.chain_.advance, model.emission_, model.start_ = 0.2, LEVELS, EVEN
     assert model.score(X) == pytest.approx(PLAIN.score(X), rel=1e-12)
     np.testing.assert_allclose(model.transitions_, MATRIX)
+
+
+def test_with_missing_rows_it_has_a_summary_and_standard_errors():
+    x = np.where(np.arange(len(X))[:, None] % 9 == 4, np.nan, X)
+    for own, plain in zip(
+        *((each.summary(x).residuals, each.summary(x).transitions) for each in (OWN, PLAIN)), strict=True
+    ):
+        assert_frame_equal(own, plain)
+    model = sw.HMM(emission=LEVELS, chain=Cycle(start=EVEN), prior=None, frozen="start").fit(x, PATH)
+    share = np.mean(np.diff(PATH) != 0)  # with labels, the advances are binomial
+    found = model.estimates(x, y=PATH).filter(parameter="advance").select("estimate", "error").row(0)
+    assert found == pytest.approx((share, np.sqrt(share * (1 - share) / (len(PATH) - 1))), rel=1e-3)
 
 
 def test_the_start_may_be_the_models():

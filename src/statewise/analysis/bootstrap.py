@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from statewise.data import Data, Sequences, as_sequences
-from statewise.emissions.columns import column_places
+from statewise.emissions.columns import column_places, input_columns, sample_rows
 from statewise.engine import EmissionLikelihood, Inference, Workspace
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
@@ -62,10 +62,10 @@ def simulated(batch: Batch, parameters: Parameters, rng: np.random.Generator) ->
     (chain, emission), shown = parameters, batch.shown
     graph, inference = chain.graph(batch.inputs), Inference(shown.offsets, None, batch.n_jobs)
     path = inference.sample_path(graph, _NoEvidence(len(chain.owners)), rng.random(batch.rows), graph.shown)[1]
-    places = column_places("inputs", emission.input_columns, shown.columns, shown.n_columns)
+    places = column_places("inputs", input_columns(emission), shown.columns, shown.n_columns)
     inputs, pieces = np.nan_to_num(shown.values[:, places]), []
     for begin, end in pairwise(shown.offsets if emission.history else [0, batch.rows]):
-        pieces.append(emission.sample_given(path[begin:end], rng, inputs[begin:end] if places else None))
+        pieces.append(sample_rows(emission, path[begin:end], rng, inputs[begin:end] if places else None))
     drawn = as_sequences(np.concatenate(pieces), symbols=emission.takes_symbols)
     values = np.where(np.isnan(shown.values), np.nan, drawn.values)
     other = copy.copy(batch)

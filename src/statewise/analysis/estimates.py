@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from numbers import Real
 
 import numpy as np
 import polars as pl
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, ndtri
 
 from statewise.analysis.bootstrap import refits
+from statewise.analysis.forecast import tails_of
 from statewise.analysis.information import observed_information
 from statewise.analysis.quantities import FROZEN, chain_quantities, input_grid, input_quantities, parameter_quantities
 from statewise.errors import InputError
@@ -52,8 +52,7 @@ def estimate_table(
     rng: np.random.Generator,
 ) -> pl.DataFrame:
     """`HMM.estimates`, which describes the arguments. `samples` is the size of the bootstrap, or 0 for none."""
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    tails = tails_of(level)
     if (count := view.n_parameters) > _MOST_PARAMETERS:
         raise InputError(f"estimates takes at most {_MOST_PARAMETERS:,} free parameters, and this model has {count:,}")
     if samples and batch.labels is not None:
@@ -88,7 +87,7 @@ def estimate_table(
         )
         jacobian = jacobian.reshape(len(origin), len(lines)).T / scales.slopes(values)[:, None]
         spreads = np.linalg.norm(jacobian @ information.root, axis=1)
-        errors, reach = spreads * scales.slopes(values), ndtri((1 + level) / 2) * spreads
+        errors, reach = spreads * scales.slopes(values), ndtri(tails[1]) * spreads
         lows, highs = scales.moved(values, -reach), scales.moved(values, reach)
         scaled = jacobian * information.units
         is_flat = np.linalg.norm(scaled @ information.flat, axis=1) > _LEANS * np.linalg.norm(scaled, axis=1)
@@ -97,10 +96,7 @@ def estimate_table(
         draws = np.array([measure(parameters) for parameters in refits(batch, view.parameters, rules, samples, rng)])
         turns = np.round((draws - values) / (2 * np.pi))
         draws = np.where([line.is_angle for line in lines], draws - 2 * np.pi * turns, draws)
-        errors, (lows, highs) = (
-            draws.std(axis=0, ddof=1),
-            np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0),
-        )
+        errors, (lows, highs) = draws.std(axis=0, ddof=1), np.quantile(draws, tails, axis=0)
 
     is_fixed = np.array([line.note == FROZEN for line in lines]) | (~jacobian.any(axis=1) & np.isfinite(spreads))
     reasons = np.select([is_fixed, is_flat, is_edge], [FROZEN, NOT_IDENTIFIED, AT_BOUNDARY], "")

@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from statewise.emissions import HasPredictive, MixturePredictive
 from statewise.emissions.base import Inputs
+from statewise.emissions.columns import input_columns
 from statewise.engine import Graph, Inference
 from statewise.engine.relisting import stepped
 from statewise.engine.rowwise import log_densities
@@ -75,7 +76,7 @@ def forecast(batch: Batch, parameters: Parameters, steps: int, inputs: Inputs = 
     """
     data, (chain, emission) = batch.data, parameters
     check_memory(32 * steps * len(data) * (len(chain.owners) + data.n_columns + 4), f"{steps:,} steps ahead")
-    if inputs is not None and batch.inputs is None and not emission.takes_inputs:
+    if inputs is not None and batch.inputs is None and not input_columns(emission):
         raise InputError("inputs were given, but the model has no input columns")
     first = _next_states(batch, parameters)
     if isinstance(inputs, list) and len(data) > 1 and inputs and all(hasattr(table, "shape") for table in inputs):

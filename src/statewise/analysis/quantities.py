@@ -1,7 +1,7 @@
 """What `estimates` reports on: a model's parameters, and figures that follow from them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -132,14 +132,15 @@ def input_grid(chain: Chain, at: Mapping[str | int, ArrayLike]) -> tuple[dict[st
 def input_quantities(chain: Chain, states: list[object], design: np.ndarray) -> Quantities:
     """For each row of `design`: the transitions, and the dwell times and occupancy if the inputs stayed as they are."""
     names, (sources, targets) = [str(state) for state in states], np.nonzero(chain.can_move)
-    if chain.takes_times or chain.for_forecast().transitions_at(design[:1]).shape[1] != len(names):
+    if not hasattr(chain, "transitions_at") or not chain.has_geometric_dwell:
         raise InputError("at needs a chain in discrete time, without durations")
     lines = [Line("transitions", names[i], f"to {names[j]}", 0.0, 1.0) for i, j in zip(sources, targets, strict=True)]
     lines += [Line("mean_stay", name, least=1.0) for name in names]
     lines += [Line("stationary", name, least=0.0, most=1.0) for name in names]
 
     def of(parameters: Parameters) -> np.ndarray:
-        matrices = parameters.chain.for_forecast().transitions_at(design)
+        ahead: Any = parameters.chain.for_forecast()
+        matrices = ahead.transitions_at(design)
         stays = 1 / (matrices * (1 - np.eye(len(names)))).sum(axis=2)
         shares = [_or_unknown(stationary_distribution(matrix), len(names)) for matrix in matrices]
         return np.hstack([matrices[:, sources, targets], stays, shares]).ravel()

@@ -83,6 +83,7 @@ class Driven(Covariates, Chain, tag="Driven"):
         return matrices
 
     def transitions_at(self, inputs: np.ndarray) -> np.ndarray:
+        """(rows, states, states): the transition matrix that each row's inputs give."""
         return self._matrices(inputs[:, : len(self.centre)])
 
     def graph(self, inputs: np.ndarray | None = None) -> Graph:

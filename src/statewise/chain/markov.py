@@ -14,7 +14,7 @@ from statewise.chain.softmax import count_gradient
 from statewise.chain.stationary import best_stationary_transitions, stationary_distribution, stationary_gradient
 from statewise.chain.transitions import best_within, transition_pseudo_counts, transition_range
 from statewise.data import Data, Sequences
-from statewise.engine import Graph, Statistics, log_densities
+from statewise.engine import Graph, Statistics
 from statewise.engine.graph import Opening
 from statewise.engine.relisting import waiting
 from statewise.errors import InputError
@@ -400,26 +400,6 @@ class Chain(Stored, tag="Chain"):
             A copy.
         """
         return np.delete(inputs, self._start_terms(np.arange(inputs.shape[1])), axis=1)
-
-    def transitions_at(self, inputs: np.ndarray) -> np.ndarray:
-        """Compute the transition matrix that each row's inputs give.
-
-        Parameters
-        ----------
-        inputs : ndarray of shape (rows, inputs)
-            As for `graph`.
-
-        Returns
-        -------
-        ndarray of shape (rows, states, states)
-            All equal to `transitions` if the chain takes no inputs.
-        """
-        graph = self.graph(inputs)
-        if graph.varying is None:
-            return np.tile(self.transitions, (len(inputs), 1, 1))
-        matrices = np.zeros((len(inputs), len(graph.start), len(graph.start)))
-        matrices[:, graph.source, graph.target] = np.exp(log_densities(graph.varying, np.array([0, len(inputs)])))
-        return matrices
 
     def probabilities_at(
         self, times: np.ndarray, inputs: np.ndarray, filtered: np.ndarray, smoothed: np.ndarray

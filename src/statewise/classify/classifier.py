@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,8 +13,9 @@ from sklearn.utils import Tags
 
 from statewise.classify import training
 from statewise.classify.calibration import best_temperature, novelty_limit, posterior
+from statewise.classify.held_out import HeldOut, folds
 from statewise.classify.labelled import per_sequence, prior_of
-from statewise.classify.scoring import column_names, conditioned_rows, log_likelihoods, own_fits, scored_rows
+from statewise.classify.scoring import column_names, conditioned_rows, log_likelihoods, novelties, scored_rows
 from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator, ClassifierMixin
@@ -31,24 +32,6 @@ if TYPE_CHECKING:
 UNKNOWN = "unknown"
 _USUAL_RATE = 0.05  # of known sequences that are called unknown, with unknown=True
 _FITTED = ("models_", "counts_", "columns_", "steps_", "spread_", "temperature_", "held_out_")
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOut(Stored, tag="HeldOutSequences"):
-    """The training sequences as scored by models that had not seen them. Every array has a first axis of sequences."""
-
-    scores: np.ndarray  # log-likelihoods, with a second axis of labels
-    rows: np.ndarray  # how many were scored
-    truth: np.ndarray  # the place of the true label
-    novelties: np.ndarray
-
-    def followed_by(self, other: Self) -> Self:
-        """These sequences, then the other's."""
-        return type(self)(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
-
-    def _check_restored(self) -> None:
-        if len({len(values) for values in vars(self).values()}) > 1:
-            raise InputError("the classifier's held-out sequences do not agree in number")
 
 
 class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
@@ -265,7 +248,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         ndarray of shape (sequences,)
             The nats a row by which an autoregression fitted to the sequence itself beats the best label's model.
         """
-        return self._novelty(list(self.models_.values()), *self._scored(X, lengths))
+        return novelties(list(self.models_.values()), *self._scored(X, lengths), self.spread_)
 
     def rank(self, X: Data, top: int | None = None, *, lengths: Lengths = None) -> "pl.DataFrame":
         """List each sequence's labels, best first.
@@ -424,23 +407,11 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
 
     def _hold_out(self, data: Sequences, truth: np.ndarray, groups: np.ndarray, templates: dict[Any, HMM]) -> None:
         """Score each sequence with a model of its label that has not seen it."""
-        folds, first = np.empty(len(data), int), len(self.models_) - len(templates)
-        for place in range(len(templates)):
-            folds[truth == place] = training.folds_of(groups[truth == place])
-        for fold in range(folds.max() + 1):
-            models, held = dict(self.models_), folds == fold
-            for place, (label, template) in enumerate(templates.items()):
-                if held[truth == place].any():
-                    try:
-                        models[label] = training.fitted(template, label, data.take(~held & (truth == place)))
-                    except InputError:  # the label needs all of its sequences
-                        held &= truth != place
-            if not held.any():
-                continue
-            members, part = list(models.values()), data.take(held)
-            scores = log_likelihoods(members, part, self.n_jobs)
-            novelties = self._novelty(members, part, scores) if self._rate() else np.full(len(part), np.nan)
-            found = HeldOut(scores, scored_rows(part, conditioned_rows(members)), first + truth[held], novelties)
+        first = len(self.models_) - len(templates)
+        for models, held in folds(self.models_, templates, data, truth, groups):
+            scores = log_likelihoods(models, part := data.take(held), self.n_jobs)
+            novel = novelties(models, part, scores, self.spread_) if self._rate() else np.full(len(part), np.nan)
+            found = HeldOut(scores, scored_rows(part, conditioned_rows(models)), first + truth[held], novel)
             self.held_out_ = self.held_out_.followed_by(found) if self.held_out_ else found
 
     def _calibrate(self) -> None:
@@ -471,11 +442,6 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         joint[blank] = self._log_joint(np.zeros(joint.shape[1]))
         return np.where(blank[:, None], joint, posterior(joint, rows, *self.temperature_))
 
-    def _novelty(self, models: list[HMM], data: Sequences, scores: np.ndarray) -> np.ndarray:
-        rows = scored_rows(data, conditioned_rows(models))
-        own = 0.0 if self.spread_ is None else own_fits(models, data, self.spread_)
-        return np.where(rows > 0, own - scores.max(axis=1) / np.where(rows > 0, rows, 1), np.inf)
-
     def _rate(self) -> float:
         """The share of known sequences that may be called unknown."""
         if self.unknown is None or isinstance(self.unknown, bool | np.bool_):
@@ -488,7 +454,7 @@ class Classifier(Stored, ClassifierMixin, BaseEstimator, tag="Classifier"):
         limit = novelty_limit(self.held_out_.novelties if self.held_out_ else np.empty(0), self._rate())
         if limit == np.inf:
             raise InputError("'unknown' needs held-out sequences: fit with it on, and two or more sequences of a label")
-        return np.asarray(self._novelty(list(self.models_.values()), data, scores) > limit)
+        return np.asarray(novelties(list(self.models_.values()), data, scores, self.spread_) > limit)
 
     def _check_restored(self) -> None:
         if "models_" not in vars(self):

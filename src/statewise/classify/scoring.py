@@ -7,6 +7,7 @@ import numpy as np
 
 from statewise.data import Sequences
 from statewise.emissions import HasSymbols, HasVariances
+from statewise.emissions.columns import input_columns
 from statewise.engine import Inference
 from statewise.engine.compiler import kernel
 from statewise.errors import InputError
@@ -65,12 +66,20 @@ def scored_rows(data: Sequences, skip: int) -> np.ndarray:
     return np.asarray(running[data.offsets[1:]] - running[np.minimum(data.offsets[:-1] + skip, data.offsets[1:])])
 
 
-def own_fits(models: Sequence[HMM], data: Sequences, spread: np.ndarray) -> np.ndarray:
+def novelties(models: Sequence[HMM], data: Sequences, scores: np.ndarray, spread: np.ndarray | None) -> np.ndarray:
+    """How far each sequence's best of `scores` falls short of a model of its own, in nats a row."""
+    rows = scored_rows(data, conditioned_rows(models))
+    own = 0.0 if spread is None else _own_fits(models, data, spread)
+    return np.where(rows > 0, own - scores.max(axis=1) / np.where(rows > 0, rows, 1), np.inf)
+
+
+def _own_fits(models: Sequence[HMM], data: Sequences, spread: np.ndarray) -> np.ndarray:
     """Each sequence's log-likelihood a row under one Gaussian autoregression fitted to it alone; else zeros.
 
     It says how predictable the sequence is at all, which a label's likelihood must be judged against.
     """
-    if not all(isinstance(model.emission_, HasVariances) and not _has_inputs(model) for model in models):
+    parts = (model.view().parameters for model in models)
+    if any(chain.takes_inputs or input_columns(own) or not isinstance(own, HasVariances) for chain, own in parts):
         return np.zeros(len(data))
     width, lags = data.values.shape[1], conditioned_rows(models)
     size, fits = width * (lags + 1), np.empty(len(data))
@@ -86,10 +95,6 @@ def own_fits(models: Sequence[HMM], data: Sequences, spread: np.ndarray) -> np.n
         deviations = np.linalg.cholesky(scatter)[:, diagonal[-width:], diagonal[-width:]]
         fits[begin : begin + step] = -(np.log(deviations * np.sqrt(2 * np.pi)) + 0.5).sum(axis=1)
     return fits
-
-
-def _has_inputs(model: HMM) -> bool:
-    return model.view().chain.takes_inputs or getattr(model.emission_, "inputs", None) is not None
 
 
 @kernel

@@ -15,7 +15,6 @@ _STATES = 5
 _ROWS_PER_COLUMN = 2  # that each default state needs
 _STEPS = 10  # further steps fit the training sequences better, and tell labels apart no better
 _MOST_WHOLE_SYMBOLS = 2  # a column of numbers with no more values than this is no Gaussian
-_FOLDS = 3
 
 
 def holds_symbols(data: Sequences) -> bool:
@@ -61,10 +60,3 @@ def fitted(template: HMM, label: object, data: Sequences) -> HMM:
         return clone(template).set_params(prepare=None).fit(data)
     except InputError as error:
         raise InputError(f"among the sequences labelled {label!r}: {error}") from None
-
-
-def folds_of(groups: np.ndarray) -> np.ndarray:
-    """The fold of each of a label's sequences, or -1 if none can be spared. Neighbours, which may overlap, share one."""
-    places = np.unique(groups, return_inverse=True)[1]
-    count = places.max() + 1
-    return np.asarray(places * min(_FOLDS, count) // count if count > 1 else places - 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ import polars as pl
 from statewise.analysis.segments import name_series
 from statewise.data import Sequences
 from statewise.data.ordering import owners
-from statewise.emissions import HasSymbols
 from statewise.hmm import HMM
 
 if TYPE_CHECKING:
@@ -67,9 +66,3 @@ def modelled_columns(model: HMM | Segmenter, count: int) -> list[str]:
     """The names of the `count` columns that a model emits. Unnamed ones count from 1, as in a file without a header."""
     names = model.steps_[-1].columns_out_ if model.steps_ else model.columns_
     return list(names) if names and len(names) == count else [str(number + 1) for number in range(count)]
-
-
-def symbol_names(model: HMM) -> pl.Series:
-    """The alphabet of a categorical model."""
-    symbols = cast(HasSymbols, model.emission_).symbols.tolist()
-    return name_series([tuple(each) if isinstance(each, list) else each for each in symbols])

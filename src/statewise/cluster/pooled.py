@@ -11,7 +11,7 @@ from statewise.chain import Chain
 from statewise.data import Data, Labels, Sequences
 from statewise.data.stack import Stack
 from statewise.emissions import Emission
-from statewise.engine import Expectation, Statistics
+from statewise.engine import Expectation
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
@@ -22,6 +22,7 @@ from statewise.learn.problem import require_agreement
 from statewise.model import UnfittedError
 from statewise.priors import Rules
 from statewise.storage import Stored
+from statewise.stream.online import plus
 from statewise.validation import Lengths
 
 Units: TypeAlias = Sequence[Hashable] | np.ndarray | None
@@ -43,8 +44,8 @@ class _Unit(NamedTuple):
     emission_rows: float
 
     def pooled(self, own: Expectation) -> Expectation:
-        counts = _added(own.counts, self.fleet.counts, self.chain_rows)
-        return Expectation(own.scores, counts, _added(own.statistics, self.fleet.statistics, self.emission_rows))
+        counts = plus(own.counts, self.fleet.counts, self.chain_rows)
+        return Expectation(own.scores, counts, plus(own.statistics, self.fleet.statistics, self.emission_rows))
 
     def fitted(self, parameters: Parameters, rules: Rules, steps: int) -> Parameters:
         """EM from these parameters, until the unit's likelihood has settled."""
@@ -57,13 +58,9 @@ class _Unit(NamedTuple):
         return parameters
 
 
-def _added(total: Statistics, more: Statistics, weight: float) -> Statistics:
-    return {name: total.get(name, 0.0) + weight * more.get(name, np.zeros(())) for name in total | more}
-
-
 def _per_row(batch: Batch, parameters: Parameters, rules: Rules) -> Expectation:
     scores, counts, statistics = batch.e_step(parameters, rules)
-    return Expectation(scores, _added({}, counts, 1 / batch.rows), _added({}, statistics, 1 / batch.rows))
+    return Expectation(scores, plus({}, counts, 1 / batch.rows), plus({}, statistics, 1 / batch.rows))
 
 
 def _rows_of(data: Sequences, places: Sequence[int]) -> np.ndarray:

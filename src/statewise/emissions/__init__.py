@@ -3,7 +3,8 @@
 from statewise.emissions.alphabet import UnknownSymbolError
 from statewise.emissions.base import Emission
 from statewise.emissions.categorical import Categorical
-from statewise.emissions.conjugate import Conjugate
+from statewise.emissions.columns import HasInputs
+from statewise.emissions.conjugate import Conjugate, MeanField
 from statewise.emissions.gaussian import Autoregressive, Gaussian, MeanAdjusted
 from statewise.emissions.glm.emission import GeneralisedLinear
 from statewise.emissions.linear.likelihood import lag_imputers
@@ -26,7 +27,8 @@ from statewise.emissions.predictive import MixturePredictive, Predictive, StateF
 
 __all__ = [
     "Autoregressive", "Categorical", "Conjugate", "Emission", "Gaussian", "GaussianMixture", "GeneralisedLinear",
-    "HasConjugate", "HasDrift", "HasLinearGaussian", "HasParts", "HasPredictive", "HasResiduals", "HasSharedSettings",
-    "HasStateMatching", "HasSymbols", "HasVariances", "MeanAdjusted", "MixturePredictive", "Predictive", "Residuals",
-    "StateForecast", "UnknownSymbolError", "default_emission", "holds_words", "lag_imputers", "text_columns",
+    "HasConjugate", "HasDrift", "HasInputs", "HasLinearGaussian", "HasParts", "HasPredictive", "HasResiduals",
+    "HasSharedSettings", "HasStateMatching", "HasSymbols", "HasVariances", "MeanAdjusted", "MeanField",
+    "MixturePredictive", "Predictive", "Residuals", "StateForecast", "UnknownSymbolError", "default_emission",
+    "holds_words", "lag_imputers", "text_columns",
 ]  # fmt: skip

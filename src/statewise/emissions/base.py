@@ -1,16 +1,16 @@
 """The contract that every emission keeps."""
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from statewise.data import Data, Sequences
-from statewise.engine import EmissionLikelihood, Statistics, Workspace, tally
+from statewise.emissions.numpy_likelihood import NumpyLikelihood
+from statewise.engine import EmissionLikelihood, Statistics, tally
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
-from statewise.priors import Rules
+from statewise.priors import Parameter, Rules
 from statewise.storage import Stored, is_built_in
 
 # What `encode` returns: the sequences, or a form of the emission's own that only it reads.
@@ -40,8 +40,6 @@ Array: TypeAlias = Argument[ArrayLike | None, np.ndarray]
 Count: TypeAlias = Argument[int | None, int]
 UNSET: Any = None  # the default of such a field: left for a fit to fill in
 
-_IMPUTATION_BURN_IN = 256  # rows passed before a block's lags, so that estimates of missing lags have settled
-
 
 class Emission(Stored, BaseEstimator):
     """The base class of emissions: how the rows are distributed in each state.
@@ -56,8 +54,6 @@ class Emission(Stored, BaseEstimator):
         The arguments that a fit learns. Each has the states as its first axis, unless it is in `shared`.
     takes_symbols : bool
         Whether text is data, and nested lists are sequences.
-    takes_inputs : bool
-        Whether sampling and forecasting need input columns.
     has_closed_form : bool
         Whether one M-step on complete, labelled rows reaches the optimum.
     has_state_settings : bool
@@ -73,7 +69,6 @@ class Emission(Stored, BaseEstimator):
 
     parameters: tuple[str, ...] = ()
     takes_symbols: ClassVar[bool] = False
-    takes_inputs: bool = False
     has_closed_form: bool = False
     has_state_settings: bool = False
 
@@ -168,22 +163,6 @@ class Emission(Stored, BaseEstimator):
         """
         raise NotImplementedError
 
-    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
-        """`sample`, for an emission that depends on input columns.
-
-        Parameters
-        ----------
-        states, rng
-            As for `sample`.
-        inputs : array or frame of shape (rows, inputs), or None
-            The input columns.
-
-        Returns
-        -------
-        ndarray of shape (rows, columns) or (rows,)
-        """
-        return self.sample(states, rng)
-
     def replace(self, **changes: object) -> Self:
         """A copy with some arguments changed.
 
@@ -250,26 +229,6 @@ class Emission(Stored, BaseEstimator):
         The bound likelihood then has a state for each run of states, numbered with the present one as the leading digit.
         """
         return 0
-
-    @property
-    def input_columns(self) -> tuple[str | int, ...]:
-        """The names or positions of the columns that are conditioned on, and not modelled."""
-        return ()
-
-    def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
-        """The groups of columns that are each read as one symbol.
-
-        Parameters
-        ----------
-        names : sequence of str
-            The names of all the columns.
-
-        Returns
-        -------
-        list of list of int
-            The columns' positions, for each group.
-        """
-        return [list(range(len(names)))] if self.takes_symbols else []
 
     def parameter_counts(self) -> dict[str, int]:
         """The number of free values in each parameter.
@@ -457,6 +416,12 @@ class Emission(Stored, BaseEstimator):
         self.checked()
 
 
+def as_real_parameters(emission: Emission) -> dict[str, Parameter]:
+    """What stands in for `declare` in an emission that has none."""
+    given = emission.given().items()
+    return {name: Parameter(value, axes=() if name in emission.shared else ("state",)) for name, value in given}
+
+
 def require_valid(emission: Emission, data: Sequences) -> None:
     """Refuse data that the emission could not score, without scoring it."""
     emission.encode(data)
@@ -489,75 +454,3 @@ def refuse_priors(emission: Emission, rules: Rules, *honoured: str) -> None:
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """`top` / `bottom`, and 0 where `bottom` is 0."""
     return np.asarray(np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0))
-
-
-class NumpyLikelihood(EmissionLikelihood):
-    """Runs an emission's NumPy methods on one block of rows at a time."""
-
-    def __init__(self, emission: Emission, data: Sequences) -> None:
-        self.emission, self.data, self.skip, self.state_history = (
-            emission,
-            data,
-            emission.history,
-            emission.state_history,
-        )
-        self.states = (emission.n_states or 0) ** (self.state_history + 1)
-        self.width, self.cost = 2 * (data.n_columns + self.states), 50 * self.states * data.n_columns
-        self._context = self.skip + _IMPUTATION_BURN_IN * bool(self.skip and np.isnan(data.values).any())
-
-    def _calls(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each call: the rows to pass, and the places in the ascending `rows` that the last of them answer for."""
-        if not self.skip:
-            present = np.flatnonzero(~np.isnan(self.data.values[rows]).all(axis=1))
-            yield rows[present], present
-            return
-        rows = np.minimum(rows, self.data.n_rows - 1)  # idle slots may lie past the end of very short data
-        starts = self.data.offsets[self.data.offsets.searchsorted(rows, side="right") - 1]
-        for run in np.split(np.arange(len(rows)), np.flatnonzero((np.diff(rows) != 1) | (np.diff(starts) > 0)) + 1):
-            yield np.arange(max(rows[run[0]] - self._context, starts[run[0]]), rows[run[-1]] + 1), run
-
-    def _cells(self, rows: np.ndarray) -> np.ndarray:
-        """These rows as numbers, or as objects if a column has words."""
-        values = self.data.values[rows]
-        cells = values.astype(object) if self.data.levels else values
-        for column, words in self.data.levels.items():
-            missing = np.isnan(values[:, column])
-            cells[missing, column], cells[~missing, column] = None, words[values[~missing, column].astype(int)]
-        return cells
-
-    def load(self, rows: np.ndarray, space: Workspace) -> None:
-        distinct, slots = np.unique(rows, return_inverse=True)  # idle slots repeat one row
-        calls = [(self._cells(passed), places) for passed, places in self._calls(distinct)]
-        space.marks["rows"] = calls, slots.reshape(rows.shape), distinct
-
-    def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
-        self.load(rows, space)
-        calls, slots, distinct = space.marks["rows"]
-        densities, name = np.zeros((len(distinct), self.states)), type(self.emission).__name__
-        for x, places in calls:
-            if len(x) > self.skip:
-                found = np.array(self.emission.log_density(x))
-                if found.shape != (len(x), self.states):
-                    raise InputError(f"{name}.log_density gave the shape {found.shape}, not {(len(x), self.states)}")
-                if self.skip:
-                    found[: self.skip] = found[self._is_empty(x)] = 0.0
-                densities[places] = found[-len(places) :]
-        if not (usable := (densities < np.inf).all(axis=1)).all():
-            raise InputError(
-                f"{name}.log_density gave NaN or infinity for {self.data.locate(distinct[usable.argmin()])}"
-            )
-        out[:] = densities[slots].transpose(0, 2, 1)
-
-    @staticmethod
-    def _is_empty(x: np.ndarray) -> np.ndarray:
-        return np.asarray(((x != x) | np.equal(x, np.array(None))).all(axis=1))
-
-    def accumulate(self, rows: np.ndarray, weights: np.ndarray, space: Workspace, statistics: Statistics) -> None:
-        calls, slots, distinct = space.marks["rows"]
-        by_row = np.column_stack(
-            [np.bincount(slots.ravel(), weights[:, k].ravel(), len(distinct)) for k in range(self.states)]
-        )
-        for x, places in calls:
-            own = np.pad(by_row[places], [(len(x) - len(places), 0), (0, 0)])
-            for name, value in self.emission.statistics(x, own).items():
-                statistics[name] = np.asarray(statistics.get(name, 0.0) + value, dtype=float)

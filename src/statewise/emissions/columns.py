@@ -2,13 +2,47 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
 
 from statewise.data import Sequences
+from statewise.emissions.base import Emission, Inputs
 from statewise.errors import InputError
 from statewise.names import find_columns
 
 Keys = tuple[str | int, ...]
+
+
+@runtime_checkable
+class HasInputs(Protocol):
+    """Marks an emission that is conditioned on some columns, which a sample or a forecast must be given."""
+
+    @property
+    def input_columns(self) -> Keys:
+        """Their names or positions."""
+
+    def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
+        """`sample`, with a row of those columns for each item of the path."""
+
+
+def input_columns(emission: object) -> Keys:
+    """The columns that any emission is conditioned on."""
+    return getattr(emission, "input_columns", ())
+
+
+def sample_rows(emission: Emission, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
+    """A row for each item of a path, from any emission."""
+    return (
+        emission.sample_given(states, rng, inputs) if isinstance(emission, HasInputs) else emission.sample(states, rng)
+    )
+
+
+def symbol_columns(emission: Emission, names: Sequence[str]) -> list[list[int]]:
+    """The groups of columns that are each read as one symbol. An emission that reads only some so has this method."""
+    if hasattr(emission, "symbol_columns"):
+        return emission.symbol_columns(names)
+    return [list(range(len(names)))] if emission.takes_symbols else []
 
 
 def column_keys(argument: str, given: Any) -> Keys:

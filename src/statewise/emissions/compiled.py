@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statewise.data import Sequences, as_sequences
-from statewise.emissions.base import Emission, Encoded, NumpyLikelihood, refuse_priors
+from statewise.emissions.base import Emission, Encoded, refuse_priors
+from statewise.emissions.numpy_likelihood import NumpyLikelihood
 from statewise.emissions.predictive import simulated_moments
 from statewise.engine import EmissionLikelihood, Statistics, log_densities, tally
 from statewise.errors import InputError

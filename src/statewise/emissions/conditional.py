@@ -21,10 +21,9 @@ class Conditional(CompiledEmission):
     inputs: Argument[str | int | Sequence[str | int], Keys]
     columns: Sequence[str] | None
 
-    takes_inputs = True
-
     @property
     def input_columns(self) -> Keys:
+        """The names or positions of the inputs."""
         return column_keys(_ARGUMENT, self.inputs)
 
     def _order(self, names: Sequence[str] | None, width: int) -> list[int]:
@@ -70,6 +69,7 @@ class Conditional(CompiledEmission):
         return self._sample_in_place(states, rng, None)
 
     def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
+        """`sample`, with a row of inputs for each item of the path."""
         return self.sample(states, rng) if "sample" in self._overridden else self._sample_in_place(states, rng, inputs)
 
 

@@ -104,11 +104,7 @@ class ExponentialFamily(CompiledEmission):
         return data
 
     def _require_allowed(self, data: Sequences, rows: np.ndarray | slice = slice(None)) -> None:
-        def allowed(values: np.ndarray) -> np.ndarray:
-            return np.asarray(self.allows(values) | np.isnan(values))
-
-        if not allowed(data.values[rows]).all():
-            require_support(data, allowed(data.values), f"{type(self).__name__} takes {self.support}")
+        require_family(data, self, type(self).__name__, rows)
 
     def _likelihood(self, encoded: Sequences, rules: Rules | None) -> EmissionLikelihood:
         return FeatureLikelihood(self, self._coefficients(), encoded)
@@ -177,6 +173,20 @@ class ExponentialFamily(CompiledEmission):
     def log_prior(self, rules: Rules) -> float:
         coefficients = self._coefficients()  # a zero can only have been given, so it is left out
         return float((self._pseudo_observations(rules) * np.where(np.isneginf(coefficients), 0.0, coefficients)).sum())
+
+
+def require_family(
+    data: Sequences, family: ExponentialFamily, who: str, rows: np.ndarray | slice = slice(None)
+) -> None:
+    """Refuse text, and any value in these `rows` that lies outside the family's support."""
+
+    def allowed(values: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.asarray(family.allows(values) | np.isnan(values))
+
+    data.require_numbers()
+    if not allowed(data.values[rows]).all():
+        require_support(data, allowed(data.values), f"{who} takes {family.support}")
 
 
 def require_values(counts: np.ndarray, rules: Rules, which: str = "") -> None:

@@ -13,11 +13,21 @@ from statewise.emissions.base import (
     Emission,
     Encoded,
     Inputs,
+    as_real_parameters,
     refuse_priors,
     require_columns,
 )
 from statewise.emissions.categorical import Categorical
-from statewise.emissions.columns import Keys, column_keys, column_places, place_names, take_columns
+from statewise.emissions.columns import (
+    Keys,
+    column_keys,
+    column_places,
+    input_columns,
+    place_names,
+    sample_rows,
+    symbol_columns,
+    take_columns,
+)
 from statewise.emissions.compiled import CompiledEmission
 from statewise.emissions.conditional import Conditional, input_values
 from statewise.emissions.families import Bernoulli
@@ -173,18 +183,14 @@ class Mixed(CompiledEmission, tag="Mixed"):
         """Each part's columns, with any inputs that it names and its key leaves out; and the inputs among them."""
         for group, part in (self.parts or {}).items():
             keys = column_keys(_ARGUMENT, group)
-            keys += tuple(key for key in part.input_columns if isinstance(key, str) and key not in keys)
-            places = column_places(f"the part for {group!r}", part.input_columns, list(map(str, keys)), len(keys))
+            keys += tuple(key for key in input_columns(part) if isinstance(key, str) and key not in keys)
+            places = column_places(f"the part for {group!r}", input_columns(part), list(map(str, keys)), len(keys))
             yield keys, tuple(keys[place] for place in places)
 
     @property
     def input_columns(self) -> Keys:
+        """Those of all the parts."""
         return tuple(dict.fromkeys(key for _, inputs in self._groups() for key in inputs))
-
-    @property
-    def takes_inputs(self) -> bool:  # type: ignore[override]
-        """Whether some part does."""
-        return any(part.takes_inputs for part in self._emissions)
 
     def _places(self, names: Sequence[str] | None, width: int) -> list[list[int]]:
         """Each part's columns, as positions. Several parts may read a column, but only one may model it."""
@@ -205,10 +211,11 @@ class Mixed(CompiledEmission, tag="Mixed"):
         return list(zip(self._emissions, self._places(names or self.columns, width) if self.parts else [], strict=True))
 
     def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
+        """The groups of columns that some part reads as one symbol."""
         return [
             [places[own] for own in group]
             for part, places in self.column_parts(names, len(names))
-            for group in part.symbol_columns(place_names(places, names))
+            for group in symbol_columns(part, place_names(places, names))
         ]
 
     def shared_across(self, data: Sequences, others: Sequence[Emission]) -> Self:
@@ -316,19 +323,8 @@ class Mixed(CompiledEmission, tag="Mixed"):
         """The parts' parameters, each labelled with its own columns."""
 
         def declared(part: Emission, own: Rules) -> dict[str, Parameter]:
-            if isinstance(part, Declares):
-                found = part.declare(own)
-            else:
-                found = {
-                    name: Parameter(value, "real", ("state",)[: name not in part.shared] + ("entry",) * value.ndim)
-                    for name, value in part.given().items()
-                }
-            return {
-                name: replace(
-                    each, axes=each.axes[: each.value.ndim], labels={"column": own.columns or (), **each.labels}
-                )
-                for name, each in found.items()
-            }
+            found = (part.declare(own) if isinstance(part, Declares) else as_real_parameters(part)).items()
+            return {name: replace(each, labels={"column": own.columns or (), **each.labels}) for name, each in found}
 
         return _joined(declared(part, own) for _, (part, own) in self._ruled(rules))
 
@@ -357,7 +353,7 @@ class Mixed(CompiledEmission, tag="Mixed"):
     def _side_by_side(self, blocks: list[np.ndarray]) -> np.ndarray:
         groups, has_text = self._own_places(), any(block.dtype.kind in "OU" for block in blocks)
         table = np.empty((len(blocks[0]), len(self._own_names())), object if has_text else float)
-        for index in np.argsort([part.takes_inputs for part in self._emissions], kind="stable"):  # given inputs prevail
+        for index in np.argsort([bool(inputs) for _, inputs in self._groups()], kind="stable"):  # given inputs prevail
             table[:, groups[index]] = blocks[index].reshape(len(table), -1)
         return table
 
@@ -365,9 +361,10 @@ class Mixed(CompiledEmission, tag="Mixed"):
         return self._side_by_side([part.sample(states, rng) for part in self._emissions])
 
     def sample_given(self, states: np.ndarray, rng: np.random.Generator, inputs: Inputs) -> np.ndarray:
+        """`sample`, with a row of inputs for each item of the path."""
         if "sample" in self._overridden:
             return self.sample(states, rng)
-        return self._side_by_side([part.sample_given(states, rng, own) for part, own in self._fed(inputs, len(states))])
+        return self._side_by_side([sample_rows(part, states, rng, own) for part, own in self._fed(inputs, len(states))])
 
     def _fed(self, inputs: Inputs, rows: int) -> Iterator[tuple[Emission, Inputs]]:
         """Each part, and its own columns of the `inputs` of a sample or a forecast."""

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special, stats
 
 from statewise.data import Sequences
-from statewise.emissions.base import UNSET, Array, Count, ratio, refuse_priors, require_columns, require_support
+from statewise.emissions.base import UNSET, Array, Count, ratio, refuse_priors, require_columns
 from statewise.emissions.compiled import CompiledEmission
-from statewise.emissions.exponential import NEVER
+from statewise.emissions.exponential import NEVER, require_family
 from statewise.emissions.families import Poisson
 from statewise.emissions.optional import Residuals
 from statewise.emissions.residuals import mixed_residuals, tails_of
@@ -107,9 +107,7 @@ class Multinomial(CompiledEmission, tag="Multinomial"):
             raise InputError(
                 "Multinomial needs a column of counts for each of at least two kinds; for symbols use Categorical"
             )
-        with np.errstate(invalid="ignore"):
-            allowed = Poisson.allows(data.values) | np.isnan(data.values)
-        require_support(data, allowed, f"Multinomial takes {Poisson.support}")
+        require_family(data, Poisson(), "Multinomial")
         counts = np.nan_to_num(data.values)
         ways = special.gammaln(counts.sum(axis=1) + 1) - special.gammaln(counts + 1).sum(axis=1)
         return np.column_stack([data.values, ways])

@@ -13,9 +13,9 @@ from numpy.polynomial import chebyshev
 from scipy import special, stats
 
 from statewise.data import Sequences
-from statewise.emissions.base import UNSET, Array, ratio, refuse_priors, require_columns, require_support
+from statewise.emissions.base import UNSET, Array, ratio, refuse_priors, require_columns
 from statewise.emissions.compiled import CompiledEmission
-from statewise.emissions.exponential import require_values, within
+from statewise.emissions.exponential import require_family, require_values, within
 from statewise.emissions.families import Poisson
 from statewise.emissions.optional import Residuals
 from statewise.emissions.residuals import mixed_residuals, tails_of
@@ -131,11 +131,8 @@ class NegativeBinomial(CompiledEmission, tag="NegativeBinomial"):
         return within(found, "means", np.inf)
 
     def _encode(self, data: Sequences) -> list[_Column]:
-        data.require_numbers()
         require_columns(data, next((value.shape[1] for value in self.given().values()), None))
-        with np.errstate(invalid="ignore"):
-            allowed = Poisson.allows(data.values) | np.isnan(data.values)
-        require_support(data, allowed, f"NegativeBinomial takes {Poisson.support}")
+        require_family(data, Poisson(), "NegativeBinomial")
         return [_Column(values) for values in data.values.T]
 
     def _likelihood(self, encoded: list[_Column], rules: Rules | None) -> EmissionLikelihood:

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from statewise.emissions.base import Emission
+from statewise.emissions.columns import input_columns, sample_rows
 from statewise.errors import InputError
 
 DRAWS = 20_000  # puts a 5% quantile within about 0.015 deviations
@@ -98,14 +99,14 @@ class PartsPredictive(Predictive):
 
 def simulated_moments(emission: Emission) -> tuple[np.ndarray, np.ndarray] | None:
     """Each state's mean and variance in a seeded sample; None if it has lags, inputs or words."""
-    if emission.history or emission.takes_inputs or (draws := _draws(emission)).dtype.kind in "OU":
+    if emission.history or input_columns(emission) or (draws := _draws(emission)).dtype.kind in "OU":
         return None
     return draws.mean(axis=1), draws.var(axis=1)
 
 
 def _draws(emission: Emission) -> np.ndarray:
     states = emission.n_states or 0
-    rows = emission.sample_given(np.repeat(np.arange(states), DRAWS), np.random.default_rng(0), None)
+    rows = sample_rows(emission, np.repeat(np.arange(states), DRAWS), np.random.default_rng(0), None)
     return np.asarray(rows).reshape(states, DRAWS, -1)
 
 

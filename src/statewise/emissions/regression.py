@@ -120,6 +120,7 @@ class Regression(Conditional, LinearEmission, tag="Regression"):
         return GeneralisedLinear(self.inputs, self.family, **kept).checked()
 
     def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
+        """The target, if it is categorical."""
         return [] if self.family == "gaussian" else self._generalised().symbol_columns(names)
 
     @property

@@ -22,6 +22,7 @@ from statewise.data import Data, Labels
 from statewise.data.fingerprint import Fingerprint
 from statewise.emissions import Emission
 from statewise.emissions.base import Inputs
+from statewise.emissions.columns import sample_rows
 from statewise.engine.threads import single_threaded_blas
 from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
@@ -717,7 +718,7 @@ class HMM(Stored, NamedColumns, BaseEstimator, tag="HMM"):
         check_memory(48 * whole_number("n", n, 1), f"a sample of {n:,} rows")
         rng = generator(random_state)
         path = view.chain.sample(n, rng, inputs)
-        return view.emission.sample_given(path, rng, inputs), _named(view.chain.owners[path], view.states)
+        return sample_rows(view.emission, path, rng, inputs), _named(view.chain.owners[path], view.states)
 
     def forecast(self, X: Data, steps: int, *, lengths: Lengths = None, inputs: Inputs = None) -> Forecast | Any:
         """Predict the rows after the last.

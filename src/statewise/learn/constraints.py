@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from statewise.chain import Chain
-from statewise.chain.stationary import stationary_distribution
 from statewise.emissions import Emission
+from statewise.emissions.base import as_real_parameters
 from statewise.engine import Expectation
 from statewise.errors import InputError
 from statewise.priors import Parameter, Rules
-from statewise.priors.declaration import Declares, TakesValues
+from statewise.priors.declaration import Declares
 
 Part = TypeVar("Part", Chain, Emission)
 Index = tuple[int | slice | list[int], ...]
@@ -35,28 +35,12 @@ class Ties(NamedTuple):
 
 def declared(part: Chain | Emission, rules: Rules) -> dict[str, Parameter]:
     """The parameters as the part declares them. Those of a part that does not are taken to be real numbers."""
-    if isinstance(part, Declares):
-        return part.declare(rules)
-    if isinstance(part, Emission):
-        given = part.given().items()
-        return {name: Parameter(value, axes=() if name in part.shared else ("state",)) for name, value in given}
-    known = {
-        "start": Parameter(part.start, "simplex", ("state",), free=part.can_start),
-        "transitions": Parameter(part.transitions, "simplex", ("state", "to"), free=part.can_move),
-    }
-    names = [name for name in part.parameters if name != "start" or not part.stationary]
-    return {name: known.get(name) or Parameter(np.asarray(getattr(part, name), float)) for name in names}
+    return part.declare(rules) if isinstance(part, Declares) else as_real_parameters(part)
 
 
 def with_values(part: Part, values: Mapping[str, np.ndarray]) -> Part:
     """An unchecked copy with these declared values."""
-    if isinstance(part, Emission):
-        return part.replace(**values)
-    if isinstance(part, TakesValues):
-        return part.with_values(values)
-    chain = replace(part, **values)  # type: ignore[arg-type]
-    shares = stationary_distribution(chain.transition_matrix()) if chain.stationary else None
-    return chain if shares is None else replace(chain, start=shares)
+    return part.replace(**values) if isinstance(part, Emission) else part.with_values(values)
 
 
 def parsed(entry: str) -> tuple[str, Index]:
@@ -183,13 +167,13 @@ def _projected(value: np.ndarray, before: np.ndarray, support: str, ties: Ties, 
     return np.asarray(value)
 
 
-def projected(part: Part, before: Part, rules: Rules, rows: np.ndarray | None = None) -> Part:
+def projected(part: Part, before: Part, rules: Rules) -> Part:
     """The nearest copy of `part` that keeps the constraints. Frozen entries come from `before`."""
     if not has_constraints(rules):
         return part
     old = _constrained(before, rules)
     new = declared(part, rules) if old else {}
-    values = {key: _projected(new[key].value, was.value, was.support, ties, rows) for key, (was, ties) in old.items()}
+    values = {key: _projected(new[key].value, was.value, was.support, ties, None) for key, (was, ties) in old.items()}
     return with_values(part, values) if values else part
 
 

@@ -79,12 +79,3 @@ class LogLikelihood:
                 step /= max(reach, _LEEWAY**-2)
                 self.steps[place] = min(self.steps[place], step)
         return np.asarray((matrix + matrix.T) / 2)
-
-
-def gradient_error(batch: Batch, parameters: Parameters, rules: Rules) -> float:
-    """The largest gap between the gradient and finite differences, relative to the largest derivative."""
-    likelihood = LogLikelihood(batch, parameters, rules)
-    point, sizes = np.zeros(likelihood.coordinates.size), likelihood.coordinates.sizes
-    numerical = differences(likelihood.value, point, likelihood.steps, range(len(point))) * sizes
-    gaps = likelihood.with_gradient(point)[1] * sizes - numerical
-    return float(np.abs(gaps).max(initial=0) / np.abs(numerical).max(initial=1))

@@ -9,6 +9,7 @@ import polars as pl
 from statewise.data import Sequences
 from statewise.data.stack import Stack
 from statewise.emissions import Emission, HasParts
+from statewise.emissions.columns import symbol_columns
 from statewise.io.parquet import column_named
 from statewise.io.table import TEXT_TYPES
 from statewise.learn.problem import HEAD_ROWS, FitConfig, Problem, Progress, Training, build_problem
@@ -16,8 +17,9 @@ from statewise.limits import check_limit
 from statewise.model import ModelSpec
 from statewise.out_of_core.layout import Layout
 from statewise.out_of_core.passes import ScanSource
-from statewise.out_of_core.pieces import Recipe, RowRange, memory_of
+from statewise.out_of_core.pieces import Recipe, RowRange
 from statewise.prepare import Step, from_text
+from statewise.prepare.continuation import memory_of
 
 SAMPLE_ROWS = 200_000  # ten times what initialisation uses, so that it can look among them for rare states
 _SAMPLE_CELLS, _FEWEST_ROWS = 8_000_000, 40_000  # a wide table's sample shrinks to 64 MB, but not below these rows
@@ -114,7 +116,7 @@ def _spread_rows(offsets: np.ndarray, most: int, in_order: bool) -> np.ndarray:
 def _rare_rows(layout: Layout, ranges: list[RowRange], recipe: Recipe, emission: Emission | None) -> list[np.ndarray]:
     """Rows that a sample could miss: the first of each symbol, and a block around the first of each label."""
     columns, schema = recipe.columns, layout.rows.files.schema
-    groups = [] if emission is None else emission.symbol_columns(columns)
+    groups = [] if emission is None else symbol_columns(emission, columns)
     kinds = [[column_named(columns[place]) for place in group] for group in groups]
     if emission is None or isinstance(emission, HasParts):  # the kind of a column may be chosen from its values
         kinds += [[column_named(name)] for name in columns if schema[name] in TEXT_TYPES]

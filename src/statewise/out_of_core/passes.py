@@ -20,8 +20,9 @@ from statewise.engine.likelihood import add_statistics
 from statewise.engine.threads import single_threaded_blas
 from statewise.learn.batch import Batch, ImpossibleError, Parameters, by_named_state, cannot_produce
 from statewise.out_of_core.layout import Layout
-from statewise.out_of_core.pieces import Loaded, Recipe, divide, load, memory_of
+from statewise.out_of_core.pieces import Loaded, Recipe, divide, load
 from statewise.out_of_core.workers import LazyPiece
+from statewise.prepare.continuation import memory_of
 from statewise.priors import Rules
 
 BURN_IN = 2048  # rows on either side of a boundary; too few cost only time

@@ -20,6 +20,7 @@ from statewise.io.sampling import SamplingInterval, filled_ticks
 from statewise.io.times import ticks_of
 from statewise.learn.labels import RowLabels
 from statewise.prepare import Step, apply_steps
+from statewise.prepare.continuation import memory_of
 
 _PLACE = re.compile(r"sequence (\d+), row (\d+)")  # as `Sequences.locate` words it
 
@@ -205,13 +206,3 @@ def load(recipe: Recipe, piece: Piece) -> Loaded:
         data = apply_steps(recipe.steps, recipe.stacked(table, piece.offsets))
         labels = None if recipe.labels is None else RowLabels(data, recipe.labels).for_states(recipe.states)
     return Loaded(piece, data, labels, memory_of(recipe.steps))
-
-
-def memory_of(steps: list[Step]) -> int:
-    """How many earlier rows a prepared row depends on. Refuses steps that need more than earlier rows."""
-    for step in steps:
-        if not step.keeps_rows:
-            raise InputError(f"{type(step).__name__} works on whole windows, so it cannot run on a scan")
-        if not step.causal:
-            raise InputError(f"{type(step).__name__} with causal=False looks ahead, so it cannot run on a scan")
-    return sum(step.memory for step in steps)

@@ -22,8 +22,9 @@ from statewise.out_of_core import tables
 from statewise.out_of_core.fitting import training_on
 from statewise.out_of_core.layout import Layout
 from statewise.out_of_core.passes import ScanSource, Task
-from statewise.out_of_core.pieces import Piece, Recipe, RowRange, divide, load, memory_of
+from statewise.out_of_core.pieces import Piece, Recipe, RowRange, divide, load
 from statewise.out_of_core.workers import Cluster, ThisProcess, Workers
+from statewise.prepare.continuation import memory_of
 from statewise.validation import whole_number
 
 if TYPE_CHECKING:

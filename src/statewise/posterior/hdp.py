@@ -19,7 +19,7 @@ from statewise.learn.labels import state_names
 from statewise.learn.problem import Progress
 from statewise.posterior.alignment import disagreements
 from statewise.posterior.chain_priors import StickyPrior
-from statewise.posterior.gibbs import Gibbs, Schedule, Target, require_conjugate, target_for
+from statewise.posterior.gibbs import Gibbs, Schedule, Target, target_for
 from statewise.posterior.noise_prior import noise_prior
 from statewise.posterior.state_count import StateCountEstimator
 from statewise.prepare import Step
@@ -82,6 +82,9 @@ class StickyHDP(Stored, StateCountEstimator, tag="StickyHDP"):
     2
     """
 
+    n_states_: int
+    counts_: pl.DataFrame
+
     def __init__(
         self,
         emission: Emission | None = None,
@@ -126,14 +129,15 @@ class StickyHDP(Stored, StateCountEstimator, tag="StickyHDP"):
         self
         """
         schedule = Schedule(self.draws, self.warmup, self.chains, self.random_state, progress)
-        states, plain = state_names(whole_number("max_states", self.max_states, 2)), self._plain(y)
-        training = plain.spec().training(X, None, lengths)
-        emission = training.config.emission
-        if emission.open_choices:
-            chosen = copy.copy(plain).fit(X, lengths=lengths, progress=progress).emission_
-            emission = emission.replace(lags=chosen.history)
-        plain.prior = noise_prior(emission, training.data, self.n_jobs)
-        target = target_for(plain, emission, states, training.data)
+        states = state_names(whole_number("max_states", self.max_states, 2))
+        emission = Gaussian() if self.emission is None else self.emission
+        if not (isinstance(emission, HasConjugate) and isinstance(emission, HasVariances)):
+            raise InputError(f"StickyHDP takes Gaussian() or Autoregressive() with no parameters, not {emission!r}")
+        if not isinstance(self.min_share, Real) or not 0 <= self.min_share < 1:
+            raise InputError(f"min_share must be at least 0 and less than 1, not {self.min_share!r}")
+        training = self._training(emission, "weak", X, y, lengths, progress)
+        noise = noise_prior(training.config.emission, training.data, self.n_jobs)
+        target = target_for(HMM(prior=noise, n_jobs=self.n_jobs), training.config.emission, states, training.data)
 
         occupancy = np.empty((schedule.chains, schedule.draws, len(states)))
         hyperparameters = {name: np.empty(occupancy.shape[:2]) for name in _HYPERPARAMETERS}
@@ -161,27 +165,13 @@ class StickyHDP(Stored, StateCountEstimator, tag="StickyHDP"):
         likeliest = int(counts["states"][int(counts["probability"].to_numpy().argmax())])
         distances = disagreements([draw.path for draw in draws], len(states))
         distances[[len(draw.used) != likeliest for draw in draws]] = np.inf
-        model = self._ordinary(draws[int(distances.argmin())], target, plain.prior)
+        model = self._ordinary(draws[int(distances.argmin())], target, noise)
         for name, value in {**training.source, "prepare": self.prepare}.items():
             setattr(model, name, value)
         self.n_states_, self.counts_, self.model_ = likeliest, counts, model
         self.occupancy_, self.hyperparameters_ = occupancy, hyperparameters
         self.n_features_in_ = model.n_features_in_
         return self
-
-    def _plain(self, y: Labels | None) -> HMM:
-        emission = Gaussian() if self.emission is None else self.emission
-        if not (isinstance(emission, HasConjugate) and isinstance(emission, HasVariances)) or emission.given():
-            raise InputError(f"StickyHDP takes Gaussian() or Autoregressive() with no parameters, not {emission!r}")
-        if y is not None:
-            raise InputError(
-                "StickyHDP takes no labels: for labels use sample_posterior, and for lengths write lengths=..."
-            )
-        if not isinstance(self.min_share, Real) or not 0 <= self.min_share < 1:
-            raise InputError(f"min_share must be at least 0 and less than 1, not {self.min_share!r}")
-        plain = HMM(emission=emission, prepare=self.prepare, random_state=self.random_state, n_jobs=self.n_jobs)
-        require_conjugate(plain, "StickyHDP")
-        return plain
 
     def _ordinary(self, draw: _Draw, target: Target, noise: Prior) -> HMM:
         """EM from a draw's states in use, under the priors on noise and transitions that the draw had."""
@@ -215,7 +205,7 @@ def _warm_up(target: Target, schedule: Schedule, rng: np.random.Generator) -> Gi
     gibbs, states = Gibbs(target, rng), target.conjugate.states
     gibbs.chain_prior = StickyPrior(np.full(states, 1 / states))
     gibbs.draw_path()
-    _restart(gibbs, _first_path(gibbs))
+    _restart(gibbs, np.arange(target.batch.rows) * states // target.batch.rows)  # an equal stretch for each state
     left = schedule.warmup
     while left > max((1 - _JUMPING_SHARE) * schedule.warmup, 3 * _TRIAL_SWEEPS):
         if left == schedule.warmup:
@@ -243,12 +233,6 @@ def _settle(gibbs: Gibbs, schedule: Schedule, sweeps: int) -> float:
     own = sum(count for name, count in emission.parameter_counts().items() if name not in emission.shared)
     values = own / gibbs.target.conjugate.states + 2  # and a way in and a way out
     return float(np.mean(scores[-3:]) - 0.5 * values * np.log(np.maximum(rows[rows > 0], values)).sum())
-
-
-def _first_path(gibbs: Gibbs) -> np.ndarray:
-    """Equal stretches of rows, one for each state."""
-    rows = gibbs.batch.rows
-    return np.arange(rows) * gibbs.target.conjugate.states // rows
 
 
 def _jump(gibbs: Gibbs) -> None:

@@ -1,6 +1,5 @@
 """`VariationalHMM`: variational Bayes, in batch or stochastic form."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -19,7 +18,6 @@ from statewise.learn.problem import Progress, build_problem
 from statewise.learn.sample import sampled
 from statewise.learn.search import solve
 from statewise.learn.states import EMPTY_ROWS, standard_order
-from statewise.posterior.gibbs import require_conjugate
 from statewise.posterior.mean_field import Ascent, occupancy
 from statewise.posterior.noise_prior import noise_prior
 from statewise.posterior.state_count import StateCountEstimator
@@ -118,21 +116,16 @@ class VariationalHMM(Stored, StateCountEstimator, tag="VariationalHMM"):
         -------
         self
         """
-        plain, rng = self._plain(y), generator(self.random_state)
+        if not isinstance(self.tol, Real) or not float(self.tol) >= 0:
+            raise InputError(f"tol must be a number of at least 0, not {self.tol!r}")
+        rng = generator(self.random_state)
         states = state_names(whole_number("max_states", self.max_states, 1))
         stopping = Stopping(whole_number("max_iter", self.max_iter, 1), float(self.tol))
         batch_rows = None if self.batch_rows is None else whole_number("batch_rows", self.batch_rows, 1)
-        training = plain.spec().training(X, None, lengths, progress)
+        training = self._training(self.emission, self.prior or "weak", X, y, lengths, progress)
         emission, data = training.config.emission, training.data
-        if emission.given():
-            raise InputError(f"VariationalHMM takes an emission with no parameters, not {emission!r}")
-        if emission.open_choices:
-            chosen = copy.copy(plain).fit(X, lengths=lengths, progress=progress).emission_
-            emission = emission.replace(lags=chosen.history)
         prior = noise_prior(emission, data, self.n_jobs) if self.prior is None else as_prior(self.prior)
-        config = replace(
-            training.config, states=states, emission=emission, prior=replace(prior, weak=True), stopping=Stopping(0)
-        )
+        config = replace(training.config, states=states, prior=replace(prior, weak=True), stopping=Stopping(0))
         with single_threaded_blas():
             problem = build_problem(config, data, None)
             ascent = Ascent(problem, stopping)
@@ -157,14 +150,3 @@ class VariationalHMM(Stored, StateCountEstimator, tag="VariationalHMM"):
         self.n_states_, self.occupancy_, self.model_ = len(used), np.sort(rows)[::-1] / rows.sum(), model
         self.bound_, self.history_, self.n_features_in_ = fit.history[-1], fit.history, model.n_features_in_
         return self
-
-    def _plain(self, y: Labels | None) -> HMM:
-        if y is not None:
-            raise InputError(
-                "VariationalHMM takes no labels: for labels use sample_posterior, and for lengths write lengths=..."
-            )
-        if not isinstance(self.tol, Real) or not float(self.tol) >= 0:
-            raise InputError(f"tol must be a number of at least 0, not {self.tol!r}")
-        plain = HMM(emission=self.emission, prior=self.prior or "weak", prepare=self.prepare, n_jobs=self.n_jobs)
-        require_conjugate(plain.set_params(random_state=self.random_state), "VariationalHMM")
-        return plain

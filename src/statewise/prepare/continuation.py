@@ -38,13 +38,10 @@ class Continuation(Stored, tag="Continuation"):
         self.steps = list(steps)
         for step in self.steps:
             step._require_fitted()
-            name = type(step).__name__
-            if not step.keeps_rows:
-                raise InputError(f"{name} works on whole windows, so it cannot run on a live stream")
-            if not step.causal:
-                raise InputError(f"{name} with causal=False looks ahead, so it cannot run on a live stream")
             if getattr(step, "symbols_", None):
+                name = type(step).__name__
                 raise InputError(f"{name} has conditions that are text, and a live stream takes numbers: number them")
+        memory_of(self.steps, "a live stream")
         self.buffers_ = [np.empty((0, step.memory, step.n_features_in_)) for step in self.steps]
 
     def advance(self, rows: ArrayLike, slots: ArrayLike | None = None) -> np.ndarray:
@@ -115,6 +112,16 @@ class Continuation(Stored, tag="Continuation"):
         for step, buffer in zip(self.steps, self.buffers_, strict=True):
             if buffer.dtype != np.float64 or buffer.shape != (len(self.buffers_[0]), step.memory, step.n_features_in_):
                 raise InputError(f"the rows remembered for {type(step).__name__} have the wrong shape")
+
+
+def memory_of(steps: Sequence[Step], source: str = "a scan") -> int:
+    """How many earlier rows a prepared row depends on. Refuses steps that need more, which `source` cannot give."""
+    for step in steps:
+        if not step.keeps_rows:
+            raise InputError(f"{type(step).__name__} works on whole windows, so it cannot run on {source}")
+        if not step.causal:
+            raise InputError(f"{type(step).__name__} with causal=False looks ahead, so it cannot run on {source}")
+    return sum(step.memory for step in steps)
 
 
 def _checked(slots: ArrayLike) -> np.ndarray:

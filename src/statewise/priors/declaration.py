@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -64,11 +64,3 @@ class HasGradient(Protocol):
         By Fisher's identity it is that of the expected complete log-likelihood. The prior is left out. A parameter
         that is missing from the result gets finite differences.
         """
-
-
-@runtime_checkable
-class TakesValues(Protocol):
-    """A chain that says how to set its declared parameters. Any other gets `dataclasses.replace`."""
-
-    def with_values(self, values: Mapping[str, np.ndarray]) -> Self:
-        """An unchecked copy with these values, in which whatever follows from them is up to date."""

@@ -161,20 +161,20 @@ def _step(
         raise InputError(f"{error}: {advice}") from None
 
     prior, rows = as_prior(view.prior), state.rows + data.n_rows
-    rules = Rules(view.states, prior, view.frozen, view.bounds, view.stays, rows, batch.shown.columns, state.anchor)
-    rules = replace(rules, shared=view.shared)
-    rules.survey = state.survey = _plus(state.survey, view.emission.survey(batch.encoded, rules, view.n_jobs))
+    settings = prior, view.frozen, view.bounds, view.stays
+    rules = Rules(view.states, *settings, rows, batch.shown.columns, state.anchor, shared=view.shared)
+    rules.survey = state.survey = plus(state.survey, view.emission.survey(batch.encoded, rules, view.n_jobs))
     if tail is None:
-        state.settled = _plus(state.settled, state.provisional)
+        state.settled = plus(state.settled, state.provisional)
     if kept < 1:
-        state.faded = _plus(state.faded, state.settled, 1 - kept)
-        state.settled, state.weight = _plus({}, state.settled, kept), kept * state.weight
+        state.faded = plus(state.faded, state.settled, 1 - kept)
+        state.settled, state.weight = plus({}, state.settled, kept), kept * state.weight
     state.tail = Tail(*_add_statistics(state, batch, view.parameters, rules, tail), last_raw)
     state.rows, state.weight = rows, state.weight + data.n_rows
 
     # About one row a state of what was forgotten stays, so that a state that is long absent keeps its parameters.
     remnant = min(1.0, len(view.states) / max(state.rows - state.weight, 1.0))
-    total = _plus(_plus(state.settled, state.provisional), state.faded, remnant)
+    total = plus(plus(state.settled, state.provisional), state.faded, remnant)
     chain, emission = view.parameters.updated(as_expectation(total), rules)
     model.chain_, model.emission_, model.states_ = chain.checked(), emission.checked(), view.states
     return labels
@@ -264,10 +264,10 @@ def _add_statistics(
         head.batch.inference.score(*head.bind())
         head.commit(head.batch.inference.exits)
     state.provisional = statistics(chunk(closed))
-    settled = _plus(whole, state.provisional, -1.0)
+    settled = plus(whole, state.provisional, -1.0)
     for name, value in whole.items():
         settled[name] = np.where(np.abs(settled[name]) > _ROUNDING * np.abs(value), settled[name], 0.0)
-    state.settled = _plus(state.settled, settled)
+    state.settled = plus(state.settled, settled)
     return SavedRows.of(cut(rows, closed)), labels.allowed[labels.codes[closed:]], memory
 
 
@@ -279,6 +279,6 @@ def _kept_by_step_size(before: int, after: int, power: float) -> float:
     return float(end / begin * math.exp((begin ** (1 - power) - end ** (1 - power)) / (1 - power)))
 
 
-def _plus(total: Statistics, more: Statistics, factor: float = 1.0) -> Statistics:
+def plus(total: Statistics, more: Statistics, factor: float = 1.0) -> Statistics:
     """`total` and `factor` times `more`, in new arrays."""
     return total | {name: np.asarray(total.get(name, 0.0) + factor * value) for name, value in more.items()}

@@ -1,9 +1,7 @@
 """The conformance suite for chains. The built-in ones pass it, and so should yours."""
 
 import copy
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,22 @@ from statewise.data import Sequences
 from statewise.emissions import Gaussian
 from statewise.emissions.base import Inputs
 from statewise.hmm import HMM
-from statewise.learn.problem import build_problem
-from statewise.storage import dumps, load
+from statewise.storage import dumps
 from statewise.stream.rows import cut
+from statewise.testing.suite import (
+    ROUNDING,
+    close,
+    problem_of,
+    require,
+    require_climbing,
+    require_gradient,
+    require_saved,
+    run_checks,
+)
 
 _SPACING = 2.0  # between the states' means, in deviations: they overlap, so the chain matters
 _ERRORS_ALLOWED = 6.0  # standard errors of a mean dwell time, whose distribution is skewed
 _FEWEST_STAYS = 30  # for a standard error to be trusted
-_ROUNDING = 1e-8
-_STEP, _GRADIENT_ERROR = 1e-5, 1e-5  # of a central difference, and the error that it may leave, relative to 1 nat
 
 
 def check_chain(chain: Chain, *, rows: int = 2000, inputs: Inputs = None, random_state: int = 0) -> None:
@@ -47,18 +52,9 @@ def check_chain(chain: Chain, *, rows: int = 2000, inputs: Inputs = None, random
     --------
     >>> sw.testing.check_chain(sw.Chain(start=[0.5, 0.5], transitions=[[0.9, 0.1], [0.2, 0.8]]), rows=300)
     """
-    _require(
-        (chain.n_states or 0) > 1 and chain.given >= set(chain.parameters),
-        "give every parameter, for two states or more",
-    )
-    trial, failures = _Trial(chain, rows, inputs, random_state), []
-    for check in _CHECKS:
-        try:
-            check(trial)
-        except Exception as error:  # whatever a broken chain raises belongs in the list
-            reason = str(error) if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
-            failures.append(f"- {check.__name__.strip('_').replace('_', ' ')}: {reason}")
-    _require(not failures, "\n".join([f"{type(chain).__name__} breaks the contract:", *failures]))
+    is_complete = (chain.n_states or 0) > 1 and chain.given >= set(chain.parameters)
+    require(is_complete, "give every parameter, for two states or more")
+    run_checks(chain, _CHECKS, lambda: _Trial(chain, rows, inputs, random_state))
 
 
 class _Trial:
@@ -85,84 +81,51 @@ class _Trial:
         return self.model(max_iter=steps, tol=0, frozen=[*frozen, "means", "covariances"], **options).fit(self.data)
 
 
-def _require(holds: object, message: str) -> None:
-    if not holds:
-        raise AssertionError(message)
-
-
-def _close(found: Any, expected: Any) -> bool:
-    return np.allclose(found, expected, rtol=_ROUNDING, atol=_ROUNDING)
-
-
 def _probabilities_sum_to_one(trial: _Trial) -> None:
     graph = trial.chain.graph()
     leaving = graph.weights.sum(axis=1) if graph.source is None else np.bincount(graph.source, graph.weights)
-    _require(np.allclose(graph.start.sum(), 1), "the graph's start does not sum to 1")
-    _require(np.allclose(leaving, 1), "the graph's weights out of some state do not sum to 1")
+    require(np.allclose(graph.start.sum(), 1), "the graph's start does not sum to 1")
+    require(np.allclose(leaving, 1), "the graph's weights out of some state do not sum to 1")
 
 
 def _samples_match_the_chain(trial: _Trial) -> None:
     model, path = trial.model(), trial.path
     again = model.sample(len(path), trial.seed, inputs=trial.inputs)[1]
-    _require(np.array_equal(again, path), "sample must draw from the generator that it is given")
+    require(np.array_equal(again, path), "sample must draw from the generator that it is given")
     model.decode(trial.data, path)  # refuses a path that the graph rules out
     if trial.chain.takes_inputs or (trial.chain.has_geometric_dwell and not trial.chain.graph().is_matrix):
         return  # `mean_stays` then describes a typical row, or a first-order summary
     begins = np.flatnonzero(np.diff(path)) + 1
     for state, mean in enumerate(trial.chain.mean_stays()):
         if len(stays := np.diff(begins)[path[begins[:-1]] == state]) >= _FEWEST_STAYS:
-            is_near = abs(stays.mean() - mean) <= _ERRORS_ALLOWED * stays.std() / np.sqrt(len(stays)) + _ROUNDING
-            _require(is_near, f"mean_stays gives {mean:.3g} rows for state {state}, and its samples {stays.mean():.3g}")
+            is_near = abs(stays.mean() - mean) <= _ERRORS_ALLOWED * stays.std() / np.sqrt(len(stays)) + ROUNDING
+            require(is_near, f"mean_stays gives {mean:.3g} rows for state {state}, and its samples {stays.mean():.3g}")
 
 
 def _em_never_loses(trial: _Trial) -> None:
-    for prior in (None, "weak"):
-        history = np.array(trial.fitted(6, prior=prior).history_)
-        fall, rounding = -np.diff(history).min(), _ROUNDING * (1 + np.abs(history).max())
-        _require(fall < rounding, f"with prior={prior!r}, a step lost {fall:.3g} nats: see maximise and log_prior")
+    require_climbing(trial.model(frozen=["means", "covariances"]), trial.data)
 
 
 def _each_parameter_is_learned_unless_frozen(trial: _Trial) -> None:
     names, counts, score = trial.chain.learned, trial.chain.parameter_counts(), trial.model().score(trial.data)
-    _require(counts.keys() == set(names), "parameter_counts must have an entry for each of parameters")
-    _require(_close(trial.fitted(2, names, prior=None).score(trial.data), score), "a frozen parameter has changed")
+    require(counts.keys() == set(names), "parameter_counts must have an entry for each of parameters")
+    require(close(trial.fitted(2, names, prior=None).score(trial.data), score), "a frozen parameter has changed")
     for name in filter(counts.get, names):
         alone = trial.fitted(2, [other for other in names if other != name], prior=None)
-        _require(alone.score(trial.data) > score + _ROUNDING, f"maximise does not improve {name}")
+        require(alone.score(trial.data) > score + ROUNDING, f"maximise does not improve {name}")
 
 
 def _gradient_matches_finite_differences(trial: _Trial) -> None:
-    training, rng = trial.model().spec().training(trial.data), np.random.default_rng(trial.seed)
-    problem = build_problem(training.config, training.data, None)
-    parameters, rules, batch = problem.neutral, problem.rules, problem.batch
-    declared = parameters.chain.declare(rules)
-
-    def score(name: str, value: np.ndarray) -> float:
-        return batch.score(parameters._replace(chain=parameters.chain.with_values({name: value})))
-
-    for name, each in declared.items():
-        _require(_close(score(name, each.value), batch.score(parameters)), f"with_values does not take back {name}")
-    for name, gradient in parameters.chain.gradient(batch.e_step(parameters, rules).counts, rules).items():
-        if name not in declared:
-            continue
-        each = declared[name]
-        way = rng.normal(size=each.value.shape) * each.free * (1 if each.support == "real" else each.value)
-        if each.support == "simplex":
-            way -= each.value * way.sum(axis=-1, keepdims=True)
-        found = float(np.vdot(gradient, way))
-        expected = (score(name, each.value + _STEP * way) - score(name, each.value - _STEP * way)) / (2 * _STEP)
-        is_near = abs(found - expected) <= _GRADIENT_ERROR * (1 + abs(expected))
-        _require(is_near, f"along a random change of {name}, gradient gives {found:.6g}, and the score {expected:.6g}")
+    require_gradient(problem_of(trial.model(), trial.data), "chain", np.random.default_rng(trial.seed))
 
 
 def _methods_return_copies(trial: _Trial) -> None:
-    training = trial.model().spec().training(trial.data)
-    problem = build_problem(training.config, training.data, None)
+    problem = problem_of(trial.model(), trial.data)
     chain, rules = problem.neutral.chain, problem.rules
     before = dumps(chain)
     chain.maximise(problem.batch.e_step(problem.neutral, rules).counts, rules)
     chain.seeded(chain.owners.searchsorted(trial.path), trial.data.offsets, rules).checked()
-    _require(dumps(chain) == before, "the chain changed in place; use dataclasses.replace")
+    require(dumps(chain) == before, "the chain changed in place; use dataclasses.replace")
 
 
 def _reordering_states(trial: _Trial) -> None:
@@ -171,22 +134,19 @@ def _reordering_states(trial: _Trial) -> None:
         other = copy.copy(model)
         other.chain_, other.emission_ = model.view().parameters.take_states(order)
         found, expected = other.predict_proba(trial.data), model.predict_proba(trial.data)[:, order]
-        _require(_close(found, expected), "take_states must reorder every parameter that has an axis of states")
+        require(close(found, expected), "take_states must reorder every parameter that has an axis of states")
 
 
 def _streaming(trial: _Trial) -> None:
     model, data = trial.model(), trial.data
     stream, halves = model.stream(), (cut(data, 0, data.n_rows // 2), cut(data, data.n_rows // 2))
     found = np.concatenate([stream.update_many(half).probabilities for half in halves])
-    _require(_close(found, model.filter(data)), "a stream and filter disagree")
+    require(close(found, model.filter(data)), "a stream and filter disagree")
 
 
 def _saving(trial: _Trial) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for model in (trial.model(), trial.fitted(1)):
-            model.save(path := Path(folder) / "model.json")
-            loaded: Any = load(path)
-            _require(_close(loaded.score(trial.data), model.score(trial.data)), "a loaded model gives another score")
+    require_saved(trial.model(), trial.data)
+    require_saved(trial.fitted(1), trial.data)
 
 
 _CHECKS = (

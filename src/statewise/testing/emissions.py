@@ -2,9 +2,7 @@
 
 import copy
 import math
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,17 +12,24 @@ from scipy.stats import kstest
 from statewise.data import Sequences, as_sequences
 from statewise.emissions import Emission, HasResiduals
 from statewise.emissions.base import Inputs
+from statewise.emissions.columns import sample_rows
 from statewise.emissions.linear.adjusted import run_codes
 from statewise.engine import Statistics, add_statistics, log_densities, tally
 from statewise.hmm import HMM
-from statewise.learn.problem import Problem, build_problem
-from statewise.priors.declaration import Declares, HasGradient, Parameter
-from statewise.storage import load
+from statewise.priors.declaration import HasGradient
+from statewise.testing.suite import (
+    ROUNDING,
+    close,
+    problem_of,
+    require,
+    require_climbing,
+    require_gradient,
+    require_saved,
+    run_checks,
+)
 
 _ERRORS_ALLOWED = 5.0  # standard errors: a sound emission fails about once in a million checks
 _UNLIKELY = 1e-6  # the same as a p-value
-_ROUNDING = 1e-8
-_STEP, _SLOPE_ERROR = 1e-5, 1e-5  # of central differences, whose own error is about the step squared
 
 
 def check_emission(emission: Emission, *, rows: int = 2000, inputs: Inputs = None, random_state: int = 0) -> None:
@@ -49,17 +54,8 @@ def check_emission(emission: Emission, *, rows: int = 2000, inputs: Inputs = Non
     >>> sw.testing.check_emission(sw.Poisson([[1.0], [3.0]]), rows=500)
     """
     checked = emission.checked()
-    _require(checked.is_complete and (checked.n_states or 0) > 1, "give every parameter, for at least two states")
-    trial, failures = _Trial(checked, rows, inputs, random_state), []
-    for check in _CHECKS:
-        try:
-            check(trial)
-            _require(_same(trial.emission.given(), trial.before), "the parameters changed in place; use self.replace")
-        except Exception as error:  # whatever a broken emission raises belongs in the list
-            reason = str(error) if isinstance(error, AssertionError) else f"{type(error).__name__}: {error}"
-            failures.append(f"- {check.__name__.strip('_').replace('_', ' ')}: {reason}")
-            trial.emission = checked.replace(**copy.deepcopy(trial.before))
-    _require(not failures, "\n".join([f"{type(emission).__name__} breaks the contract:", *failures]))
+    require(checked.is_complete and (checked.n_states or 0) > 1, "give every parameter, for at least two states")
+    run_checks(emission, _CHECKS, lambda: _Trial(checked, rows, inputs, random_state))
 
 
 class _Trial:
@@ -73,11 +69,11 @@ class _Trial:
         self.runs = run_codes(self.path, self.states, emission.state_history)  # the states, if none before matters
         self.run_shape = (self.states,) * (emission.state_history + 1)
         self.x = self.sample()
-        _require(len(self.x) == rows, f"sample gave {len(self.x)} rows for a path of {rows}")
+        require(len(self.x) == rows, f"sample gave {len(self.x)} rows for a path of {rows}")
         self.data = as_sequences(self.x)
 
     def sample(self) -> np.ndarray:
-        return np.asarray(self.emission.sample_given(self.path, np.random.default_rng(self.seed + 1), self.inputs))
+        return np.asarray(sample_rows(self.emission, self.path, np.random.default_rng(self.seed + 1), self.inputs))
 
     def densities(self, emission: Emission | None = None, data: Sequences | None = None) -> np.ndarray:
         emission, data = emission or self.emission, data or self.data
@@ -93,26 +89,13 @@ class _Trial:
         values[3::7] = np.nan
         return Sequences.stacked(values, levels=self.data.levels)
 
-    def problem(self, data: Sequences | None = None) -> Problem:
-        training = self.model(prior=None).spec().training(data or self.data, None, None)
-        return build_problem(training.config, training.data, None)
-
-
-def _require(holds: Any, message: str) -> None:
-    if not holds:
-        raise AssertionError(message)
-
-
-def _close(found: Any, expected: Any) -> bool:
-    return np.shape(found) == np.shape(expected) and np.allclose(found, expected, rtol=_ROUNDING, atol=_ROUNDING)
-
 
 def _same(found: dict[str, Any], expected: dict[str, Any], agree: Callable[..., bool] = np.array_equal) -> bool:
     return found.keys() == expected.keys() and all(agree(found[name], expected[name]) for name in found)
 
 
 def _seeded_samples(trial: _Trial) -> None:
-    _require(np.array_equal(trial.sample(), trial.x), "sample must draw from the generator that it is given")
+    require(np.array_equal(trial.sample(), trial.x), "sample must draw from the generator that it is given")
 
 
 def _densities_match_samples(trial: _Trial) -> None:
@@ -120,16 +103,16 @@ def _densities_match_samples(trial: _Trial) -> None:
     table = trial.densities().reshape(len(trial.path), trial.states, -1)
     given_past = table[np.arange(len(table)), :, trial.runs % table.shape[2]]
     densities, path = given_past[trial.emission.history :], trial.path[trial.emission.history :]
-    _require(np.isfinite(densities[np.arange(len(path)), path]).all(), "a state's own sample has a density of 0")
+    require(np.isfinite(densities[np.arange(len(path)), path]).all(), "a state's own sample has a density of 0")
     probabilities = softmax(densities, axis=1)
-    _require(np.ptp(probabilities) > _ROUNDING, "every state gives the same density")
+    require(np.ptp(probabilities) > ROUNDING, "every state gives the same density")
     for weights in (1.0, probabilities - 1 / trial.states):
         error = (weights * (np.eye(trial.states)[path] - probabilities)).sum(axis=0)
         spread = np.sqrt(
             (weights**2 * probabilities * (1 - probabilities)).sum(axis=0) + 1
         )  # the 1 allows for rare events
         worst = np.abs(error / spread).max()
-        _require(worst < _ERRORS_ALLOWED, f"log_density and sample disagree by {worst:.0f} standard errors")
+        require(worst < _ERRORS_ALLOWED, f"log_density and sample disagree by {worst:.0f} standard errors")
 
 
 def _rows_stand_alone(trial: _Trial) -> None:
@@ -137,36 +120,41 @@ def _rows_stand_alone(trial: _Trial) -> None:
     for begin, size in ((0, len(whole) // 3), (len(whole) // 2, history + 1)):
         part = Sequences.stacked(trial.data.values[begin : begin + size], levels=trial.data.levels)
         found = trial.densities(data=part)[history:]
-        _require(
-            _close(found, whole[begin + history : begin + size]), "a row's density depends on the rest of its block"
-        )
+        require(close(found, whole[begin + history : begin + size]), "a row's density depends on the rest of its block")
 
 
 def _missing_rows(trial: _Trial) -> None:
     densities = trial.densities(data=trial.with_gaps())
-    _require(np.allclose(densities[3::7], 0.0), "a missing row must not be scored")
-    _require(np.isfinite(trial.model().score(trial.with_gaps())), "data with missing rows has no finite score")
+    require(np.allclose(densities[3::7], 0.0), "a missing row must not be scored")
+    require(np.isfinite(trial.model().score(trial.with_gaps())), "data with missing rows has no finite score")
 
 
 def _statistics_add_up(trial: _Trial) -> None:
-    problem, weights = trial.problem(), np.eye(math.prod(trial.run_shape))
+    problem, weights = problem_of(trial.model(prior=None), trial.data), np.eye(math.prod(trial.run_shape))
     likelihood = trial.emission.bind(problem.batch.encoded, problem.rules)
     whole = tally(likelihood, trial.data.offsets, trial.runs, weights)
     early, shared = np.arange(len(trial.path)) < len(trial.path) // 3, Statistics()
     for rows, share in ((early, 1.0), (~early, 0.25), (~early, 0.75)):
         add_statistics(shared, tally(likelihood, trial.data.offsets, np.where(rows, trial.runs, -1), share * weights))
-    _require(_same(shared, whole, _close), "statistics must be sums over rows, in proportion to the weights")
-    trial.emission.updated(whole, problem.rules)  # which must leave the emission itself alone
+    require(_same(shared, whole, close), "statistics must be sums over rows, in proportion to the weights")
+
+
+def _methods_return_copies(trial: _Trial) -> None:
+    emission, problem = trial.emission, problem_of(trial.model(), trial.data)
+    emission.updated(
+        problem.batch.e_step(problem.neutral._replace(emission=emission), problem.rules).statistics, problem.rules
+    )
+    emission.initial(trial.data, trial.states, problem.rules)
+    emission.take_states(np.arange(trial.states)[::-1])
+    require(_same(emission.given(), trial.before), "the parameters changed in place; use self.replace")
 
 
 def _learning_from_labels(trial: _Trial) -> None:
     """A maximum of the likelihood is at least as likely as the truth."""
-    problem, rows = trial.problem(), np.arange(len(trial.path))
+    problem, rows = problem_of(trial.model(prior=None), trial.data), np.arange(len(trial.path))
     encoded, rules, offsets = problem.batch.encoded, problem.rules, trial.data.offsets
     fitted = trial.emission.initial(trial.data, trial.states, rules).checked()
-    _require(
-        fitted.is_complete and fitted.n_states == trial.states, "initial must give every parameter for every state"
-    )
+    require(fitted.is_complete and fitted.n_states == trial.states, "initial must give every parameter for every state")
     learned = trial.emission.parameter_counts()
     fitted = fitted.replace(**{key: value for key, value in trial.before.items() if key.split(".")[-1] not in learned})
     fitted = fitted.seeded(encoded, offsets, trial.path, rules, np.random.default_rng(trial.seed))
@@ -178,84 +166,50 @@ def _learning_from_labels(trial: _Trial) -> None:
         for each in (fitted.checked(), trial.emission)
     )
     slack = _ERRORS_ALLOWED + np.sqrt(len(rows)) / 4  # for an emission that takes many small steps, or keeps a floor
-    _require(found > true - slack, f"maximise ends {true - found:,.1f} nats below the true parameters")
+    require(found > true - slack, f"maximise ends {true - found:,.1f} nats below the true parameters")
 
 
 def _steps_climb(trial: _Trial) -> None:
-    for prior in (None, "weak"):
-        history = np.array(trial.model(prior=prior, max_iter=6, tol=0).fit(trial.data).history_)
-        fall = -np.diff(history).min()
-        _require(
-            fall < _ROUNDING * (1 + np.abs(history).max()), f"with prior={prior!r}, a step of EM lost {fall:.3g} nats"
-        )
+    require_climbing(trial.model(), trial.data)
 
 
 def _gradient(trial: _Trial) -> None:
     """Along a random direction in each parameter, on rows with missing cells too."""
-    if not isinstance(emission := trial.emission, HasGradient) or not isinstance(emission, Declares):
-        return
-    rng = np.random.default_rng(trial.seed)
-    holed = np.where(rng.random(trial.data.values.shape) < 0.1, np.nan, trial.data.values)
-    for data in (trial.data, Sequences.stacked(holed, levels=trial.data.levels)):
-        problem = trial.problem(data)
-        batch, rules, at = problem.batch, problem.rules, problem.neutral
-        declared, found = emission.declare(rules), emission.gradient(batch.e_step(at, rules).statistics, rules)
-        for name, gradient in found.items():
-            value, step = declared[name].value, _direction(declared[name], rng)
-            _require(gradient.shape == value.shape, f"that of {name} has the shape {gradient.shape}")
-            above, below = (
-                batch.e_step(at._replace(emission=at.emission.replace(**{name: moved})), rules).scores.sum()
-                for moved in (value + _STEP * step, value - _STEP * step)
-            )
-            exact, numerical = np.vdot(gradient, step), (above - below) / (2 * _STEP)
-            _require(
-                abs(exact - numerical) < _SLOPE_ERROR * (1 + np.abs(gradient * step).sum()),
-                f"the slope along {name} is {exact:.6g}, but finite differences give {numerical:.6g}",
-            )
-
-
-def _direction(parameter: Parameter, rng: np.random.Generator) -> np.ndarray:
-    """A random change, a small part of which keeps the parameter in its range."""
-    value = parameter.value
-    noise = rng.standard_normal(value.shape) * parameter.free
-    if parameter.support == "covariance":
-        return np.asarray(value @ noise + (value @ noise).swapaxes(-1, -2))
-    if parameter.support == "simplex":
-        return np.asarray(value * (noise - (value * noise).sum(axis=-1, keepdims=True)))
-    return np.asarray(noise * {"positive": value, "probability": value * (1 - value)}.get(parameter.support, 1.0))
+    if isinstance(trial.emission, HasGradient):
+        rng = np.random.default_rng(trial.seed)
+        holed = np.where(rng.random(trial.data.values.shape) < 0.1, np.nan, trial.data.values)
+        for data in (trial.data, Sequences.stacked(holed, levels=trial.data.levels)):
+            require_gradient(problem_of(trial.model(prior=None), data), "emission", rng)
 
 
 def _residuals(trial: _Trial) -> None:
     """Given the true states, they are standard normal."""
     if isinstance(emission := trial.emission, HasResiduals):
         pseudo = emission.residuals(trial.data, np.eye(math.prod(trial.run_shape))[trial.runs], 1).pseudo
-        _require(pseudo.shape == trial.data.values.shape, f"they have the shape {pseudo.shape}, unlike the data")
+        require(pseudo.shape == trial.data.values.shape, f"they have the shape {pseudo.shape}, unlike the data")
         for column in pseudo.T[~np.isnan(pseudo).all(axis=0)]:
-            _require(kstest(column[~np.isnan(column)], "norm").pvalue > _UNLIKELY, "they are not standard normal")
+            require(kstest(column[~np.isnan(column)], "norm").pvalue > _UNLIKELY, "they are not standard normal")
 
 
 def _frozen_parameters(trial: _Trial) -> None:
     for name in trial.emission.parameters:
         fitted = trial.model(frozen=name, max_iter=2).fit(trial.data).emission_.given()
         kept = (np.array_equal(value, trial.before[key]) for key, value in fitted.items() if key.split(".")[-1] == name)
-        _require(all(kept), f"{name} changed although it was frozen")
+        require(all(kept), f"{name} changed although it was frozen")
 
 
 def _reordering_states(trial: _Trial) -> None:
     order = np.roll(np.arange(trial.states), 1)
     found = trial.densities(trial.emission.take_states(order))
     runs = np.arange(found.shape[1]).reshape(trial.run_shape)[np.ix_(*[order] * len(trial.run_shape))].ravel()
-    _require(_close(found, trial.densities()[:, runs]), "a parameter has no first axis of states; list it in shared")
-    _require(
+    require(close(found, trial.densities()[:, runs]), "a parameter has no first axis of states; list it in shared")
+    require(
         all(len(value) == trial.states for value in trial.emission.profile().values()), "profile needs a row a state"
     )
 
 
 def _saving(trial: _Trial) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        trial.model().save(path := Path(folder) / "model.json")
-        loaded: Any = load(path)
-    _require(_close(trial.densities(loaded.emission_), trial.densities()), "a loaded model gives other densities")
+    require_saved(trial.model(), trial.data)
 
 
 _CHECKS = (
@@ -264,6 +218,7 @@ _CHECKS = (
     _rows_stand_alone,
     _missing_rows,
     _statistics_add_up,
+    _methods_return_copies,
     _learning_from_labels,
     _steps_climb,
     _gradient,

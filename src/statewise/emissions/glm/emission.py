@@ -18,10 +18,10 @@ from statewise.emissions.base import (
     Inputs,
     refuse_priors,
     require_columns,
-    require_support,
 )
 from statewise.emissions.columns import Keys, take_columns
 from statewise.emissions.conditional import Conditional, input_values
+from statewise.emissions.exponential import require_family
 from statewise.emissions.families import Bernoulli, Poisson
 from statewise.emissions.glm.likelihood import FAMILIES, GLMLikelihood, centred, newton_step, slope
 from statewise.emissions.optional import Residuals
@@ -73,6 +73,7 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
         return self.replace(inputs=self.input_columns, symbols=symbols, **values)
 
     def symbol_columns(self, names: Sequence[str]) -> list[list[int]]:
+        """The target, if it is categorical."""
         return [self.target_places(names, len(names))] if self._is_categorical else []
 
     def _parted(self, data: Sequences) -> tuple[Sequences, Sequences]:
@@ -108,11 +109,7 @@ class GeneralisedLinear(Conditional, tag="GeneralisedLinear"):
             coded = Alphabet(self.symbols).find(targets, allow_unknown=False)
             places = coded.places[coded.codes][:, None]
             return np.where(places >= 0, places == np.arange(len(self.symbols)), np.nan)
-        targets.require_numbers()
-        plain = Poisson if self.family == "poisson" else Bernoulli
-        with np.errstate(invalid="ignore"):
-            allowed = plain.allows(targets.values) | np.isnan(targets.values)
-        require_support(targets, allowed, f"a {self.family} Regression takes {plain.support}")
+        require_family(targets, Poisson() if self.family == "poisson" else Bernoulli(), f"a {self.family} Regression")
         return targets.values
 
     def _encode(self, data: Sequences) -> np.ndarray:
