@@ -9,7 +9,7 @@ from scipy.linalg import expm
 from scipy.stats import norm
 
 import statewise as sw
-from statewise.analysis.between import probabilities_at
+from statewise.analysis.forecast import probabilities_at
 from statewise.chain.exponential import exponentials
 from statewise.chain.times import uneven_times
 from statewise.storage import dumps, loads

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import norm
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 import statewise as sw
 
@@ -45,3 +46,30 @@ def test_values_that_bounds_pin_are_not_free(emission, bounds, pinned):
     x = pl.DataFrame(NOISE.reshape(-1, 2), schema=["a", "b"])
     free, bounded = (sw.HMM(2, emission, bounds=each, n_init=1, max_iter=1).fit(x) for each in (None, bounds))
     assert free.n_parameters_ - bounded.n_parameters_ == pinned
+
+
+class Logged(sw.HMM):
+    def score(self, X, y=None, *, lengths=None):
+        return super().score(X, y, lengths=lengths)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        make_pipeline,
+        lambda model: Logged(**model.get_params(deep=False)),
+        lambda model: sw.Clusterer(model, 1),
+        sw.Pooled,
+    ],
+    ids=["pipeline", "subclass", "clusterer", "pooled"],
+)
+def test_a_scorer_gets_every_row_through_a_wrapper(wrap):
+    """In units that are e times smaller, each row that is scored loses one nat."""
+    x = list(np.random.default_rng(0).normal(size=(3, 40, 1)))
+
+    def scores(unit):
+        rows = [each * unit for each in x]
+        model = wrap(sw.HMM(1, sw.Autoregressive(4))).fit(rows)
+        return np.array([check_scoring(model)(model, rows), model.score(rows)])
+
+    assert scores(1) - scores(np.e) == pytest.approx([120, 108], abs=1e-3)

@@ -1,15 +1,18 @@
-"""Forecasts: the chain runs on past the last row, and the emission turns its states into rows."""
+"""Where there are no rows: forecasts past the last one, and the states between two in continuous time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, eye_array, vstack
 from scipy.special import softmax
 
+from statewise.chain.times import as_times
 from statewise.emissions import HasPredictive, MixturePredictive
 from statewise.emissions.base import Inputs
 from statewise.emissions.columns import input_columns
@@ -163,3 +166,19 @@ class _ChainForecast:
                 first, end = hop.indptr[nodes], hop.indptr[nodes + 1]
                 thresholds = running[first] + rng.random(draws) * (running[end] - running[first])
                 nodes = hop.indices[np.minimum(np.searchsorted(running, thresholds, side="right"), end) - 1]
+
+
+def probabilities_at(batch: Batch, parameters: Parameters, times: ArrayLike) -> np.ndarray | list[np.ndarray]:
+    """(times, states) probabilities given the whole sequence, or a list with those of each of several."""
+    chain, data, wanted = parameters.chain, batch.data, as_times(times, "times").to_numpy()
+    if not len(wanted) or not np.isfinite(wanted).all():
+        raise InputError("times must be at least one time, and none missing")
+    if parameters.emission.state_history:
+        raise InputError("an emission that depends on earlier states has no probabilities between rows")
+    check_memory(8 * len(wanted) * len(chain.start) * (len(data) + 8 * len(chain.start)), f"{len(wanted):,} times")
+    inputs = np.empty((batch.rows, 0)) if batch.inputs is None else batch.inputs
+    tables = inputs, batch.filtered(parameters), batch.smoothed(parameters)
+    found = [
+        chain.probabilities_at(wanted, *(each[begin:end] for each in tables)) for begin, end in pairwise(data.offsets)
+    ]
+    return found if len(found) > 1 or data.form in ("list", "3-D") else found[0]

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statewise.chain.exponential import ExponentialTransitions, exponentials, reachable, with_diagonal
-from statewise.chain.inputs import SLOPE_SPREAD, Covariates, find_inputs
-from statewise.chain.markov import Chain, Values, refuse_transition_bounds
+from statewise.chain.inputs import SLOPE_SPREAD, Covariates, find_inputs, given_terms, separated, stacked
+from statewise.chain.markov import Chain, Values
 from statewise.chain.softmax import count_gradient
 from statewise.chain.stationary import stationary_distribution
 from statewise.chain.times import as_times, times_in
+from statewise.chain.transitions import refuse_transition_bounds
 from statewise.data import Data, Sequences
 from statewise.engine import Graph, Statistics
 from statewise.errors import InputError
@@ -206,7 +207,7 @@ class Continuous(Chain, tag="Continuous"):
 
     def split(self, data: Sequences) -> tuple[Sequences, np.ndarray]:
         times, place = self._times(data)
-        return self._separated(data, [*(each._read(data) for each in self._readers), (times[:, None], [place])])
+        return separated(data, [*(each._read(data) for each in self._readers), (times[:, None], [place])], True)
 
     def design_for(self, inputs: Data | None, rows: int) -> np.ndarray:
         times = None if inputs is None else times_in(inputs, self.time_column or "time")
@@ -216,7 +217,7 @@ class Continuous(Chain, tag="Continuous"):
         values = (as_times(inputs) if times is None else times).to_numpy()
         if len(values) != rows or not np.isfinite(values).all():
             raise InputError(f"inputs must have a time for each of the {rows:,} rows")
-        return self._stacked([*self._given_terms(inputs, rows), values[:, None]], np.array([0, rows]))
+        return stacked([*given_terms(self._readers, inputs, rows), values[:, None]], np.array([0, rows]), True)
 
     def for_forecast(self) -> Self:
         return replace(super().for_forecast(), exact=None)

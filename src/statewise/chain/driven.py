@@ -8,8 +8,9 @@ import numpy as np
 
 from statewise.chain import softmax
 from statewise.chain.inputs import Covariates
-from statewise.chain.markov import Chain, refuse_transition_bounds
+from statewise.chain.markov import Chain
 from statewise.chain.stationary import stationary_gradient
+from statewise.chain.transitions import refuse_transition_bounds
 from statewise.data import Sequences
 from statewise.engine import Graph, Statistics, add_statistics, tally
 from statewise.engine.graph import Opening

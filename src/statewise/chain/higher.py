@@ -11,8 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from statewise.chain.markov import Chain, refuse_transition_bounds
+from statewise.chain.markov import Chain
 from statewise.chain.softmax import count_gradient
+from statewise.chain.transitions import refuse_transition_bounds
 from statewise.engine import Graph, Statistics
 from statewise.limits import LIMITS, check_limit
 from statewise.priors import Rules

@@ -56,16 +56,6 @@ def find_inputs(data: Sequences, keys: list[Any], places: list[int] | None) -> t
     return data.columns_at([place % width for place in wanted]), [place % width for place in wanted]
 
 
-def given_inputs(inputs: Data | None, keys: list[Any], rows: int) -> Sequences:
-    """The table that a user gave to `sample` or `forecast`, as so many rows of these columns."""
-    if inputs is None:
-        raise InputError(f"the transitions depend on the columns {keys}: give their values as inputs")
-    table = as_sequences(inputs, columns=keys if all(isinstance(key, str) for key in keys) else None)
-    if table.values.shape != (rows, len(keys)):
-        raise InputError(f"inputs has the shape {table.values.shape}, but must be {(rows, len(keys))}")
-    return table
-
-
 @dataclass(eq=False, kw_only=True)
 class Covariates:
     """Input columns with slopes on them. A column of text is a term for each of its words but the first, valued 0 or 1.
@@ -177,6 +167,37 @@ class Covariates:
     def _slope_ridge(self, rules: Rules, outcomes: int) -> np.ndarray:
         """The curvature of `_slope_prior` in the weights of so many outcomes."""
         return np.diag(np.tile(np.arange(len(self.centre) + 1) > 0, outcomes) * rules.prior.weak / SLOPE_SPREAD**2)
+
+
+def given_terms(readers: list[Covariates], inputs: Data | None, rows: int) -> list[np.ndarray]:
+    """Each reader's terms in the table of so many rows that a user gave to `sample` or `forecast`."""
+    if not (keys := list(dict.fromkeys(key for each in readers for key in each.columns))):
+        return []
+    if inputs is None:
+        raise InputError(f"the transitions depend on the columns {keys}: give their values as inputs")
+    table = as_sequences(inputs, columns=keys if all(isinstance(key, str) for key in keys) else None)
+    if table.values.shape != (rows, len(keys)):
+        raise InputError(f"inputs has the shape {table.values.shape}, but must be {(rows, len(keys))}")
+    return [each._encoded(table.columns_at(list(map(keys.index, each.columns)))) for each in readers]
+
+
+def separated(
+    data: Sequences, read: list[tuple[np.ndarray, list[int | None]]], looks_ahead: bool
+) -> tuple[Sequences, np.ndarray]:
+    """The columns that are left to the emission, and the chain's inputs, from the terms and places that were `read`."""
+    taken = {place for _, places in read for place in places}
+    if not (left := [place for place in range(data.n_columns) if place not in taken]):
+        raise InputError("every column of X is an input, so the states have nothing to emit")
+    shown = data if len(left) == data.n_columns else data.columns_at(left)
+    return shown, stacked([terms for terms, _ in read], data.offsets, looks_ahead)
+
+
+def stacked(parts: list[np.ndarray], offsets: np.ndarray, looks_ahead: bool) -> np.ndarray:
+    """Terms side by side. A chain that looks ahead also gets a mark on each sequence's last row."""
+    if looks_ahead:
+        parts = [*parts, np.zeros((offsets[-1], 1))]
+        parts[-1][offsets[1:] - 1] = 1.0
+    return parts[0] if len(parts) == 1 else np.vstack([part.T for part in parts]).T  # columns stay contiguous
 
 
 def _is_text(words: np.ndarray) -> bool:

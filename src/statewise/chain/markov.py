@@ -8,11 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statewise.chain import softmax
-from statewise.chain.inputs import Covariates, StartInputs, given_inputs
+from statewise.chain.inputs import Covariates, StartInputs, given_terms, separated, stacked
 from statewise.chain.simulation import simulate
 from statewise.chain.softmax import count_gradient
 from statewise.chain.stationary import best_stationary_transitions, stationary_distribution, stationary_gradient
-from statewise.chain.transitions import best_within, transition_pseudo_counts, transition_range
+from statewise.chain.transitions import (
+    best_within,
+    refuse_transition_bounds,
+    transition_pseudo_counts,
+    transition_range,
+)
 from statewise.data import Data, Sequences
 from statewise.engine import Graph, Statistics
 from statewise.engine.graph import Opening
@@ -320,7 +325,7 @@ class Chain(Stored, tag="Chain"):
         """
         if self.start_inputs is None and self._covariates is None:
             return data, None
-        return self._separated(data, [each._read(data) for each in self._readers])
+        return separated(data, [each._read(data) for each in self._readers], self.looks_ahead)
 
     def design_for(self, inputs: Data | None, rows: int) -> np.ndarray | None:
         """Read the `inputs` that a user gave to `sample` or `forecast`.
@@ -337,7 +342,8 @@ class Chain(Stored, tag="Chain"):
         ndarray of shape (rows, inputs) or None
             What `graph` takes.
         """
-        return self._stacked(self._given_terms(inputs, rows), np.array([0, rows])) if self._readers else None
+        terms = given_terms(self._readers, inputs, rows)
+        return stacked(terms, np.array([0, rows]), self.looks_ahead) if terms else None
 
     def standardised(self, moments: np.ndarray, keeps_centre: bool) -> Self:
         """Adapt the chain to the scale of its inputs, which may have been measured in pieces.
@@ -636,27 +642,6 @@ class Chain(Stored, tag="Chain"):
         begin = 0 if self._covariates is None else len(self._covariates.centre)
         return inputs[..., begin : sum(len(each.centre) for each in self._readers)]
 
-    def _separated(
-        self, data: Sequences, read: list[tuple[np.ndarray, list[int | None]]]
-    ) -> tuple[Sequences, np.ndarray]:
-        taken = {place for _, places in read for place in places}
-        if not (left := [place for place in range(data.n_columns) if place not in taken]):
-            raise InputError("every column of X is an input, so the states have nothing to emit")
-        shown = data if len(left) == data.n_columns else data.columns_at(left)
-        return shown, self._stacked([terms for terms, _ in read], data.offsets)
-
-    def _given_terms(self, inputs: Data | None, rows: int) -> list[np.ndarray]:
-        if not (keys := list(dict.fromkeys(key for each in self._readers for key in each.columns))):
-            return []
-        table = given_inputs(inputs, keys, rows)
-        return [each._encoded(table.columns_at(list(map(keys.index, each.columns)))) for each in self._readers]
-
-    def _stacked(self, parts: list[np.ndarray], offsets: np.ndarray) -> np.ndarray:
-        if self.looks_ahead:
-            parts = [*parts, np.zeros((offsets[-1], 1))]
-            parts[-1][offsets[1:] - 1] = 1.0
-        return parts[0] if len(parts) == 1 else np.vstack([part.T for part in parts]).T  # columns stay contiguous
-
     def _on_rows(self, graph: Graph, inputs: np.ndarray | None) -> Graph:
         """The graph with what any chain's inputs add: each sequence's own start, and the wait after its last row."""
         if inputs is not None and (own := self.start_inputs) is not None:
@@ -733,9 +718,3 @@ def checked_mask(what: str, mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarr
     if np.shape(mask) != shape:
         raise InputError(f"the allowed {what} have the shape {np.shape(mask)}, not {shape}")
     return np.asarray(mask, dtype=bool)
-
-
-def refuse_transition_bounds(rules: Rules, what: str) -> None:
-    """Refuse bounds on transitions, for a chain that has no single free matrix to hold within them."""
-    if rules.bounds is not None and rules.bounds.transitions:
-        raise InputError(f"bounds on transitions cannot be combined with {what}")

@@ -66,3 +66,9 @@ def best_within(counts: np.ndarray, fallback: np.ndarray, limits: Range | None) 
         for row in np.flatnonzero((limits.clip(best) != best).any(axis=1)):
             best[row] = best_distribution(best[row] + _TRACE, Range(limits.low[row], limits.high[row]))
     return best
+
+
+def refuse_transition_bounds(rules: Rules, what: str) -> None:
+    """Refuse bounds on transitions, for a chain that has no single free matrix to hold within them."""
+    if rules.bounds is not None and rules.bounds.transitions:
+        raise InputError(f"bounds on transitions cannot be combined with {what}")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from cyclopts import Parameter
 
-from statewise.cli.guard import protect_inputs
 from statewise.cli.messages import note, remedy_with_flags
+from statewise.cli.options.output import protect_inputs
 from statewise.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,18 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from statewise.analysis.segments import name_series
+from statewise.analysis.segments import sequence_names
 from statewise.data import Sequences
 from statewise.data.ordering import owners
 from statewise.hmm import HMM
 
 if TYPE_CHECKING:
     from statewise.segment import Segmenter
-
-
-def sequence_names(data: Sequences) -> pl.Series:
-    """Each sequence's key, file or number."""
-    return (pl.Series(np.arange(len(data))) if data.names is None else name_series(data.names)).alias("sequence")
 
 
 def real_lengths(data: Sequences) -> np.ndarray:

@@ -17,6 +17,7 @@ from statewise.errors import InputError
 from statewise.estimator import BaseEstimator
 from statewise.hmm import HMM, PerRow
 from statewise.learn.batch import Batch, Parameters
+from statewise.learn.comparing import score_with_lags
 from statewise.learn.labels import names_array
 from statewise.learn.problem import require_agreement
 from statewise.model import UnfittedError
@@ -248,7 +249,8 @@ class Pooled(Stored, BaseEstimator, tag="Pooled"):
         float
         """
         data = self._fitted().view().sequences(X, lengths)
-        return sum(batch.score(parameters) for _, batch, parameters in self._by_unit(data, units))
+        _, batches, parameters = zip(*self._by_unit(data, units), strict=True)
+        return sum(map(score_with_lags, batches, parameters))
 
     def _fitted(self) -> HMM:
         if "model_" not in vars(self):

@@ -32,6 +32,11 @@ def owners(offsets: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def run_starts(codes: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
+    """The first row of each run of equal codes. No run crosses the start of a sequence."""
+    return _runs([codes[1:] != codes[:-1]], np.array([0, len(codes)]) if offsets is None else offsets)[:-1]
+
+
 def _changes(key: pl.Series) -> np.ndarray:
     return (key[1:] != key[:-1]).to_numpy()
 

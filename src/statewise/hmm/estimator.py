@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statewise.analysis.checks import check_fit, with_likelihood
-from statewise.analysis.forecast import Forecast, forecast
+from statewise.analysis.forecast import Forecast, forecast, probabilities_at
 from statewise.analysis.growing import arguments_with_state
 from statewise.analysis.paths import best_paths
 from statewise.chain import Chain, ChainArguments, Durations
@@ -31,7 +31,7 @@ from statewise.hmm.snapshots import snapshot
 from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import CAPPED
 from statewise.learn.checkpoints import checkpointed
-from statewise.learn.comparing import is_scored_by_sklearn, score_every_row
+from statewise.learn.comparing import score_with_lags
 from statewise.learn.fit import fit_model
 from statewise.learn.labels import names_array, refuse_lengths, state_names
 from statewise.learn.problem import Problem, Progress, Reading, require_agreement
@@ -65,7 +65,7 @@ if TYPE_CHECKING:  # Polars is loaded only when a table is asked for, so that sc
 # One array, a list of arrays for a list of sequences, or tables for a scan. `Any` spares users from narrowing it.
 PerRow: TypeAlias = np.ndarray | Any
 
-_CHAIN_ARGUMENTS = tuple(field.name for field in fields(ChainArguments))
+_CHAIN_ARGUMENTS = tuple(each.name for each in fields(ChainArguments))
 _FITTED = ("chain_", "emission_", "states_")
 _OF_FITTED = (*_FITTED, "frozen", "shared")  # what the checked values rest on, after a fit and before one
 _OF_GIVEN = (*_OF_FITTED, *_CHAIN_ARGUMENTS, "states", "prior", "bounds", "stays")
@@ -375,9 +375,7 @@ class HMM(Stored, NamedColumns, BaseEstimator, tag="HMM"):
         batch, parameters = view.batch(X, None, lengths), view.parameters
         if y is not None and lengths is None:
             refuse_lengths(y, batch.data)
-        if parameters.emission.history and not parameters.emission.takes_symbols and is_scored_by_sklearn():
-            return score_every_row(batch, parameters)
-        return batch.score(parameters)
+        return score_with_lags(batch, parameters) if parameters.emission.history else batch.score(parameters)
 
     def score_sequences(self, X: Data, *, lengths: Lengths = None) -> np.ndarray:
         """Compute the log-likelihood of each sequence.
@@ -517,8 +515,6 @@ class HMM(Stored, NamedColumns, BaseEstimator, tag="HMM"):
         ndarray of shape (times, states), or a list of them for several sequences
             In the order of `states_`.
         """
-        from statewise.analysis.between import probabilities_at
-
         view, batch = self._view_and_batch(X, y, lengths)
         return probabilities_at(batch, view.parameters, times)
 

@@ -1,6 +1,7 @@
 """Scores for scikit-learn's searches, which compare models with different lags and so need the same rows from each."""
 
 import inspect
+from types import FrameType
 
 import numpy as np
 
@@ -9,23 +10,22 @@ from statewise.engine import Inference
 from statewise.learn.batch import Batch, Parameters
 
 
-def is_scored_by_sklearn() -> bool:
-    """Whether the function that asks was called by a scikit-learn scorer, directly or through a pipeline.
+def _is_for_a_scorer(frame: FrameType | None) -> bool:
+    """Whether the calls that led to this frame are a scikit-learn scorer's, and then only methods named `score`.
 
     The default scorer calls `score` just as a user does, and scikit-learn has no hook that tells the two apart.
     """
-    frame = inspect.currentframe()
-    caller = frame and frame.f_back and frame.f_back.f_back
-    while caller and (module := caller.f_globals.get("__name__", "")).startswith("sklearn."):
-        if module.startswith("sklearn.metrics."):
-            return True
-        caller = caller.f_back
-    return False
+    caller = frame and frame.f_back
+    while caller and (caller.f_code.co_name, *caller.f_code.co_varnames[:1]) == ("score", "self"):
+        caller = caller.f_back  # a pipeline, a clusterer or a subclass
+    return bool(caller and caller.f_globals.get("__name__", "").startswith("sklearn.metrics."))
 
 
-def score_every_row(batch: Batch, parameters: Parameters) -> float:
-    """The log-likelihood with no row conditioned on: the lags before each sequence count as missing."""
+def score_with_lags(batch: Batch, parameters: Parameters) -> float:
+    """The log-likelihood, for a method `score`. A scorer gets every row's, with the lags before the first as missing."""
     lags, data = parameters.emission.history, batch.shown
+    if not lags or parameters.emission.takes_symbols or not _is_for_a_scorer(inspect.currentframe()):
+        return batch.score(parameters)
     starts = np.repeat(data.offsets[:-1], lags)
     shown = Sequences.stacked(
         np.insert(data.values, starts, np.nan, axis=0), data.lengths + lags, data.columns, data.levels

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statewise.data.ordering import owners
+from statewise.data.ordering import owners, run_starts
 from statewise.errors import InputError
 from statewise.plot import style
-from statewise.plot.ruler import run_starts
 from statewise.plot.style import BLUE, GREY, INK, axes_or_new, colour, label, name_ticks, new_axes, state_legend
 from statewise.plot.timelines import column_names, column_place
 

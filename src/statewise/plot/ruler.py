@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from statewise.data.ordering import run_starts
 from statewise.plot.style import GREY, INK
 
 if TYPE_CHECKING:
@@ -102,11 +103,3 @@ class Ruler:
 def envelope(values: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest value in the bins that begin at `firsts`; NaN where a bin has none."""
     return np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
-
-
-def run_starts(codes: np.ndarray, offsets: np.ndarray | None = None) -> np.ndarray:
-    """The first row of each run of equal codes. No run crosses the start of a sequence."""
-    begins = np.append(True, codes[1:] != codes[:-1])
-    if offsets is not None:
-        begins[offsets[:-1]] = True
-    return np.flatnonzero(begins)

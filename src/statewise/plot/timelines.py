@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from statewise.data import Sequences, as_sequences
+from statewise.data.ordering import run_starts
 from statewise.errors import InputError
 from statewise.names import Names, find_columns, listed
-from statewise.plot.ruler import SHADE, Ruler, run_starts
+from statewise.plot.ruler import SHADE, Ruler
 from statewise.plot.style import (
     ALARM,
     BLUE,

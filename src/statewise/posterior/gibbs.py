@@ -19,7 +19,7 @@ from statewise.learn.batch import Batch, Parameters
 from statewise.learn.baum_welch import Stopping
 from statewise.learn.problem import FitConfig, Progress, build_problem
 from statewise.posterior.chain_priors import ChainPrior, StickyPrior, count_moves
-from statewise.priors import Rules
+from statewise.priors import Prior, Rules
 from statewise.priors.prior import as_prior
 from statewise.validation import Seed, generator, whole_number
 
@@ -152,9 +152,19 @@ class Schedule:
         with single_threaded_blas():
             return map_in_threads(lambda index: chain(index, generators[index]), range(self.chains), n_jobs)
 
-    def report_sweep(self) -> None:
-        """Report one more sweep."""
+    def sweep(self, gibbs: Gibbs) -> None:
+        """Make one more sweep, and report it."""
+        gibbs.sweep()
         if self._progress is not None:
             with self._lock:
                 self._done += 1
                 self._progress("sampling", self._done, self.chains * (self.warmup + self.draws))
+
+
+def noise_prior(emission: Emission, data: Sequences, n_jobs: int | None) -> Prior:
+    """Every state's noise leans towards what the weak prior expects of a single state.
+
+    The weak prior itself expects the states to divide the data's variance, and so pays spare ones to cut a regime up.
+    """
+    blank = emission.replace(**dict.fromkeys(emission.parameters))
+    return target_for(HMM(n_jobs=n_jobs), blank, [0], data).conjugate.noise_prior()

@@ -19,8 +19,7 @@ from statewise.learn.labels import state_names
 from statewise.learn.problem import Progress
 from statewise.posterior.alignment import disagreements
 from statewise.posterior.chain_priors import StickyPrior
-from statewise.posterior.gibbs import Gibbs, Schedule, Target, target_for
-from statewise.posterior.noise_prior import noise_prior
+from statewise.posterior.gibbs import Gibbs, Schedule, Target, noise_prior, target_for
 from statewise.posterior.state_count import StateCountEstimator
 from statewise.prepare import Step
 from statewise.priors import Prior
@@ -148,7 +147,7 @@ class StickyHDP(Stored, StateCountEstimator, tag="StickyHDP"):
         def run_chain(index: int, rng: np.random.Generator) -> list[_Draw]:
             gibbs, kept = _warm_up(target, schedule, rng), list[_Draw]()
             for draw in range(schedule.draws):
-                gibbs.sweep()
+                schedule.sweep(gibbs)
                 shares = np.bincount(gibbs.path, minlength=len(states)) / len(gibbs.path)
                 used = np.flatnonzero((shares > self.min_share) | (shares == shares.max()))
                 assert isinstance(gibbs.chain_prior, StickyPrior)
@@ -157,7 +156,6 @@ class StickyHDP(Stored, StateCountEstimator, tag="StickyHDP"):
                 occupancy[index, draw] = np.sort(shares)[::-1]
                 for name, store in hyperparameters.items():
                     store[index, draw] = getattr(gibbs.chain_prior, name)
-                schedule.report_sweep()
             return kept
 
         draws = [draw for kept in schedule.run(run_chain, self.n_jobs) for draw in kept]
@@ -217,8 +215,7 @@ def _warm_up(target: Target, schedule: Schedule, rng: np.random.Generator) -> Gi
         if found > marginal:
             gibbs, marginal = trial, found
     for _ in range(left):
-        gibbs.sweep()
-        schedule.report_sweep()
+        schedule.sweep(gibbs)
     return gibbs
 
 
@@ -226,8 +223,7 @@ def _settle(gibbs: Gibbs, schedule: Schedule, sweeps: int) -> float:
     """Sweep, and estimate the log marginal likelihood as BIC does, with each state charged for its own rows."""
     scores = []
     for _ in range(sweeps):
-        gibbs.sweep()
-        schedule.report_sweep()
+        schedule.sweep(gibbs)
         scores.append(gibbs.score)
     emission, rows = gibbs.parameters.emission, np.bincount(gibbs.path)
     own = sum(count for name, count in emission.parameter_counts().items() if name not in emission.shared)

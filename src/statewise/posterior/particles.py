@@ -12,6 +12,7 @@ from statewise.data import Data, Sequences
 from statewise.emissions import Emission, Gaussian
 from statewise.emissions.base import Encoded, require_valid
 from statewise.emissions.conjugate import Learner
+from statewise.emissions.linear.conjugate import NOISE_ROWS
 from statewise.engine import Statistics
 from statewise.errors import InputError
 from statewise.hmm import HMM
@@ -19,8 +20,7 @@ from statewise.learn.batch import ImpossibleError, Parameters
 from statewise.limits import check_memory
 from statewise.model import UnfittedError
 from statewise.posterior.alignment import exchangeable_groups
-from statewise.posterior.gibbs import require_conjugate, target_for
-from statewise.posterior.noise_prior import noise_prior, shows_one_regime
+from statewise.posterior.gibbs import noise_prior, require_conjugate, target_for
 from statewise.posterior.result import values_of, with_values
 from statewise.priors import Prior
 from statewise.storage import Stored
@@ -36,6 +36,7 @@ _STATE_AXES = {
     "moves": (1, 2),
 }  # in the filter's own arrays
 _STICKY_COUNTS = 10.0  # with none, a first long regime uses up the spare states; with 30, quick switches are missed
+_CLEAR_BIC = 3.0  # odds of about four to one; a few dozen rows of noise often cluster a little
 _LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
 
 
@@ -208,7 +209,7 @@ class ParticleFilter(Stored, tag="ParticleFilter"):
             data = Sequences.stacked(first_rows, columns=self.columns_)
         if not isinstance(model.prior, Prior):
             learns_noise = "covariances" in set(emission.parameters) - model.spec().frozen
-            is_noise = learns_noise and shows_one_regime(emission, data, len(self._states), model.n_jobs)
+            is_noise = learns_noise and _shows_one_regime(emission, data, len(self._states), model.n_jobs)
             prior = noise_prior(emission, data, model.n_jobs) if is_noise else Prior()
             model.prior = replace(prior, sticky=_STICKY_COUNTS) if model.stays is None else prior
         target = target_for(model, emission, self._states, data)
@@ -307,3 +308,16 @@ def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     """Systematic resampling."""
     running = weights.cumsum()
     return np.searchsorted(running, (np.arange(count) + 1 - rng.random()) / count * running[-1])
+
+
+def _shows_one_regime(emission: Emission, data: Sequences, states: int, n_jobs: int | None) -> bool:
+    """Whether the rows' spread may be just noise: by BIC, no even mixture of states is clearly better than one."""
+    blank = emission.replace(**dict.fromkeys(emission.parameters))
+
+    def bic(count: int) -> float:
+        even, frozen = np.full((count, count), 1 / count), ("start", "transitions")
+        model = HMM(count, blank, start=even[0], transitions=even, frozen=frozen, n_jobs=n_jobs).fit(data)
+        return float(model.n_parameters_ * np.log(data.n_rows) - 2 * model.score(data))
+
+    single = bic(1) - _CLEAR_BIC
+    return all(single <= bic(count) for count in range(2, min(states, data.n_rows // NOISE_ROWS) + 1))

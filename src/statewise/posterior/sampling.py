@@ -80,7 +80,7 @@ def sample_posterior(
     def run_chain(index: int, rng: np.random.Generator) -> np.ndarray:
         gibbs, visits = _warmed_up(target, schedule, rng), np.zeros((batch.rows, len(states)), np.int32)
         for draw in range(schedule.draws):
-            gibbs.sweep()
+            schedule.sweep(gibbs)
             order = aligner.order(gibbs.path)
             names = np.argsort(order)
             count_visits(gibbs.path, names, visits)
@@ -88,7 +88,6 @@ def sample_posterior(
             drawn, scores[index, draw] = values_of(gibbs.parameters.take_states(order)), gibbs.score
             for name, store in kept.items():
                 store[index, draw] = drawn[name]
-            schedule.report_sweep()
         return visits
 
     probabilities = np.asarray(sum(schedule.run(run_chain, model.n_jobs)) / (chains * draws))
@@ -105,6 +104,5 @@ def _warmed_up(target: Target, schedule: Schedule, rng: np.random.Generator) -> 
         parts = gibbs.statistics(gibbs.path)
         gibbs.draw_parameters(*({name: _STARTING_SHARE * value for name, value in part.items()} for part in parts))
     for _ in range(schedule.warmup):
-        gibbs.sweep()
-        schedule.report_sweep()
+        schedule.sweep(gibbs)
     return gibbs

@@ -18,8 +18,8 @@ from statewise.learn.problem import Progress, build_problem
 from statewise.learn.sample import sampled
 from statewise.learn.search import solve
 from statewise.learn.states import EMPTY_ROWS, standard_order
+from statewise.posterior.gibbs import noise_prior
 from statewise.posterior.mean_field import Ascent, occupancy
-from statewise.posterior.noise_prior import noise_prior
 from statewise.posterior.state_count import StateCountEstimator
 from statewise.prepare import Step
 from statewise.priors import Prior

@@ -9,10 +9,10 @@ import polars as pl
 from statewise import metrics
 from statewise.analysis.segments import name_series
 from statewise.data import Data, Labels, Sequences
+from statewise.data.ordering import run_starts
 from statewise.hmm import HMM
 from statewise.learn.labels import RowLabels
 from statewise.metrics.measures import Evaluation
-from statewise.plot.ruler import run_starts
 from statewise.plot.style import ALARM, GREY, colour
 from statewise.prepare.recipes import as_modelled
 from statewise.report.page import Page

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from statewise.analysis.segments import name_series
+from statewise.analysis.segments import sequence_names
 from statewise.data import Sequences
 from statewise.plot.style import visible
 from statewise.report.packing import Packed, as_numbers, decimals_of, pack_exactly, time_format
@@ -72,11 +72,6 @@ def file_rows(data: Sequences) -> np.ndarray:
     return rows[np.maximum.accumulate(np.where(rows < 0, 0, np.arange(len(rows))))] + 1
 
 
-def sequence_names(data: Sequences) -> pl.Series:
-    """Each sequence's key, file or number."""
-    return name_series(list(range(len(data))) if data.names is None else data.names)
-
-
 def unnamed(data: Sequences) -> Sequences:
     """The same data, for which results give each sequence's number. Names will not do: a long gap repeats one."""
     numbered = copy.copy(data)
@@ -101,6 +96,6 @@ def span_columns(data: Sequences, starts: np.ndarray, ends: np.ndarray) -> pl.Da
         table = table.with_columns(pl.selectors.float().round(_TIME_DECIMALS))
     if len(data) > 1:
         owners = np.searchsorted(data.offsets, starts, "right") - 1
-        table.insert_column(0, sequence_names(data).gather(owners).alias("sequence"))
+        table.insert_column(0, sequence_names(data).gather(owners))
     before = data.rows_before
     return table.with_columns(rows=before[ends] - before[starts])

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from statewise.data import Sequences
-from statewise.plot.ruler import envelope, run_starts
+from statewise.data.ordering import run_starts
+from statewise.plot.ruler import envelope
 from statewise.plot.style import colour, visible
 from statewise.report.packing import Packed, as_numbers, pack, pack_exactly, time_format
 from statewise.report.tables import file_rows, sequence_names

@@ -151,9 +151,9 @@ class DelayedStream(Live, tag="DelayedStream"):
     def _run_forward(self, rows: Rows) -> None:
         recursion = self._recursion
         with self.tracker_.chunk(rows, best=recursion.best) as chunk:
-            (graph, evidence), count = chunk.bind(), chunk.rows.n_rows
+            (graph, likelihood), count = chunk.bind(), chunk.rows.n_rows
             check_memory(48 * count * recursion.nodes, f"deciding {count:,} rows in one call")
-            densities, varying = log_densities(evidence, chunk.offsets)[chunk.places], self.varying_[:0]
+            densities, varying = log_densities(likelihood, chunk.offsets)[chunk.places], self.varying_[:0]
             if graph.varying is not None:
                 varying = self._weights(graph, int(chunk.offsets[-1]))[chunk.places]
             kept, message, scores = np.empty((count, *self.waiting_.shape[1:])), chunk.entries, np.empty(count)
@@ -162,7 +162,9 @@ class DelayedStream(Live, tag="DelayedStream"):
                 sparse.viterbi(*shared, kept)
                 scores = kept[:, : recursion.states, 0].max(axis=1)
             else:
-                sparse.forward(*shared, scores, kept, (np.empty((recursion.states, 2)), np.empty((evidence.states, 2))))
+                sparse.forward(
+                    *shared, scores, kept, (np.empty((recursion.states, 2)), np.empty((likelihood.states, 2)))
+                )
             require_possible(chunk.rows, scores)
             if chunk.pairs is not None and len(self.varying_):  # the last waiting row's transition is known only now
                 self.varying_[-1] = self._weights(chunk.parameters.graph(chunk.pairs), 2)[0]

@@ -180,10 +180,8 @@ class DriftingStream(Live, tag="DriftingStream"):
                 return  # a column's scale is not known yet
             self.anchor_ = emission.anchor(shown)
         prior = Prior(weak=False, towards=emission, strength=self.inertia)
-        rules = Rules(
-            tracker.states, prior, model.view().frozen, model.bounds, columns=shown.columns, anchor=self.anchor_
-        )
-        rules = replace(rules, shared=model.view().shared)
+        view, anchor = model.view(), self.anchor_
+        rules = Rules(view.states, prior, view.frozen, view.bounds, None, 0, shown.columns, anchor, shared=view.shared)
         rules.survey = add_statistics(self.survey_, emission.survey(chunk.batch.encoded, rules, model.n_jobs))
         statistics = chunk.batch.inference.e_step(*chunk.bind(rules)).statistics
         rules = replace(rules, prior=replace(prior, towards=emission.recalibrated(statistics, rules, self.inertia)))

@@ -13,12 +13,12 @@ from statewise.engine.workspace import borrowed_workspace, flat
 
 
 def fleet_step(
-    graph: Graph, evidence: EmissionLikelihood, rows: np.ndarray, context: np.ndarray, entries: np.ndarray
+    graph: Graph, likelihood: EmissionLikelihood, rows: np.ndarray, context: np.ndarray, entries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each machine's probabilities, score and next message. `rows` indexes its new row, which follows `context` lags."""
     recursion, (count, states) = recursion_for(graph, best=False), entries.shape
-    probabilities, scores, exits = np.empty((count, evidence.states)), np.empty(count), np.empty((count, states))
-    size = WIDTH * max(TILE_BYTES // (8 * WIDTH * (evidence.states + evidence.width + recursion.width)), 1)
+    probabilities, scores, exits = np.empty((count, likelihood.states)), np.empty(count), np.empty((count, states))
+    size = WIDTH * max(TILE_BYTES // (8 * WIDTH * (likelihood.states + likelihood.width + recursion.width)), 1)
     with borrowed_workspace() as space:
         for begin in range(0, count, size):
             end = min(begin + size, count)
@@ -26,7 +26,7 @@ def fleet_step(
             groups = len(places)
             table = space.array("pieces", FIELDS, groups, WIDTH, dtype=np.int64)
             table[FIRST], table[OWN : TOTAL + 1], table[NAME:] = rows.take(places), 1, -1  # no names or boundaries
-            table[UNSCORED] = context.take(places) < evidence.skip if evidence.skip else 0
+            table[UNSCORED] = context.take(places) < likelihood.skip if likelihood.skip else 0
             tile = Tile(table, np.ones(groups, np.int64))
             message = space.array("message", groups, states, WIDTH)
             row_scores = space.array("row scores", groups, WIDTH)
@@ -35,8 +35,8 @@ def fleet_step(
             block = Block(
                 tile, space, message, space.array("exits", *message.shape), space.full("scores", 0.0, groups, WIDTH)
             )
-            block.values = space.array("densities", groups, evidence.states, WIDTH)
-            evidence.log_densities(tile.rows(space, evidence.skip), block.values, space.part("evidence"), False)
+            block.values = space.array("densities", groups, likelihood.states, WIDTH)
+            likelihood.log_densities(tile.rows(space, likelihood.skip), block.values, space.part("likelihood"), False)
             tile.fill_unscored(block.values)
             recursion.forward(block, False, row_scores)
 

@@ -148,15 +148,15 @@ class Chunk:
 
     def bind(self, rules: Rules | None = None) -> tuple[Graph, EmissionLikelihood]:
         """What the engine takes, with missing lags imputed as they would be in the whole sequence."""
-        graph, evidence = self.batch.bind(self.parameters, rules)
+        graph, likelihood = self.batch.bind(self.parameters, rules)
         if self.memory.history and np.isnan(self.batch.data.values).any():
-            for index, part in enumerate(lag_imputers(evidence)):
+            for index, part in enumerate(lag_imputers(likelihood)):
                 part.data.require_finite()
                 known = np.full((part.data.n_rows, 2, part.targets), np.nan)
                 if index in self.memory.imputed:
                     self._recall(self.memory.imputed[index], known)
                 self._imputed[index] = self._latest(part.imputed(known))
-        return graph, evidence
+        return graph, likelihood
 
     def commit(self, exits: np.ndarray) -> None:
         """Move each machine past its rows, to the message that the engine left for it."""

@@ -242,10 +242,10 @@ def _add_statistics(
         return Chunk(memory, parameters, cut(rows, begin, end), None, known, batch.n_jobs)
 
     def statistics(part: Chunk) -> Statistics:
-        graph, evidence = part.bind(rules)
-        expected = part.batch.inference.e_step(graph, evidence)
+        graph, likelihood = part.bind(rules)
+        expected = part.batch.inference.e_step(graph, likelihood)
         if not expected.scores[0] > -np.inf:
-            scores = part.batch.inference.filter(graph, evidence, probabilities=False)[1][part.places]
+            scores = part.batch.inference.filter(graph, likelihood, probabilities=False)[1][part.places]
             require_possible(batch.data, scores[-batch.rows :])
             raise InputError("the model's present parameters cannot produce the rows that X continues")
         found = flattened(expected)

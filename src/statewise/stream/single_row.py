@@ -24,9 +24,9 @@ RowStep = Callable[[np.ndarray, np.ndarray], float]
 
 
 @inline
-def _begin_step(evidence: Any, carried: Any, work: Any, row: np.ndarray) -> bool:
+def _begin_step(densities: Any, carried: Any, work: Any, row: np.ndarray) -> bool:
     """Find the row's log-densities, unless they are given. False if it or one of its lags is not finite."""
-    states, centre = evidence
+    states, centre = densities
     messages, recent, _, _ = carried
     design, block, message, numbers = work
     lagged, check = len(recent), 0.0
@@ -61,8 +61,8 @@ def _end_step(carried: Any, work: Any, row: np.ndarray, out: np.ndarray) -> floa
 
 
 @kernel
-def _dense_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
-    if not _begin_step(evidence, carried, work, row):
+def _dense_step(densities: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
+    if not _begin_step(densities, carried, work, row):
         return np.nan
     (_, block, message, numbers), (steps, into, predicted) = work, chain
     spans = steps, numbers[:1], numbers[:1]
@@ -71,8 +71,8 @@ def _dense_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndar
 
 
 @kernel
-def _sparse_step(evidence: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
-    if not _begin_step(evidence, carried, work, row):
+def _sparse_step(densities: Any, carried: Any, work: Any, chain: Any, row: np.ndarray, out: np.ndarray) -> float:
+    if not _begin_step(densities, carried, work, row):
         return np.nan
     (_, block, message, numbers), (steps, moves, kept, scratch) = work, chain
     spans = steps, numbers[:1], numbers[:1]
@@ -136,7 +136,7 @@ def compiled_step(tracker: Tracker) -> tuple[RowStep, RowStep, int] | None:
     recursion = recursion_for(chain.graph(), best=False)
     memory.make_room(1, columns)
 
-    evidence = joint.joint, joint.table.centre
+    densities = joint.joint, joint.table.centre
     carried = memory.messages, memory.recent[0].reshape(-1), memory.seen, chain.owners.astype(np.int64)
     numbers = np.array([1.0, 0.0, 0.0, 0.0])  # steps, a scratch sum, the row's score, and whether densities are given
     work = np.empty((1, joint.size)), np.empty((1, states)), np.empty((1, recursion.states)), numbers
@@ -146,6 +146,6 @@ def compiled_step(tracker: Tracker) -> tuple[RowStep, RowStep, int] | None:
     else:
         scratch = np.empty((recursion.states, 2)), np.empty((states, 2))
         step, moves = _sparse_step, (np.arange(2), recursion.edges, np.empty((1, recursion.nodes, 2)), scratch)
-    bound = evidence, carried, work, moves
+    bound = densities, carried, work, moves
     call = partial(_typed(step, *bound, numbers, numbers), *bound)
     return call, _MissingCellsStep(joint, call, work), columns

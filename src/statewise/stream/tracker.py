@@ -60,13 +60,13 @@ class Tracker(Stored, tag="Tracker"):
 
     def filter(self, chunk: Chunk) -> Filtered:
         """Run a chunk through the engine, and keep its messages."""
-        (graph, evidence), inference = chunk.bind(), chunk.batch.inference
+        (graph, likelihood), inference = chunk.bind(), chunk.batch.inference
         if len(chunk.machines) == chunk.rows.n_rows >= WIDTH // 2:
             probabilities, scores, exits = fleet_step(
-                graph, evidence, chunk.offsets[1:] - 1, chunk.context, chunk.entries
+                graph, likelihood, chunk.offsets[1:] - 1, chunk.context, chunk.entries
             )
         else:
-            _, scores, probabilities = inference.filter(graph, evidence)
+            _, scores, probabilities = inference.filter(graph, likelihood)
             probabilities, scores, exits = probabilities[chunk.places], scores[chunk.places], inference.exits
         require_possible(chunk.rows, scores)
         chunk.commit(exits)

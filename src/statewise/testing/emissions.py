@@ -177,8 +177,8 @@ def _gradient(trial: _Trial) -> None:
     """Along a random direction in each parameter, on rows with missing cells too."""
     if isinstance(trial.emission, HasGradient):
         rng = np.random.default_rng(trial.seed)
-        holed = np.where(rng.random(trial.data.values.shape) < 0.1, np.nan, trial.data.values)
-        for data in (trial.data, Sequences.stacked(holed, levels=trial.data.levels)):
+        values = np.where(rng.random(trial.data.values.shape) < 0.1, np.nan, trial.data.values)
+        for data in (trial.data, Sequences.stacked(values, levels=trial.data.levels)):
             require_gradient(problem_of(trial.model(prior=None), data), "emission", rng)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 import statewise
-from statewise.cli.messages import progress_bar
+from statewise.cli.messages import note, progress_bar
 from statewise.cli.options.lists import Names, as_flag, items
 from statewise.cli.parts import Part
 from statewise.errors import InputError
@@ -191,11 +191,13 @@ class Modelling:
             if self.method == "em":
                 model.stays = "auto" if model.stays is None and self.lags else model.stays
                 return model.fit(data if scan is None else scan, labels, progress=progress, checkpoint=checkpoint), []
-            from statewise.cli.bayesian import by_gibbs, by_hdp
-
             if self.method == "gibbs":
-                return by_gibbs(model, data, labels, progress, **sampling)
-            return by_hdp(model, data, progress, **sampling)
+                return _by_gibbs(model, data, labels, progress=progress, **sampling)
+            shared = {name: getattr(model, name) for name in ("prepare", "random_state", "n_jobs")}
+            fitted = statewise.StickyHDP(model.emission, **shared, **sampling).fit(data, progress=progress)
+        if fitted.n_states_ == fitted.max_states:
+            note("Warning: every state that was allowed is in use, so there may be more. Raise --max-states.")
+        return fitted.model_, [Part("state_counts", fitted.counts_, "How many states")]
 
     def adapt(self, reading: Reading) -> Reading:
         """The way to read for this model. Continuous time is exact for any gap, so none is filled or ends a sequence."""
@@ -244,6 +246,18 @@ class Modelling:
         if len(states) == 1 and not isinstance(states[0], int):
             raise InputError(f"--states takes a whole number, or names with commas between them, not {states[0]!r}")
         return states[0] if len(states) == 1 else states or None
+
+
+def _by_gibbs(model: HMM, data: Sequences, labels: str | None, **schedule: Any) -> tuple[HMM, list[Part]]:
+    """The posterior mean, and an interval for each value."""
+    posterior = statewise.sample_posterior(model, data, labels, random_state=model.random_state, **schedule)
+    if not posterior.converged:
+        note("Warning: the chains have not mixed, so doubt the intervals. Raise --draws, or try fewer states.")
+    if (table := posterior.summary()).width:
+        import polars as pl
+
+        table = table.with_columns(pl.col("index").cast(pl.List(pl.String)).list.join(" "))
+    return posterior.model, [Part("posterior", table, "Posterior, with 90% intervals")]
 
 
 def as_typed(name: str) -> int | str:

@@ -1,4 +1,4 @@
-"""Format 1 held the state of streams and of online EM in dictionaries. These are now typed records."""
+"""What format 1 held in plain dictionaries, for models, their streams and classifiers, is now in typed records."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -42,3 +42,36 @@ def _online_em(old: Record) -> None:
     if (kept := state.pop("early", None)) is not None:
         state["warm_start"] = WarmStart(_rows(kept), kept["lengths"], kept["labels"], kept["fitted"])
     old.fitted["online_"] = OnlineState(**state)
+
+
+@migration("HMM")
+def _facts(old: Record) -> None:
+    from statewise.analysis.checks import DataChecks
+    from statewise.learn.record import FitRecord
+
+    if (facts := old.fitted.pop("facts_", None)) is None:
+        return
+
+    def kept(*names: str) -> dict:
+        return {name: facts[name] for name in names if name in facts}
+
+    of_search = kept("rows", "sequences", "starts", "agreement", "collapsed", "chosen", "capped")
+    of_data = kept("columns", "flicker", "alike", "residuals", "averages", "trending")
+    old.fitted["fit_record_"] = FitRecord(
+        state_rows=facts.get("state rows"), sticky=facts.get("steadied", False), **of_search
+    )
+    old.fitted["data_checks_"] = DataChecks(state_rows=facts.get("checked state rows"), **of_data)
+
+
+@migration("HMM", "Monitor", "Prognoser", "Diagnoser")
+def type_read_options(old: Record) -> None:
+    """Turn the dictionary into a `ReadOptions`."""
+    if "reading_" in old.fitted:
+        old.fitted["reading_"] = Record("ReadOptions", old.fitted["reading_"]).build()
+
+
+@migration("Classifier")
+def _held_out(old: Record) -> None:
+    if "held_out_" in old.fitted:
+        held = old.fitted["held_out_"]
+        old.fitted["held_out_"] = Record("HeldOutSequences", held).build() if held else None
