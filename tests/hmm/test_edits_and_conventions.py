@@ -225,3 +225,10 @@ def test_select_chooses_though_too_little_is_present_to_hold_any_out():
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.longdouble])
 def test_labels_may_be_floats_of_any_width(dtype):
     assert sw.HMM().fit(np.arange(6.0), np.array([1, 1, 50, 50, 1, np.nan], dtype)).states_ == [1, 50]
+
+
+def test_a_list_of_frozen_names_may_be_changed_in_place():
+    model = sw.HMM(2, frozen=["start"], n_init=1, max_iter=1).fit(np.arange(20.0))
+    before = model.n_parameters_
+    model.frozen.append("transitions")
+    assert model.n_parameters_ == before - 2

@@ -1,6 +1,8 @@
 """`--report` on the command line."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -98,3 +100,8 @@ def test_a_report_replaces_no_other_file(arguments, cause, capsys):
     assert cause in capsys.readouterr().err
     assert Path("pump.csv").read_bytes() == PUMP.read_bytes()
     assert sorted(path.name for path in Path().iterdir()) == ["link.html", "pump.csv"]
+
+
+def test_a_page_about_segments_does_not_import_the_health_tools():
+    code = "import sys, statewise as sw; sw.report.segment; print('statewise.health' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from statewise.chain.exponential import ExponentialTransitions, exponentials, reachable, with_diagonal
 from statewise.chain.inputs import SLOPE_SPREAD, Covariates, find_inputs, given_terms, separated, stacked
 from statewise.chain.markov import Chain, Values
-from statewise.chain.softmax import count_gradient
+from statewise.chain.softmax import count_gradient, damped_steps
 from statewise.chain.stationary import stationary_distribution
 from statewise.chain.times import as_times, times_in
 from statewise.chain.transitions import refuse_transition_bounds
@@ -285,11 +285,8 @@ class Continuous(Chain, tag="Continuous"):
         gradient, curvature = self._log_gradient(counts) - ridge * weights, counts["curvature"] + np.diag(ridge)
         gradient[..., 0] += jumps - times * self.rates
         curvature[..., 0, 0] += times * self.rates
-        steps = (np.linalg.pinv(curvature * np.outer(free, free)) @ gradient[..., None])[..., 0] * (self.rates > 0)[
-            ..., None
-        ]
-        shifts = (np.abs(steps) @ np.append(1.0, own.reach))[..., None]
-        steps *= count_gradient(np.log1p(shifts), shifts) * free  # cut back as in `softmax.newton_step`
+        steps = damped_steps(curvature * np.outer(free, free), gradient, np.append(1.0, own.reach))
+        steps *= (self.rates > 0)[..., None] * free
         return chain.with_values(
             {"rates": self.rates * np.exp(steps[..., 0]), "inputs": own.slopes + steps[..., 1:] / own.scale}
         )

@@ -8,7 +8,7 @@ import numpy as np
 from statewise.chain.driven import Driven
 from statewise.chain.inputs import SLOPE_SPREAD
 from statewise.chain.semimarkov import SemiMarkov, without_stays
-from statewise.chain.softmax import SoftmaxTransitions, count_gradient
+from statewise.chain.softmax import SoftmaxTransitions, count_gradient, damped_steps, gradient_at
 from statewise.engine import Graph, Statistics, Workspace, add_statistics
 from statewise.engine.kernels.lanes import WIDTH
 from statewise.engine.likelihood import TransitionWeights
@@ -56,7 +56,7 @@ class DrivenStays(Driven, SemiMarkov, tag="DrivenStays"):
         return between, np.split(counts["by age"], self._edges[1:-1], axis=1)
 
     def _stay_gradient(self, counts: Statistics) -> np.ndarray:
-        return np.asarray(counts["stay pull"] - (counts["stay curvature"] @ self._stay_weights[..., None])[..., 0])
+        return gradient_at(self._stay_weights, {name: counts[f"stay {name}"] for name in ("curvature", "pull")})
 
     def maximise(self, counts: Statistics, rules: Rules) -> Self:
         between, by_age = self._sorted_counts(counts)
@@ -64,12 +64,9 @@ class DrivenStays(Driven, SemiMarkov, tag="DrivenStays"):
         if "inputs" not in rules.frozen:
             ridge = rules.prior.weak / SLOPE_SPREAD**2
             gradient = self._stay_gradient(counts) - ridge * self._stay_weights
-            steps = (np.linalg.pinv(counts["stay curvature"] + ridge * np.eye(len(self.scale))) @ gradient[..., None])[
-                ..., 0
-            ]
-            shifts = (np.abs(steps) @ self.input_reach)[:, None]  # cut back as in `softmax.newton_step`
+            steps = damped_steps(counts["stay curvature"] + ridge * np.eye(len(self.scale)), gradient, self.input_reach)
             chain = replace(chain, slopes=chain.slopes.copy())
-            chain.slopes[states, states] += steps * count_gradient(np.log1p(shifts), shifts) / (_SHARES * self.scale)
+            chain.slopes[states, states] += steps / (_SHARES * self.scale)
         return chain if "durations" in rules.frozen else chain._with_durations(by_age, rules)
 
     def _free_slopes(self) -> np.ndarray:

@@ -157,3 +157,10 @@ def newton_step(weights: np.ndarray, sums: Statistics, free: np.ndarray, reach: 
         if (shift := (np.abs(step[:, None] - step) @ reach).max()) > 0:
             updated[state] += step * np.log1p(shift) / shift
     return updated
+
+
+def damped_steps(curvature: np.ndarray, gradient: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Newton steps for separate log-rates or log-odds along the leading axes, each cut back as in `newton_step`."""
+    steps = (np.linalg.pinv(curvature) @ gradient[..., None])[..., 0]
+    shifts = (np.abs(steps) @ reach)[..., None]
+    return np.asarray(steps * count_gradient(np.log1p(shifts), shifts))
