@@ -166,7 +166,7 @@ def rig(folder):
 
 
 def hydraulic(method, folder):
-    """Trained at two accumulator pressures, and tried at the other two. Only the first case guided the design."""
+    """Trained at two accumulator pressures, and tried at the other two."""
     cycles, cooler, valve, leak, pressure = rig(folder)
     high, lines = pressure >= 115, []
     for name, faults, rows, known in [
@@ -183,15 +183,17 @@ def hydraulic(method, folder):
 
 
 def hydraulic_unknown(method, folder):
-    """A library of one part's conditions meets another part's fault. Only the first case guided the design."""
+    """A library of one part's conditions meets another part's fault."""
     cycles, cooler, valve, leak, pressure = rig(folder)
-    high, sound, lines = pressure >= 115, valve == 100, []
+    high, ends, sound, lines = pressure >= 115, np.isin(pressure, (90, 130)), valve == 100, []
     for name, faults, rows, new, known in [
         ("coolers meet a leak", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), high),
         ("the same, low to high", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), ~high),
+        ("the same, ends to middle", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), ends),
         ("the same, cooler at 20%", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 20), high),
         ("leaks meet a cooler", leak, sound & (cooler == 100), sound & (leak == 0) & (cooler < 100), high),
         ("leaks meet a valve", leak, sound & (cooler == 100), (valve == 73) & (leak == 0) & (cooler == 100), high),
+        ("valves meet a leak", valve, (leak == 0) & (cooler == 100), sound & (leak > 0) & (cooler == 100), high),
     ]:
         model = method(cycles[rows & known], faults[rows & known])
         lines.append(

@@ -230,6 +230,16 @@ def test_another_sampling_rate_is_refused(tmp_path):
     assert library.predict(ringing(1, 5)).tolist() == ["inner"]
 
 
+def test_a_real_rig_that_has_cooled_by_a_degree_has_no_new_fault_but_a_sticking_valve_is_one(data_dir):
+    saved = np.load(data_dir / "hydraulic/hydraulic.npz")
+    cooler, valve, leak, pressure, unsettled = saved["profile"].T
+    usable = (cooler == 100) & (unsettled == 0)
+    known, others = (usable & (valve == 100) & rows for rows in (pressure >= 115, pressure < 115))
+    library = sw.Diagnoser().fit(saved["X"][known], leak[known])
+    assert library.score(saved["X"][others], leak[others]) > 0.95
+    assert np.mean(library.predict(saved["X"][usable & (valve == 73) & (leak == 0)]) == "unknown") > 0.9
+
+
 def test_unseen_leaks_of_a_real_rig_are_unknown(data_dir):
     saved = np.load(data_dir / "hydraulic/hydraulic.npz")
     cooler, valve, leak, pressure, unsettled = saved["profile"].T

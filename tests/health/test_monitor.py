@@ -86,6 +86,10 @@ def test_a_steady_healthy_trend_may_go_on_but_not_for_ever_nor_by_a_step():
     fitted, later = sw.Monitor().fit(rows[:400]), rows[400:]
     alarms = fitted.predict(later)
     assert alarms[:4000].mean() < 0.02 and alarms[6000:].all()
+    stream = fitted.stream()
+    assert [stream.update(row)["score"] for row in later[:600]] == pytest.approx(
+        fitted.assess(later[:600])["score"].to_list()
+    )
     stepped = later[:3000] + np.outer(np.arange(3000) >= 1000, [10, 0, 0])
     assert fitted.predict(stepped)[1020:].all() and fitted.predict(later * [-1, 1, 1])[1500:].all()
     assert fitted.predict(later[2000:3000], age=2000).mean() < 0.02 and fitted.predict(later[2000:3000])[20:].all()

@@ -19,7 +19,7 @@ _FEWEST_KEPT_ROWS = 6_000  # however many the columns
 _PROCESS_BLOCK = 160  # rows; long recordings are thinned in stretches that hold the longest window
 _FEWEST_KEPT_RECORDINGS = 8  # if so many fit, whole recordings are kept, since each may be a cycle
 CYCLE_TOLERANCE = 0.25  # by which the lengths of cycles may differ from the usual one
-_PHASES = 12  # equal parts of a cycle
+PHASES = 12  # equal parts of a cycle
 _FEWEST_REPEATS = 2  # recordings beyond the first of each fault, to show how cycles vary
 # The share of one sensor's course that the other recordings may fail to predict: a few can agree by chance.
 _MISFIT_PER_RECORDING, _MOST_MISFIT = 0.03, 0.3
@@ -58,7 +58,7 @@ def moments(data: Sequences, empty: float = 0.0) -> tuple[np.ndarray, np.ndarray
 
 def phase_means(cycles: Sequences) -> np.ndarray:
     """(cycles, phases, columns) the mean of each equal part."""
-    return moments(divide(cycles, np.full(len(cycles), _PHASES))[0], np.nan)[0].reshape(len(cycles), _PHASES, -1)
+    return moments(divide(cycles, np.full(len(cycles), PHASES))[0], np.nan)[0].reshape(len(cycles), PHASES, -1)
 
 
 def cycle_length(faults: list[Sequences]) -> int | None:
@@ -66,7 +66,7 @@ def cycle_length(faults: list[Sequences]) -> int | None:
     data = joined(faults)
     usual = int(np.median(data.lengths))
     alike = (np.abs(data.lengths / usual - 1) <= CYCLE_TOLERANCE).all()
-    if not alike or usual < 2 * _PHASES or len(data) < len(faults) + _FEWEST_REPEATS:
+    if not alike or usual < 2 * PHASES or len(data) < len(faults) + _FEWEST_REPEATS:
         return None
     means = np.ma.masked_invalid(phase_means(data))
     courses = signal.detrend((means - means.mean(axis=1, keepdims=True)).filled(0), axis=1)  # a ramp is no programme

@@ -15,6 +15,7 @@ from statewise.health.diagnosis.confidence import held_out_temperature
 from statewise.health.diagnosis.recordings import (
     CYCLE_TOLERANCE,
     FOLDS,
+    PHASES,
     Excerpts,
     divide,
     is_flat,
@@ -26,17 +27,18 @@ from statewise.health.diagnosis.recordings import (
 
 USUAL_UNKNOWN = 0.001
 _BANDS = 64  # of a spectrum: with far fewer, faults merge, and with far more, a change of speed moves every peak
-_QUIET = 0.01  # of the mean power; what happens in quieter bands does not count
+_QUIET = 0.003  # of the mean power; what happens in quieter bands does not count
 _STILL = 0.1  # of a sensor's usual deviation; likewise
-_PRIOR_PIECES = 5  # pseudo-observations that pull a fault's variances towards those of the median fault
+# A deviation grows as this power of its autocorrelation time. The full root would hide faults from a varied library.
+_WIDENING, _LONGEST_MEMORY = 0.25, 0.95  # the second caps the correlation of one piece with the next
 _NOVELTY_SHRINKAGE, _DISCRIMINANT_SHRINKAGE = 0.3, 0.1  # of correlations; new conditions break the tightest ones
 _LARGEST_DISTANCE = 1e6  # deviations; keeps every score finite
 _PARTS = 5  # of each fault's pieces, held out in turn
 # The spread of held-out distances shows at the last quantile, or at an earlier one that leaves out so many glitches.
 _TAILS, _GLITCHES = (0.6, 0.95), 5
 # How far new conditions, such as another load, may take a known fault: in deviations, and for vibration 4 dB.
-_ALLOWANCE = {False: 4.0, True: 0.9}
-_SHARE_OF_SEPARATION = 0.85  # but no further than this share of the usual way to the next fault
+_ALLOWANCE = {False: 2.9, True: 0.9}
+_SHARE_OF_SEPARATION = 0.9  # but, unless in a cycle, no further than this share of the usual way to the next fault
 
 
 class _Whitener:
@@ -58,10 +60,13 @@ class _Whitener:
 
 
 class _Gaussians:
-    """Each fault's mean signature. Spectra are compared in decibels, and other signatures in their own deviations."""
+    """Each fault's mean signature. Spectra are compared in decibels, and other signatures in their own deviations.
 
-    def __init__(self, vectors: np.ndarray, truth: np.ndarray, faults: int, vibration: bool) -> None:
-        members, seen = np.eye(faults)[truth].T, ~np.isnan(vectors)
+    The first `phases` entries only name a fault. Distances skip them, lest one sensor's offset count in every phase.
+    """
+
+    def __init__(self, vectors: np.ndarray, truth: np.ndarray, faults: int, vibration: bool, phases: int) -> None:
+        members, seen, self.phases = np.eye(faults)[truth].T, ~np.isnan(vectors), phases
         counts = members @ seen
         self.means = members @ np.nan_to_num(vectors) / np.where(counts > 0, counts, np.nan)
         residuals, degrees = vectors - self.means[truth], np.maximum(counts - 1, 0)
@@ -73,13 +78,19 @@ class _Gaussians:
         least = np.finfo(float).eps * np.nan_to_num(vectors**2).mean(axis=0) + np.sqrt(np.finfo(float).tiny)
         variances = np.ma.masked_array(squares / np.maximum(degrees, 1), squares <= least)
         usual = np.ma.median(variances, axis=0).filled(0) + least
-        self.scales = np.sqrt((squares + _PRIOR_PIECES * usual) / (degrees + _PRIOR_PIECES))
-        self.own, self.pooled = _Whitener(residuals / self.scales[truth], _NOVELTY_SHRINKAGE), np.sqrt(usual)
+        scales, self.pooled = np.sqrt(np.maximum(variances.filled(0), usual)), np.sqrt(usual)
+        # What drifts from piece to piece, as warmth does, has shown only part of its range.
+        errors = np.nan_to_num(residuals / scales[truth])
+        memory = ((errors[1:] * errors[:-1]).sum(axis=0) / ((errors**2).sum(axis=0) + 1)).clip(0, _LONGEST_MEMORY)
+        self.scales = scales * ((1 + memory) / (1 - memory)) ** _WIDENING
+        self.own = _Whitener((residuals / self.scales[truth])[:, phases:], _NOVELTY_SHRINKAGE)
         self.shared = _Whitener(residuals / self.pooled, _DISCRIMINANT_SHRINKAGE)
 
     def distances(self, vectors: np.ndarray) -> np.ndarray:
         """(vectors, faults) the root mean square of the whitened errors, with each fault's own variances."""
-        errors = ((vectors - mean) / scale for mean, scale in zip(self.means, self.scales, strict=True))
+        errors = (
+            ((vectors - mean) / scale)[:, self.phases :] for mean, scale in zip(self.means, self.scales, strict=True)
+        )
         squares = [self.own.squares(each) / np.maximum((~np.isnan(each)).sum(axis=1), 1) for each in errors]
         return np.sqrt(np.column_stack(squares))
 
@@ -107,13 +118,14 @@ class Signatures:
         deviations = np.ma.masked_array(np.sqrt(variances), is_flat(means, variances))
         self.still = _STILL * np.ma.median(deviations, axis=0).filled(1)
         vectors = self._vectors(pieces)
-        self.model = _Gaussians(vectors, truth, len(faults), vibration)
+        phases = is_cycle * PHASES * pieces.n_columns
+        self.model = _Gaussians(vectors, truth, len(faults), vibration, phases)
         folds = np.concatenate(
             [np.arange(len(part)) * _PARTS // len(part) if len(part) > 1 else [-1] for part in parts]
         )
         distances, scores = np.empty((2, len(truth), len(faults)))
         for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
-            others = _Gaussians(vectors[~held], truth[~held], len(faults), vibration)
+            others = _Gaussians(vectors[~held], truth[~held], len(faults), vibration, phases)
             distances[held], scores[held] = others.distances(vectors[held]), others.discriminants(vectors[held])
         distances, scores, truth = distances[folds >= 0], scores[folds >= 0], truth[folds >= 0]
         self.accuracy = float(np.average(scores.argmax(axis=1) == truth, weights=1 / np.bincount(truth)[truth]))
@@ -133,7 +145,7 @@ class Signatures:
         return divide(data, np.maximum(np.rint(data.lengths / self.size), 1).astype(np.int64))
 
     def _vectors(self, pieces: Sequences) -> np.ndarray:
-        """Vibration's log spectrum; or the means, in each phase of a cycle, and the log deviations of rows and steps."""
+        """Vibration's log spectrum; or a cycle's phases and shape, the means, and the log deviations of rows and steps."""
         if self.vibration:
             return np.array([_log_spectrum(piece) for piece in without_gain(pieces)])
         means, variances = moments(pieces, np.nan)
@@ -142,14 +154,16 @@ class Signatures:
         spreads = [
             np.log(np.sqrt(each) + self.still) for each in (variances, moments(pieces.with_values(steps), np.nan)[1])
         ]
-        return np.hstack([phase_means(pieces).reshape(len(pieces), -1) if self.is_cycle else means, *spreads])
+        cycle = [(phases := phase_means(pieces)), phases - means[:, None]] if self.is_cycle else []
+        return np.hstack([*(each.reshape(len(pieces), -1) for each in cycle), means, *spreads])
 
     def _spread(self, distances: np.ndarray) -> tuple[float, float]:
         """The typical held-out distance, and the deviation about it that new recordings of a known fault may show."""
         tails, typical = np.clip([1 - _GLITCHES / len(distances), 1], *_TAILS), np.median(distances)
         seen = ((np.quantile(distances, tails) - typical) / special.ndtri(tails)).min()
         between = self.model.distances(self.model.means) + np.diag(np.full(len(self.model.means), np.inf))
-        allowance = min(_ALLOWANCE[self.vibration], _SHARE_OF_SEPARATION * np.median(between.min(axis=1)))
+        separation = np.inf if self.is_cycle else _SHARE_OF_SEPARATION * np.median(between.min(axis=1))
+        allowance = min(_ALLOWANCE[self.vibration], separation)
         # Faults that lie close together must not make their own noise look new.
         allowed = max(allowance - typical, typical / 2)
         spread = max(seen, allowed / -special.ndtri(USUAL_UNKNOWN))

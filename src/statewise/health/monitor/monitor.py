@@ -371,7 +371,7 @@ class Monitor(Stored, NamedColumns, BaseEstimator, tag="Monitor"):
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
+        tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
         return tags
 
     def _check_restored(self) -> None:
