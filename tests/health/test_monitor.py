@@ -60,7 +60,7 @@ def test_a_change_of_rhythm_alone_is_caught():
     ).sum() > 50  # 3.8 deviations a window
 
 
-@pytest.mark.parametrize("change", [np.linspace(0, 20, 3000), np.full(3000, 15.0)], ids=["creep", "step"])
+@pytest.mark.parametrize("change", [np.linspace(0, 20, 3000), np.full(3000, 12.0)], ids=["creep", "step"])
 @pytest.mark.parametrize("rows", [400, 2000])
 def test_a_slow_sensor_far_from_its_healthy_level_alarms_and_stays_in_alarm(rows, change):
     quiet = []

@@ -81,20 +81,20 @@ class Baseline(Stored, tag="MonitorBaseline"):
         return cls(context, knots, slopes, *table, (switches + 1) / len(values), period, next_phase), residuals
 
     def start(self, machines: int) -> np.ndarray:
-        """(machines, regimes, phases): the filter's belief before the first row."""
+        """(machines, regimes, phases): the state probabilities before the first row."""
         regimes, phases, _ = self.means.shape
-        belief = np.full((machines, regimes, phases), (1 - _FOLLOWS_ON) / phases)
-        belief[:, :, self.next_phase % phases] += _FOLLOWS_ON
-        return belief / regimes
+        chances = np.full((machines, regimes, phases), (1 - _FOLLOWS_ON) / phases)
+        chances[:, :, self.next_phase % phases] += _FOLLOWS_ON
+        return chances / regimes
 
-    def expect(self, readings: np.ndarray, slots: np.ndarray, ages: np.ndarray, beliefs: np.ndarray) -> Expected:
-        """Filter new rows, and move `beliefs` past them."""
+    def expect(self, readings: np.ndarray, slots: np.ndarray, ages: np.ndarray, filtered: np.ndarray) -> Expected:
+        """Filter new rows, and move `filtered` past them."""
         effects = self._effects(readings)
         means, scales = self.means[0], np.broadcast_to(self.scales[0, 0], readings.shape)
-        if beliefs[0].size > 1:
-            turns, scratch, out = phases_at(ages, self.period), beliefs[0].copy(), np.zeros((2, *readings.shape))
+        if filtered[0].size > 1:
+            turns, scratch, out = phases_at(ages, self.period), filtered[0].copy(), np.zeros((2, *readings.shape))
             kernels.filter_states(
-                readings - effects, slots, turns, beliefs, self.means, self.scales, self._settings, scratch, out
+                readings - effects, slots, turns, filtered, self.means, self.scales, self._settings, scratch, out
             )
             means, scales = out[0], np.sqrt(out[1])
         return Expected(means + effects, np.where(self.context, np.nan, scales))

@@ -61,7 +61,7 @@ class Checks(Stored, tag="Checks"):
         return {
             "age": np.zeros(machines, np.int64),
             "readings": unseen(machines, self.width),
-            "beliefs": self.baseline.start(machines),
+            "filtered": self.baseline.start(machines),
             "residuals": unseen(machines, self.width),
             "inputs": np.zeros((machines, self.forecaster.modelled.sum())),
             "errors": np.full((machines, self.width), np.nan),
@@ -102,7 +102,7 @@ class Checks(Stored, tag="Checks"):
         readings = readings_of(rows, self.model, self.width)
         likelihoods = None if tracker is None else row_likelihoods(tracker, rows, slots, self.viterbi)
         tracks = track(readings, slots, memory["readings"], memory["age"])
-        expected = self.baseline.expect(readings, slots, tracks.ages, memory["beliefs"])
+        expected = self.baseline.expect(readings, slots, tracks.ages, memory["filtered"])
         # Both tracks count the same rows, so the second's count is thrown away.
         residuals = track(expected.residuals(readings), slots, memory["residuals"], np.empty_like(memory["age"]))
         errors = self.forecaster.errors(residuals, memory["inputs"])

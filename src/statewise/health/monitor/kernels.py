@@ -47,7 +47,7 @@ def filter_states(
     readings: np.ndarray,
     slots: np.ndarray,
     turns: np.ndarray,
-    beliefs: np.ndarray,
+    filtered: np.ndarray,
     means: np.ndarray,
     scales: np.ndarray,
     settings: tuple[float, float, float],
@@ -56,20 +56,20 @@ def filter_states(
 ) -> None:
     """Forward filter over regime and phase; `out` gets each row's means and variances in its likeliest regime.
 
-    `beliefs` is (machines, regimes, offsets), and at offset k a row is in the phase k + turns[row]. `means` and `scales`
+    `filtered` is (machines, regimes, offsets), and at offset k a row is in the phase k + turns[row]. `means` and `scales`
     are (regimes, phases, sensors). The `settings` are the chances of a new regime and of gaining or losing a phase, and the
-    weight of a row's evidence. `joint` is scratch in the shape of one belief.
+    weight of a row's evidence. `joint` is scratch in the shape of one machine's.
     """
     switching, slip, weight = settings
     regimes, phases, _ = means.shape
     for row in range(len(slots)):
-        belief, top = beliefs[slots[row]], -np.inf
+        chances, top = filtered[slots[row]], -np.inf
         for offset in range(phases):
             anywhere, phase = 0.0, (offset + turns[row]) % phases
             for regime in range(regimes):
-                anywhere += belief[regime, offset] / regimes
+                anywhere += chances[regime, offset] / regimes
             for regime in range(regimes):
-                own = belief[regime]
+                own = chances[regime]
                 slipped = own[offset] + slip * (own[offset - 1] + own[(offset + 1) % phases] - 2 * own[offset])
                 evidence = weight * _student(readings[row], means[regime, phase], scales[regime, phase])
                 joint[regime, offset] = np.log((1 - switching) * slipped + switching * anywhere + _RESTART) + evidence
@@ -78,15 +78,15 @@ def filter_states(
         for regime in range(regimes):
             mass = 0.0
             for offset in range(phases):
-                belief[regime, offset] = np.exp(joint[regime, offset] - top)
-                mass += belief[regime, offset]
+                chances[regime, offset] = np.exp(joint[regime, offset] - top)
+                mass += chances[regime, offset]
             total += mass
             if mass > most:
                 most, best = mass, regime
         for regime in range(regimes):
             for offset in range(phases):
-                belief[regime, offset] /= total
-        _mix(belief[best], _NEGLIGIBLE * most / total, turns[row], means[best], scales[best], out[0, row], out[1, row])
+                chances[regime, offset] /= total
+        _mix(chances[best], _NEGLIGIBLE * most / total, turns[row], means[best], scales[best], out[0, row], out[1, row])
 
 
 @kernel

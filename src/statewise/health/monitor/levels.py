@@ -8,9 +8,9 @@ from statewise.health.monitor.tracks import Tracks
 SPAN = 20  # rows in one look at a level: noise falls 4.5 times, and a few hundred rows still calibrate it
 LEVEL_SPAN = 10  # rows in the average on a level's chart
 LEVEL_TOLERANCE = 0.8  # deviations of the readings: real sensors creep this far unharmed
-WIDEST_LEVEL = 14.0  # the same, drift included: however slow the sensor, a creep of 20 alarms
+_WIDEST_STEP, _WIDEST_LEVEL = 7.0, 14.0  # the same: however slow the sensor, a step of 10 and a creep of 20 alarm
 MARGIN = 1.5  # times the furthest that healthy or accepted rows take a chart
-_STEP = 8.0  # deviations of a level's chart; however slow the sensor, it alarms so far from its drift
+_STEP = 9.0  # deviations of a level's chart: its widest limit, which is what keeps a noisy sensor's narrow
 _NORMAL_REACH = 3.0  # the same; a healthy chart that goes further comes in bursts, and the next may be larger
 _DRIFT_SHARE = 0.1  # of the false-alarm rate, at which the prediction limits for drift are set
 _DEGREES_PER_SAMPLE = 0.3  # a short record hides slow swings, so it overstates its independent samples
@@ -28,10 +28,13 @@ def level_limits(
     """Each chart's limit, and (2, charts) its room to drift: what Student prediction limits and a trend leave beyond it."""
     held = np.nan_to_num(levels.held)
     noise = (levels.steps**2).sum(axis=0) / np.maximum((levels.gap == 0).sum(axis=0), 1) / 2 / LEVEL_SPAN
-    samples = np.where(averages.var(axis=0) > _SLOW_VARIANCE * noise, level_samples(held), len(held))
+    moves = averages.var(axis=0) > _SLOW_VARIANCE * noise
+    samples = np.where(
+        moves, [independent_samples(averages), level_samples(held)], len(held)
+    )  # for steps, and for drift
     student = -special.stdtrit(_DEGREES_PER_SAMPLE * samples, [[rate], [rate * _DRIFT_SHARE]])
     student = np.minimum(student * np.sqrt(1 + 1 / samples), [[_STEP], [np.inf]])
-    step, widest = np.hypot(deviations * student, LEVEL_TOLERANCE).clip(max=WIDEST_LEVEL)
+    step, widest = np.minimum(np.hypot(deviations * student, LEVEL_TOLERANCE), [[_WIDEST_STEP], [_WIDEST_LEVEL]])
     furthest = np.abs(averages).max(axis=0)
     bursts = np.minimum(furthest * (furthest / deviations / _NORMAL_REACH) ** 2, np.abs(held).max(axis=0))
     limits = np.maximum(step, MARGIN * np.maximum(furthest, bursts))
