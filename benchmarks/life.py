@@ -24,6 +24,7 @@ FAILURE_COST = 10  # services
 LIFE_FOLDS = 4
 FILTER_SENSORS = ["Differential_pressure", "Flow_rate", "Dust_feed"]
 CELL_SENSORS = ["capacity", "SoH", "resistance", "CCCT", "CVCT"]
+FEMTO_TRAINING = (0, 1, 7, 8, 14, 15)  # the six bearings that the challenge gave whole
 TAILS = (0.05, 0.95)
 CONDITIONS = {"FD001": 1, "FD002": 6, "FD003": 1, "FD004": 6}  # told to the peers; statewise finds them
 
@@ -284,6 +285,12 @@ def cases(folder):
     )
     lines = [np.polyfit(np.arange(1 - len(cell), 1), cell[:, 0] - 0.77, 1) for cell in young]
     figures["  a straight line"] = {"error": np.abs([-level / slope for slope, level in lines] - truth).mean()}
+
+    six = [unit for place, unit in enumerate(sets["femto"]) if place in FEMTO_TRAINING]
+    others = [unit[:-10] for place, unit in enumerate(sets["femto"]) if place not in FEMTO_TRAINING]
+    figures["femto from six, the other 11 with 10 left"] = judge([model := sw.Prognoser().fit(six)], [others], 10)
+    answer = model.assess(sets["femto"][5][:-10]).select("remaining", "low", "high").row(0)
+    print("Bearing1_6 with 10 rows left gets {:.0f} ({:.0f} to {:.0f})".format(*answer))
 
     bearings, stages = [unit[:, :24] for unit in sets["femto"]], []
     for fold in range(LIFE_FOLDS):

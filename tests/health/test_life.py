@@ -11,10 +11,10 @@ from sklearn.exceptions import NotFittedError
 
 import statewise as sw
 from statewise.health.life import tracking
-from statewise.health.life.blend import Forecast
 from statewise.health.life.lifetime import Lifetime
-from statewise.health.life.regressors import Forest
+from statewise.health.life.ridge import Ridge
 from statewise.health.life.service import Replays
+from statewise.health.life.spread import Forecast
 from statewise.storage import dumps, loads
 
 ASKED = {"within": 10, "quantiles": 0.25, "costs": (1, 10), "lead_time": 2}
@@ -223,7 +223,11 @@ def test_units_of_measurement_and_a_row_counter_do_not_matter():
 def test_a_saved_model_gives_the_same_answers_and_a_damaged_one_is_refused(model, tmp_path):
     model.save(tmp_path / "life.json")
     assert_frame_equal(sw.load(tmp_path / "life.json").assess(TEST[:3], **ASKED), model.assess(TEST[:3], **ASKED))
-    for path, value in [("predictors forest splits", 10**6), ("replays lives", -1.0), ("new weights", "nan")]:
+    for path, value in [
+        ("predictors stages evidence", -1.0),
+        ("replays lives", -1.0),
+        ("predictors ridge bias", "nan"),
+    ]:
         document = json.loads(dumps(model))
         part = document["content"]["state"]["fitted"]["model_"]
         for name in path.split():
@@ -274,6 +278,12 @@ def test_a_used_unit_of_unknown_age_is_flagged_and_covered(model):
     assert model.assess(TEST, every_row=True)["late_start"].mean() < 0.02
 
 
+def test_a_passing_disturbance_is_taken_back(model):
+    fleet = [unit[:35] for unit in TEST if len(unit) > 55]
+    disturbed = [unit + np.outer((np.arange(35) >= 8) & (np.arange(35) < 14), [8, -5, 0, 0]) for unit in fleet]
+    assert np.median(model.predict(disturbed) / model.predict(fleet)) > 0.7
+
+
 def test_stuck_sensors_are_unfamiliar(model):
     stuck = [np.vstack([unit[:10], np.tile(unit[10], (15, 1))]) for unit in TEST]
     assert model.assess(stuck)["unfamiliar"].all()
@@ -298,6 +308,7 @@ def test_lives_follow_a_weibull_distribution_with_censoring():
     assert fitted.quantiles(np.array([70.0]), np.array([0.3])).item() == pytest.approx(
         exact.isf(0.7 * exact.sf(70)) - 70
     )
+    assert fitted.chances(np.array([70.0]), np.array([20.0])).item() == pytest.approx(1 - exact.sf(90) / exact.sf(70))
     assert fitted.mean(np.array([70.0]), np.inf) == pytest.approx(exact.expect(lb=70, conditional=True) - 70, rel=0.01)
 
 
@@ -308,13 +319,13 @@ def test_chances_and_quantiles_are_of_one_distribution():
         assert forecast.chance_within(forecast.quantile(level).item()) == pytest.approx(level, abs=1e-3)
 
 
-def test_the_trees_recover_a_step():
+def test_the_ridge_recovers_a_curve_beside_its_guess():
     rng = np.random.default_rng(0)
-    inputs = rng.random((1000, 2))
-    forest = Forest.fit(inputs, (inputs[:, :1] > 0.5) * [1.0, -30], np.ones(1000), rng)
-    np.testing.assert_allclose(
-        forest.predict(np.array([[0.1, 0.5], [0.9, 0.5]])) / [1, -30], [[0, 0], [1, 1]], atol=0.1
-    )
+    inputs, guess = rng.random((2000, 2)), rng.normal(size=2000)
+    target = np.sin(6 * inputs[:, 0]) + 0.5 * guess
+    ridge = Ridge.fit(inputs[50:], np.ones(2), guess[50:], target[50:], np.ones(1950), rng)
+    assert np.abs(ridge.predict(inputs[:50], guess[:50]) - target[:50]).mean() < 0.05
+    assert ridge.slope == pytest.approx(0.5, abs=0.01)
 
 
 def test_the_threshold_of_a_clock_is_the_best_fixed_age():
@@ -442,4 +453,4 @@ def test_six_bearings_give_no_absurd_answer_for_a_seventh(data_dir):
     fitted = sw.Prognoser().fit(by_unit(frame.filter(cut=0).drop("cut").rename({"cycle": "hours"})))
     answer = fitted.assess(frame.filter(unit="Bearing1_6")[:-10], within=30).row(0, named=True)
     assert answer["remaining"] < 2803 - answer["age"] and answer["high"] < 2803  # the longest life in training
-    assert answer["fails_within_30"] > 0.02
+    assert answer["fails_within_30"] > 0.1 and answer["low"] <= 10

@@ -40,7 +40,7 @@ class HealthIndices(Step, tag="HealthIndices"):
     def _fit(self, sequences: Sequences) -> None:
         self.sensors_ = Sensors.fit(list(sequences), float(np.median(sequences.lengths)), np.random.default_rng(0))
         scaled = [interpolated(self.sensors_.scale(history)) for history in sequences]
-        self.weights_ = health_indices(scaled, self.sensors_.life).weights[:, -2:].copy()
+        self.weights_ = health_indices(scaled, self.sensors_.life)[0][:, -2:].copy()
 
     def _new_names(self, chosen: list[str]) -> list[str]:
         return ["index1", "index2"]

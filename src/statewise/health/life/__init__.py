@@ -1,4 +1,4 @@
-"""Remaining useful life: a few simple predictors, weighed and calibrated on units that they have not seen."""
+"""Remaining useful life: stages of wear, age and trends, calibrated on units that were left out."""
 
 from statewise.health.life.prognoser import Prognoser
 

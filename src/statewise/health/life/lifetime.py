@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import optimize, special
 
+from statewise.health.life.sensors import TINY
 from statewise.storage import Stored
 from statewise.validation import numbers, require_positive
 
@@ -49,6 +50,12 @@ class Lifetime(Stored, tag="Lifetime"):
         return np.asarray(
             age[:, None] * np.expm1(np.logaddexp(0, np.log(-np.log1p(-levels)) - log_hazard) / self.shape)
         )
+
+    def chances(self, age: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The (n, rows) chances of failing within so many rows of these ages."""
+        growth = self.shape * np.log1p(rows / age[:, None])
+        log_hazard = self.shape * np.log(age[:, None] / self.scale) + growth + np.log(-np.expm1(-growth))
+        return np.asarray(-np.expm1(-np.exp(np.minimum(log_hazard, -np.log(TINY)))))
 
     def mean(self, age: np.ndarray, horizon: float) -> np.ndarray:
         """E[min(rows left, horizon)] at these ages."""

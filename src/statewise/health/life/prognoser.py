@@ -153,7 +153,7 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
     def summary(self) -> pl.DataFrame:
         """How the model did on training units that it had not seen, beside age alone.
 
-        The figures are over the rows from a fifth of each life on, for units that failed, left out in five folds.
+        The figures are over the rows from a fifth of each life on, for units that failed, left out in four folds.
 
         Returns
         -------

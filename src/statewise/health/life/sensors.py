@@ -68,13 +68,13 @@ class Sensors(Stored, tag="LifeSensors"):
         return np.zeros((units, len(SPANS) + 1, 3, len(self.metric)))
 
     def advance(self, state: np.ndarray, slots: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Take in raw rows of the units in `slots`, and give their (rows, spans + 2, columns) averages.
+        """Take in scaled rows of the units in `slots`, and give their (rows, spans + 2, columns) averages.
 
         After those over each span come `ROUGHNESS`, the recent mean absolute change from row to row, and `LOST`. A sensor
         that has gone silent is regressed on the others, and `LOST` is the share of its variance that they do not explain.
         """
         decays, out = 1 - 2 / (np.maximum(SPANS * self.life, 1) + 1), np.empty((len(rows), LOST + 1, rows.shape[1]))
-        _average(state, slots, self.scale(rows), self.spike, decays, out)
+        _average(state, slots, rows, self.spike, decays, out)
         out[:, LOST] = is_silent = out[:, LOST] < np.exp(-2)  # no reading for the recent span
         out[:, ROUGHNESS] = np.where(is_silent, self.spike / _SPIKE, out[:, ROUGHNESS])
         gappy = np.flatnonzero(is_silent.any(axis=1))
@@ -166,6 +166,7 @@ def _average(
                 last = before = value
             median = max(min(value, last), min(max(value, last), before))
             despiked = min(max(value, median - spike[column]), median + spike[column])
+            change = min(abs(value - last), spike[column])
             if not np.isnan(value):
                 own[-1, 0, column], own[-1, 1, column], own[-1, 2, column] = value, last, 1.0
             for span in range(len(decays)):
@@ -173,6 +174,6 @@ def _average(
                 if not np.isnan(value):
                     own[span, 2, column] += 1
                     own[span, 0, column] += (despiked - own[span, 0, column]) / own[span, 2, column]
-                    own[span, 1, column] += (abs(value - last) - own[span, 1, column]) / own[span, 2, column]
+                    own[span, 1, column] += (change - own[span, 1, column]) / own[span, 2, column]
                 out[row, span, column] = own[span, 0, column]
             out[row, ROUGHNESS, column], out[row, LOST, column] = own[RECENT, 1, column], own[-1, 2, column]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from statewise.health.life.blend import Forecast
 from statewise.health.life.predictors import OFFSET
 from statewise.health.life.sensors import RECENT, SPANS, TINY, check_fields
+from statewise.health.life.spread import Forecast
 from statewise.storage import Stored
 from statewise.validation import Shapes, require_positive
 
@@ -33,7 +33,7 @@ class Replays(Stored, tag="LifeReplays"):
         thresholds = np.quantile(lowest, _CANDIDATES)
         paths = list(zip(self.lives, self.ages, lowest, strict=True))
         run = [np.minimum(np.interp(-thresholds, -low, age, right=life) + lead_time, life) for life, age, low in paths]
-        # A unit fails if the threshold is under its lowest forecast in time for a service. Student's t alurgencies for the
+        # A unit fails if the threshold is under its lowest forecast in time for a service. Student's t allows for the
         # next unit being worse than any of the few that were seen.
         needed = np.log([np.interp(life - lead_time - 1, age, low) + offset for life, age, low in paths])
         spread, tried = needed.std(ddof=1) * np.sqrt(1 + 1 / len(needed)) + TINY, np.log(thresholds + offset)

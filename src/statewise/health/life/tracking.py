@@ -8,17 +8,18 @@ import numpy as np
 
 from statewise.engine.compiler import kernel
 from statewise.errors import InputError
-from statewise.health.life.blend import DECILES, Forecast
-from statewise.health.life.model import LifeModel
-from statewise.health.life.predictors import AGE, OFFSET
+from statewise.health.life.model import LifeModel, trusted
+from statewise.health.life.predictors import AGE, AGELESS, NEW, OFFSET, USED
 from statewise.health.life.sensors import BASELINE, FAST, LOST
 from statewise.health.life.service import urgency
+from statewise.health.life.spread import DECILES, Forecast
 from statewise.health.life.thresholds import CONFIRMED, is_beyond
 from statewise.limits import check_memory
 from statewise.storage import Stored
 from statewise.stream import Tracker
 
 BLOCK_ROWS = 4096  # taken at once, which bounds the memory
+_DOUBTFUL, _IMPLAUSIBLE = 0.9, 0.3  # likelihood ratios of a young unit's age: below them it may be, and is, wrong
 # A unit's counts of rows: run; with a reading; showing a late start; a worn start; beyond a limit in a row; failed; booked.
 _AGE, _READ, _LATE, _WORN, _BEYOND, _FAILED, _BOOKED = _TALLIES = range(7)
 
@@ -47,7 +48,7 @@ class LifeTracker(Stored, tag="LifeTracker"):
     def __init__(self, model: LifeModel, threshold: float) -> None:
         self.model, self.threshold = model, float(threshold)
         self.averages_, self.tallies_ = model.sensors.blank(1), np.zeros((1, len(_TALLIES)))
-        self.stages_ = Tracker(model.predictors.stages)
+        self.stages_ = Tracker(model.predictors.stages.hmm)
 
     def begin(self, slots: np.ndarray, ages: np.ndarray | float) -> None:
         """Start these slots afresh, on units that have already run for `ages` rows."""
@@ -73,19 +74,20 @@ class LifeTracker(Stored, tag="LifeTracker"):
 
     def _advance(self, rows: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> Outlook:
         sensors, predictors, limits = self.model.sensors, self.model.predictors, self.model.fails_at
-        averages, gaps = sensors.advance(self.averages_, slots, rows), np.isnan(rows) & sensors.gains.any(axis=0)
+        averages, gaps = (
+            sensors.advance(self.averages_, slots, sensors.scale(rows)),
+            np.isnan(rows) & sensors.gains.any(axis=0),
+        )
         chances = self.stages_.advance(averages[:, FAST] @ predictors.indices, slots).probabilities
         age, read = self._tally(_AGE, slots, slots >= 0), self._tally(_READ, slots, ~np.isnan(rows).all(axis=1))
         is_late = self._tally(_LATE, slots, (read == 1) & (age - 1 > sensors.opening)) > 0
         looks_worn = averages[:, BASELINE] @ predictors.indices[:, -1] > self.model.limits[-1]
-        began_worn = (self._tally(_WORN, slots, (read == sensors.opening) & looks_worn) > 0) & ~is_late
+        began_worn = self._tally(_WORN, slots, (read == sensors.opening) & looks_worn) > 0
+        start = np.select([is_late, began_worn], [USED, AGELESS], NEW)
         averages, age, slots = averages[wanted], age[wanted], slots[wanted]
-        (mean, deciles), unfamiliar, is_late = self._forecast(
-            averages, age, chances[wanted], (is_late + 2 * began_worn)[wanted]
-        )
-        if limits[
-            1
-        ].any():  # a reading beyond a limit is believed at once if it was expected, and otherwise if it lasts
+        (mean, deciles), unfamiliar, is_late = self._forecast(averages, age, chances[wanted], start[wanted])
+        # A reading beyond a limit is believed at once if it was expected, and otherwise if it lasts.
+        if limits[1].any():
             beyond, is_unread = is_beyond(rows[wanted], limits), np.isnan(rows[wanted][:, limits[1] != 0]).all(axis=1)
             lasts = self._tally(_BEYOND, slots, beyond, beyond | is_unread) >= CONFIRMED
             has_failed = self._tally(_FAILED, slots, lasts | (beyond & (deciles[:, 0] <= OFFSET * sensors.life))) > 0
@@ -98,12 +100,15 @@ class LifeTracker(Stored, tag="LifeTracker"):
     def _forecast(
         self, averages: np.ndarray, age: np.ndarray, chances: np.ndarray, start: np.ndarray
     ) -> tuple[Forecast, np.ndarray, np.ndarray]:
-        """By the blend for each `start` (0 new, 1 used, 2 of unknown age); then whether it is unfamiliar, or not new."""
+        """By the answer that suits how each history began; then whether the unit is unfamiliar, or was not new."""
         model, predictors = self.model, self.model.predictors
-        predictions = predictors.predict(averages, age, chances)
-        new, used, ageless = (blend.forecast(predictions) for blend in (model.new, model.used, model.ageless))
-        start = np.where(age + ageless.deciles[:, -1] < model.shortest, 2, start)
-        mean, deciles = (np.stack(each)[start, np.arange(len(age))] for each in zip(new, used, ageless, strict=True))
+        answers, suits = predictors.predict(averages, age, chances)
+        answers[:, NEW], suits[answers[:, AGELESS] >= answers[:, AGE]] = trusted(answers, model.trust), 1
+        every = np.array([spread.forecast(answers[:, place]).deciles for place, spread in enumerate(model.spreads)])
+        start = np.where(suits < _IMPLAUSIBLE, AGELESS, start)
+        chosen = np.arange(len(age)), start
+        mean, deciles = answers[chosen], every[chosen[::-1]]
+        deciles[:, 0] = np.where(suits < _DOUBTFUL, np.minimum(deciles[:, 0], every[AGELESS, :, 0]), deciles[:, 0])
         # In so far as the readings cannot be trusted, the interval reaches out to take in that of age alone.
         unfamiliar = (predictors.novelty(model.sensors.spike, averages, age) > model.limits[:-1]).sum(axis=1) > 0
         lost = (averages[:, LOST] @ predictors.importance).clip(0, 1)
@@ -111,7 +116,7 @@ class LifeTracker(Stored, tag="LifeTracker"):
             [-np.inf, -np.inf, 0], [0, np.inf, np.inf]
         )
         deciles += change * np.column_stack([np.maximum(lost, unfamiliar), lost, np.maximum(lost, unfamiliar)])
-        return Forecast(mean + lost * (predictions[:, AGE] - mean), deciles), unfamiliar, start > 0
+        return Forecast(mean + lost * (answers[:, AGE] - mean), deciles), unfamiliar, start != NEW
 
     def _tally(self, place: int, slots: np.ndarray, counts: np.ndarray, keeps: np.ndarray | None = None) -> np.ndarray:
         """Each unit's running count of true rows, which starts again wherever `keeps` is false."""
