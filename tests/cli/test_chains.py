@@ -56,6 +56,16 @@ def test_every_command_answers_or_says_what_it_lacks(run, visits, tmp_path, opti
         assert ahead.table().height == 80
     else:
         assert f"needs the {needs} of the rows to come" in ahead.refusal()
+    one = visits.filter(pl.col(visits.columns[0]) == visits[0, 0])
+    one.head(6).write_csv("past.csv")
+    (plan := one.tail(4).drop("x", "y", "truth")).write_csv("plan.csv")
+    model = sw.load("m.json")
+    drawn = run("sample m.json --given plan.csv --format csv").table()
+    assert drawn["state"].to_list() == model.sample(4, 0, inputs=plan)[1].tolist()
+    if "--start-inputs" not in options:
+        ahead = run("forecast m.json past.csv --given plan.csv --format csv").table()
+        expected = model.forecast(one.head(6), 4, inputs=plan).mean[:, 0]
+        assert ahead[ahead.columns[-1].removesuffix("_high")].to_numpy() == pytest.approx(expected)
 
 
 def test_start_inputs_give_each_groups_share_of_first_states(run, visits):

@@ -15,17 +15,19 @@ def run(
     model: ModelFile,
     /,
     *,
-    rows: Annotated[int, Parameter(name=["--rows", "-n"])] = 100,
+    rows: Annotated[int | None, Parameter(name=["--rows", "-n"])] = None,
     seed: int = 0,
+    given: Annotated[str | None, Parameter(metavar="FILE")] = None,
     output: Output = OUTPUT,
 ) -> None:
     """Simulate a sequence, and its states, from a saved model.
 
     Args:
-        rows: How many rows.
+        rows: How many rows; by default 100, or those of --given.
         seed: The same seed gives the same rows.
+        given: A file with a line for each row to come, for a model that needs its time, inputs or predictors.
     """
     from statewise.cli.ahead import sample_table
 
-    destination = output.beside(model)
-    destination.write(Part("rows", sample_table(load_model(model), rows, seed)))
+    destination = output.beside(model, *filter(None, [given]))
+    destination.write(Part("rows", sample_table(load_model(model), rows, seed, given)))
