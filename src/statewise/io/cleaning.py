@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import polars as pl
@@ -38,6 +40,12 @@ def clean(table: Table, dialect: Dialect, keys: Collection[str] = ()) -> Table:
     for name in [name for name in converted if folded(name) in keys and converted[name].dtype.is_float()]:
         if converted[name].n_unique() < texts[name].str.replace(r"[.,]0*$", "").n_unique():
             del converted[name]
+    for column in table.frame:
+        if len(fills := _fill_values(converted.get(column.name, column))):
+            table.notes.append(
+                f"{len(fills):,} cell(s) of {quoted(column.name)} hold {fills[0]:.3g}, a code for no reading, "
+                "and count as missing."
+            )
     table.frame = pl.DataFrame([_converted(column, converted, texts, dialect) for column in table.frame])
     if after_blank is not None and after_blank.size:
         if all(column.dtype == pl.String and not mostly_numbers(column) for column in table.frame):
@@ -157,6 +165,18 @@ def _cast(text: pl.Series) -> pl.Series | None:
     return numbers if numbers.null_count() == text.null_count() else None
 
 
+def _fill_values(column: pl.Series) -> pl.Series:
+    """The cells that hold what programs write in place of a reading."""
+    if not column.dtype.is_float() or not ((sizes := column.abs()) >= spelling.FILL_VALUES[-1][0]).any():
+        return column.clear()
+    return column.filter(reduce(or_, (sizes.is_between(*ends) for ends in spelling.FILL_VALUES)))
+
+
+def without_fill_values(column: pl.Series) -> pl.Series:
+    """Any column, with null where it holds what programs write in place of a reading."""
+    return column.replace(fills.unique().to_list(), None) if len(fills := _fill_values(column)) else column
+
+
 def _without_codes(numbers: pl.Series, dialect: Dialect) -> pl.Series:
     """Numbers without NaN and those that stand for a missing value, such as -999, however either is spelled."""
     if numbers.dtype.is_float() and numbers.is_nan().any():
@@ -170,7 +190,7 @@ def _converted(
 ) -> pl.Series:
     column = numbers.get(column.name, column)
     if column.dtype.is_numeric():
-        return _without_codes(column, dialect)
+        return _without_codes(without_fill_values(column), dialect)
     if column.dtype != pl.String:
         return column
     text = texts[column.name]

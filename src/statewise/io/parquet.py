@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from statewise.errors import InputError
-from statewise.io.cleaning import as_symbols, clean, mostly_numbers, refuse_stray_words, stripped
+from statewise.io.cleaning import as_symbols, clean, mostly_numbers, refuse_stray_words, stripped, without_fill_values
 from statewise.io.formats import scanned_parquet
 from statewise.io.options import Dialect, Paths
 from statewise.io.sources import find_paths, partitions
@@ -109,7 +109,7 @@ class Files:
             for column in table.frame:
                 refuse_stray_words(column, table)
                 found[column.name] = column[: end - begin].cast(pl.Float64)
-        return pl.DataFrame({name: found[name] for name in columns})
+        return pl.DataFrame({name: without_fill_values(found[name]) for name in columns})
 
     def beside(self, examples: pl.DataFrame, begin: int, end: int) -> Table:
         """These rows as they are stored, followed by example rows of the same columns."""

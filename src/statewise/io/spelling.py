@@ -13,6 +13,7 @@ _MISSING_SYMBOLS = ["", "NA", "N/A", "n/a", "#N/A", "NaN"]  # "none" or "-" may 
 _MISSING_NUMBERS = {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "none", "-", "--", "?", "."}
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 OUT_OF_RANGE = ["∞", "+∞", "-∞", "−∞"]  # what a logger writes when a sensor overflows
+FILL_VALUES = ((3.4e38, 3.403e38), (9.969e36, 9.97e36))  # the largest float32 and netCDF's, however they are rounded
 BOOLEANS = {"false": 0.0, "true": 1.0}
 SIGNS = {"−": "-", "’": "'"}  # typographic forms that Unicode normalisation leaves alone
 THOUSANDS = {".": "[, ']", ",": "[. ']"}  # what may stand between thousands, for each decimal mark
@@ -100,7 +101,8 @@ class NumberParser:
             number = to_float(cell)
         if number is None or math.isinf(number):
             raise InputError(f"holds {quoted(cell)}, where a finite number belongs")
-        return None if number in self._codes else number
+        is_fill = abs(number) >= FILL_VALUES[-1][0] and any(low <= abs(number) <= high for low, high in FILL_VALUES)
+        return None if is_fill or number in self._codes else number
 
     def _parse(self, text: str) -> float | None:
         unit = ""
