@@ -15,6 +15,7 @@ from statewise.health.life.lifetime import Lifetime
 from statewise.health.life.ridge import Ridge
 from statewise.health.life.service import Replays
 from statewise.health.life.spread import Forecast
+from statewise.health.life.stages import Stages
 from statewise.storage import dumps, loads
 
 ASKED = {"within": 10, "quantiles": 0.25, "costs": (1, 10), "lead_time": 2}
@@ -310,6 +311,15 @@ def test_lives_follow_a_weibull_distribution_with_censoring():
     )
     assert fitted.chances(np.array([70.0]), np.array([20.0])).item() == pytest.approx(1 - exact.sf(90) / exact.sf(70))
     assert fitted.mean(np.array([70.0]), np.inf) == pytest.approx(exact.expect(lb=70, conditional=True) - 70, rel=0.01)
+
+
+def test_stages_that_say_nothing_leave_the_answer_to_age():
+    starts, age = np.arange(0.0, 200, 5), np.array([10.0, 70, 120])
+    stages = Stages(None, starts, starts, np.ones((40, 40)))
+    mean, ratio = stages.with_age(np.eye(40)[[0, 5, 39]], age, Lifetime(3, 100), np.inf)
+    exact = [stats.weibull_min(3, scale=100).expect(lb=each - 0.5, conditional=True) - each for each in age]
+    np.testing.assert_allclose(mean, exact, rtol=0.02)
+    np.testing.assert_allclose(ratio, 1)
 
 
 def test_chances_and_quantiles_are_of_one_distribution():

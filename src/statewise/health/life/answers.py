@@ -10,7 +10,7 @@ from statewise.health.following import Answers
 from statewise.health.given import checked_chance
 from statewise.health.life.histories import Step, in_own_time
 from statewise.health.life.model import LifeModel
-from statewise.health.life.tracking import LifeTracker, Outlook
+from statewise.health.life.tracking import LifePrediction, LifeTracker
 from statewise.storage import Stored
 from statewise.validation import numbers, whole_number
 
@@ -51,18 +51,18 @@ class LifeQuestions(Stored, tag="LifeQuestions"):
         threshold = 0 if self.costs is None else model.replays.threshold(self.costs[0], self.costs[1], self.lead_time)
         return LifeTracker(model, threshold)
 
-    def answer(self, outlook: Outlook, horizon: float, step: Step) -> Answers:
+    def answer(self, prediction: LifePrediction, horizon: float, step: Step) -> Answers:
         """The columns for these rows."""
         levels = {"low": (1 - self.level) / 2, "high": (1 + self.level) / 2}
         levels |= {f"quantile_{level}": level for level in self.quantiles}
-        lengths = {"remaining": outlook.forecast.mean}
-        lengths |= {name: np.minimum(outlook.forecast.quantile(level), horizon) for name, level in levels.items()}
-        columns = {"age": outlook.age.astype(np.int64)} | lengths
-        columns |= {f"fails_within_{rows:.0f}": outlook.forecast.chance_within(rows) for rows in self.within}
+        lengths = {"remaining": prediction.forecast.mean}
+        lengths |= {name: np.minimum(prediction.forecast.quantile(level), horizon) for name, level in levels.items()}
+        columns = {"age": prediction.age.astype(np.int64)} | lengths
+        columns |= {f"fails_within_{rows:.0f}": prediction.forecast.chance_within(rows) for rows in self.within}
         if self.costs is not None:
-            lengths["service_in"] = outlook.wait.astype(np.int64) + self.lead_time
-            columns |= {"book_now": outlook.wait == 0, "service_in": lengths["service_in"]}
-        columns |= {flag: getattr(outlook, flag) for flag in ("unfamiliar", "missing_sensors", "late_start")}
+            lengths["service_in"] = prediction.wait.astype(np.int64) + self.lead_time
+            columns |= {"book_now": prediction.wait == 0, "service_in": lengths["service_in"]}
+        columns |= {flag: getattr(prediction, flag) for flag in ("unfamiliar", "missing_sensors", "late_start")}
         return columns | in_own_time(lengths, step)
 
 

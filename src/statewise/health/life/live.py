@@ -7,7 +7,7 @@ from statewise.health.following import Answers, FleetFollower, Follower, Machine
 from statewise.health.given import require_readings
 from statewise.health.life.answers import LifeQuestions, joined
 from statewise.health.life.histories import Step, checked_step
-from statewise.health.life.tracking import NO_OUTLOOK, LifeTracker
+from statewise.health.life.tracking import NO_PREDICTION, LifeTracker
 from statewise.health.lives import split_marks
 from statewise.storage import Stored
 
@@ -22,21 +22,23 @@ class LifeFollower(Follower, Stored):
         self.tracker, self.questions, self.step = tracker, questions, checked_step(step)
 
     def _advance(self, rows: Sequences | None, slots: np.ndarray) -> Answers:
-        model, outlooks = self.tracker.model, [NO_OUTLOOK]
+        model, predictions = self.tracker.model, [NO_PREDICTION]
         if rows is not None:
             marks = np.zeros(len(slots), bool)
             if model.marks_last_rows is not None and rows.n_columns > len(model.sensors.metric):
                 rows, marks = split_marks(rows)
             require_readings(rows, len(model.sensors.metric))
-            outlooks = list(self.tracker.follow(rows.values, marks, slots, np.ones(len(slots), bool)))
-        return joined([self.questions.answer(outlook, model.predictors.horizon, self.step) for outlook in outlooks])
+            predictions = list(self.tracker.follow(rows.values, marks, slots, np.ones(len(slots), bool)))
+        return joined(
+            [self.questions.answer(prediction, model.predictors.horizon, self.step) for prediction in predictions]
+        )
 
     def _begin(self, slots: np.ndarray, ages: np.ndarray) -> None:
         self.tracker.begin(slots, ages)
 
     def _check_restored(self) -> None:
         self._require_names(self.tracker.model.width)
-        self.questions.answer(NO_OUTLOOK, np.inf, self.step)
+        self.questions.answer(NO_PREDICTION, np.inf, self.step)
 
 
 class LifeStream(LifeFollower, MachineFollower, tag="LifeStream"):

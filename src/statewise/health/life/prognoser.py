@@ -369,8 +369,10 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         wanted = np.full(data.n_rows, bool(every_row or questions.costs or self.model_.fails_at.any()))
         wanted[last := data.offsets[1:] - 1] = True
         with single_threaded_blas():
-            outlooks = tracker.follow(data.values, marks, slots, wanted)
-            columns = joined([questions.answer(outlook, self.model_.predictors.horizon, step) for outlook in outlooks])
+            predictions = tracker.follow(data.values, marks, slots, wanted)
+            columns = joined(
+                [questions.answer(prediction, self.model_.predictors.horizon, step) for prediction in predictions]
+            )
         return columns if every_row or not wanted.all() else {name: column[last] for name, column in columns.items()}
 
     def __sklearn_tags__(self) -> Any:

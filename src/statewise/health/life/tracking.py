@@ -19,12 +19,12 @@ from statewise.storage import Stored
 from statewise.stream import Tracker
 
 BLOCK_ROWS = 4096  # taken at once, which bounds the memory
-_DOUBTFUL, _IMPLAUSIBLE = 0.9, 0.3  # likelihood ratios of a young unit's age: below them it may be, and is, wrong
+_DOUBTFUL, _IMPLAUSIBLE = 0.95, 0.3  # likelihood ratios of a young unit's age: below them it may be, and is, wrong
 # A unit's counts of rows: run; with a reading; showing a late start; a worn start; beyond a limit in a row; failed; booked.
 _AGE, _READ, _LATE, _WORN, _BEYOND, _FAILED, _BOOKED = _TALLIES = range(7)
 
 
-class Outlook(NamedTuple):
+class LifePrediction(NamedTuple):
     """What is known at each wanted row."""
 
     age: np.ndarray  # rows run, this one included
@@ -35,7 +35,9 @@ class Outlook(NamedTuple):
     late_start: np.ndarray
 
 
-NO_OUTLOOK = Outlook(np.empty(0), Forecast(np.empty(0), np.empty((0, 3))), np.empty(0), *np.empty((3, 0), bool))
+NO_PREDICTION = LifePrediction(
+    np.empty(0), Forecast(np.empty(0), np.empty((0, 3))), np.empty(0), *np.empty((3, 0), bool)
+)
 
 
 class LifeTracker(Stored, tag="LifeTracker"):
@@ -61,7 +63,9 @@ class LifeTracker(Stored, tag="LifeTracker"):
         self.tallies_[slots, _AGE] = ages
         self.stages_.reset(slots)
 
-    def follow(self, rows: np.ndarray, repairs: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> Iterator[Outlook]:
+    def follow(
+        self, rows: np.ndarray, repairs: np.ndarray, slots: np.ndarray, wanted: np.ndarray
+    ) -> Iterator[LifePrediction]:
         """Take in raw rows of the units in `slots`, block by block, and answer at those that are `wanted`."""
         on_last = bool(self.model.marks_last_rows)
         cuts = np.union1d(np.flatnonzero(repairs) + on_last, [*range(0, len(rows), BLOCK_ROWS), len(rows)])
@@ -72,7 +76,7 @@ class LifeTracker(Stored, tag="LifeTracker"):
             if repairs[end - 1] and on_last:
                 self.begin(slots[end - 1 : end], 0)
 
-    def _advance(self, rows: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> Outlook:
+    def _advance(self, rows: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> LifePrediction:
         sensors, predictors, limits = self.model.sensors, self.model.predictors, self.model.fails_at
         averages, gaps = (
             sensors.advance(self.averages_, slots, sensors.scale(rows)),
@@ -85,7 +89,7 @@ class LifeTracker(Stored, tag="LifeTracker"):
         began_worn = self._tally(_WORN, slots, (read == sensors.opening) & looks_worn) > 0
         start = np.select([is_late, began_worn], [USED, AGELESS], NEW)
         averages, age, slots = averages[wanted], age[wanted], slots[wanted]
-        (mean, deciles), unfamiliar, is_late = self._forecast(averages, age, chances[wanted], start[wanted])
+        (mean, deciles), if_used, unfamiliar, is_late = self._forecast(averages, age, chances[wanted], start[wanted])
         # A reading beyond a limit is believed at once if it was expected, and otherwise if it lasts.
         if limits[1].any():
             beyond, is_unread = is_beyond(rows[wanted], limits), np.isnan(rows[wanted][:, limits[1] != 0]).all(axis=1)
@@ -95,20 +99,24 @@ class LifeTracker(Stored, tag="LifeTracker"):
         forecast = Forecast(mean, deciles)
         wait = np.ceil(np.maximum(urgency(forecast, age, sensors.life) - self.threshold, 0))
         wait *= self._tally(_BOOKED, slots, wait == 0) == 0
-        return Outlook(age, forecast, wait, unfamiliar, gaps[wanted].any(axis=1), is_late)
+        deciles[:, 0] = np.minimum(deciles[:, 0], if_used)  # a booking stands, so a mere doubt must not make one
+        return LifePrediction(age, forecast, wait, unfamiliar, gaps[wanted].any(axis=1), is_late)
 
     def _forecast(
         self, averages: np.ndarray, age: np.ndarray, chances: np.ndarray, start: np.ndarray
-    ) -> tuple[Forecast, np.ndarray, np.ndarray]:
-        """By the answer that suits how each history began; then whether the unit is unfamiliar, or was not new."""
+    ) -> tuple[Forecast, np.ndarray, np.ndarray, np.ndarray]:
+        """By the answer that suits how each history began.
+
+        Then the lower decile of a used unit, where the age is in doubt; and whether it is unfamiliar, or was not new.
+        """
         model, predictors = self.model, self.model.predictors
         answers, suits = predictors.predict(averages, age, chances)
-        answers[:, NEW], suits[answers[:, AGELESS] >= answers[:, AGE]] = trusted(answers, model.trust), 1
+        answers[:, NEW], suits[answers[:, AGELESS] >= answers[:, AGE]] = trusted(answers, model.trust), np.inf
         every = np.array([spread.forecast(answers[:, place]).deciles for place, spread in enumerate(model.spreads)])
         start = np.where(suits < _IMPLAUSIBLE, AGELESS, start)
         chosen = np.arange(len(age)), start
         mean, deciles = answers[chosen], every[chosen[::-1]]
-        deciles[:, 0] = np.where(suits < _DOUBTFUL, np.minimum(deciles[:, 0], every[AGELESS, :, 0]), deciles[:, 0])
+        if_used = np.where(suits < _DOUBTFUL, every[AGELESS, :, 0], np.inf)
         # In so far as the readings cannot be trusted, the interval reaches out to take in that of age alone.
         unfamiliar = (predictors.novelty(model.sensors.spike, averages, age) > model.limits[:-1]).sum(axis=1) > 0
         lost = (averages[:, LOST] @ predictors.importance).clip(0, 1)
@@ -116,7 +124,7 @@ class LifeTracker(Stored, tag="LifeTracker"):
             [-np.inf, -np.inf, 0], [0, np.inf, np.inf]
         )
         deciles += change * np.column_stack([np.maximum(lost, unfamiliar), lost, np.maximum(lost, unfamiliar)])
-        return Forecast(mean + lost * (answers[:, AGE] - mean), deciles), unfamiliar, start != NEW
+        return Forecast(mean + lost * (answers[:, AGE] - mean), deciles), if_used, unfamiliar, start != NEW
 
     def _tally(self, place: int, slots: np.ndarray, counts: np.ndarray, keeps: np.ndarray | None = None) -> np.ndarray:
         """Each unit's running count of true rows, which starts again wherever `keeps` is false."""
