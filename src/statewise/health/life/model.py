@@ -71,10 +71,7 @@ def fit_life(histories: list[np.ndarray], failed: np.ndarray, horizon: float, rn
     trials = fleet.left_out(last, horizon)
     predictors = Predictors.fit(fleet.units, lengths + ~failed * last.mean, horizon, rng)
     trust, new = trials.calibrate(lifetime)
-    spreads = [
-        new,
-        *(Spread.fit(trials.answers[..., each], trials.drawn, lengths, lifetime) for each in (USED, AGELESS)),
-    ]
+    others = [Spread.fit(trials.answers[..., each], trials.drawn, lengths, lifetime) for each in (USED, AGELESS)]
 
     openings = np.array([unit.scaled[: sensors.opening].mean(axis=0) for unit in fleet.units])
     peaks, count = np.column_stack([trials.peaks, openings @ predictors.indices[:, -1]]), len(lengths)
@@ -83,7 +80,7 @@ def fit_life(histories: list[np.ndarray], failed: np.ndarray, horizon: float, rn
     urgencies = urgency(new.forecast(trusted(trials.answers, trust).ravel()), fleet.age.ravel(), sensors.life)
     replays = Replays(lengths[failed].astype(float), fleet.age[failed], urgencies.reshape(count, -1)[failed].round(2))
     scores, no_limits = fleet.scores(trials, horizon), np.zeros((2, len(sensors.metric)))
-    return LifeModel(sensors, predictors, trust, spreads, limits, replays, scores, no_limits)
+    return LifeModel(sensors, predictors, trust, [new, *others], limits, replays, scores, no_limits)
 
 
 class _Trials(NamedTuple):
@@ -124,15 +121,8 @@ class _Training:
             sensors = replace(self.sensors, life=self.sensors.life / factor)
             averages.append((every := sensors.advance(sensors.blank(1), slots, scaled))[moments])
         stretched = np.array(averages)[np.arange(_MOMENTS) % len(stretches), np.arange(_MOMENTS)]
-        return History(
-            interpolated(scaled),
-            every[:, FAST].copy(),
-            moments,
-            averages[-1],
-            np.resize(stretches, _MOMENTS),
-            stretched,
-            failed,
-        )
+        smoothed, factors = every[:, FAST].copy(), np.resize(stretches, _MOMENTS)
+        return History(interpolated(scaled), smoothed, moments, averages[-1], factors, stretched, failed)
 
     def left_out(self, last: Forecast, horizon: float) -> _Trials:
         """Each unit's answers by the others. A running one has `last` to go at its last row."""
