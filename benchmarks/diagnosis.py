@@ -183,17 +183,28 @@ def hydraulic(method, folder):
 
 
 def hydraulic_unknown(method, folder):
-    """A library of one part's conditions meets another part's fault."""
+    """A library of one part's conditions meets another part's fault.
+
+    The "known" cycles are not quite so: a lower pressure is itself a fault, of the accumulator.
+    """
     cycles, cooler, valve, leak, pressure = rig(folder)
     high, ends, sound, lines = pressure >= 115, np.isin(pressure, (90, 130)), valve == 100, []
+    tight, cool, warm, hot, turns = leak == 0, cooler == 100, cooler == 20, cooler == 3, np.isin(pressure, (100, 130))
     for name, faults, rows, new, known in [
-        ("coolers meet a leak", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), high),
-        ("the same, low to high", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), ~high),
-        ("the same, ends to middle", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 100), ends),
-        ("the same, cooler at 20%", cooler, sound & (leak == 0), sound & (leak > 0) & (cooler == 20), high),
-        ("leaks meet a cooler", leak, sound & (cooler == 100), sound & (leak == 0) & (cooler < 100), high),
-        ("leaks meet a valve", leak, sound & (cooler == 100), (valve == 73) & (leak == 0) & (cooler == 100), high),
-        ("valves meet a leak", valve, (leak == 0) & (cooler == 100), sound & (leak > 0) & (cooler == 100), high),
+        ("coolers meet a leak", cooler, sound & tight, sound & ~tight & cool, high),
+        ("the same, low to high", cooler, sound & tight, sound & ~tight & cool, ~high),
+        ("the same, ends to middle", cooler, sound & tight, sound & ~tight & cool, ends),
+        ("the same, 100 and 130", cooler, sound & tight, sound & ~tight & cool, turns),
+        ("the same, cooler at 20%", cooler, sound & tight, sound & ~tight & warm, high),
+        ("leaks meet a cooler", leak, sound & cool, sound & tight & ~cool, high),
+        ("leaks meet a valve", leak, sound & cool, (valve == 73) & tight & cool, high),
+        ("the same, 100 and 130", leak, sound & cool, (valve == 73) & tight & cool, turns),
+        ("the same, 20%, from low", leak, sound & warm, (valve == 73) & tight & warm, ~high),
+        ("the same, cooler at 3%", leak, sound & hot, (valve == 73) & tight & hot, high),
+        ("valves meet a leak", valve, tight & cool, sound & ~tight & cool, high),
+        ("the same, 100 and 130", valve, tight & cool, sound & ~tight & cool, turns),
+        ("the same, cooler at 20%", valve, tight & warm, sound & ~tight & warm, high),
+        ("the same, cooler at 3%", valve, tight & hot, sound & ~tight & hot, high),
     ]:
         model = method(cycles[rows & known], faults[rows & known])
         lines.append(

@@ -168,6 +168,14 @@ def test_an_unseen_fault_that_is_small_beside_the_cycle_is_unknown(press):
     assert set(press.predict(cycles(20, 6, leak=4))) == {"unknown"}
 
 
+def test_many_sound_sensors_do_not_hide_a_fault_in_one():
+    def crowded(seed, **fault):
+        return np.dstack([cycles(20, seed, **fault), np.random.default_rng(seed + 9).normal(size=(20, 60, 40))])
+
+    library = sw.Diagnoser(states=1, lags=0).fit([*crowded(0), *crowded(1, late=2)], np.repeat(["sound", "valve"], 20))
+    assert set(library.predict(crowded(2))) == {"sound"} and set(library.predict(crowded(3, leak=5))) == {"unknown"}
+
+
 def test_two_cycles_of_each_fault_are_enough_to_name_it():
     library = sw.Diagnoser().fit([*cycles(2, 0), *cycles(2, 1, leak=3)], [0, 0, 1, 1])
     assert library.cycle_ == 60 and library.score([*cycles(9, 2), *cycles(9, 3, leak=3)], np.repeat([0, 1], 9)) == 1

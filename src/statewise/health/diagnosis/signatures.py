@@ -30,14 +30,14 @@ _BANDS = 64  # of a spectrum: with far fewer, faults merge, and with far more, a
 _QUIET = 0.003  # of the mean power; what happens in quieter bands does not count
 _STILL = 0.1  # of a sensor's usual deviation; likewise
 # A deviation grows as this power of its autocorrelation time. The full root would hide faults from a varied library.
-_WIDENING, _LONGEST_MEMORY = 0.25, 0.95  # the second caps the correlation of one piece with the next
-_NOVELTY_SHRINKAGE, _DISCRIMINANT_SHRINKAGE = 0.3, 0.1  # of correlations; new conditions break the tightest ones
+_WIDENING, _LONGEST_MEMORY = 1 / 3, 0.95  # the second caps the correlation of one piece with the next
+_NOVELTY_SHRINKAGE, _DISCRIMINANT_SHRINKAGE = 0.01, 0.1  # of correlations; those within a sensor outlast a new load
 _LARGEST_DISTANCE = 1e6  # deviations; keeps every score finite
 _PARTS = 5  # of each fault's pieces, held out in turn
 # The spread of held-out distances shows at the last quantile, or at an earlier one that leaves out so many glitches.
 _TAILS, _GLITCHES = (0.6, 0.95), 5
 # How far new conditions, such as another load, may take a known fault: in deviations, and for vibration 4 dB.
-_ALLOWANCE = {False: 2.9, True: 0.9}
+_ALLOWANCE = {False: 7.0, True: 0.9}
 _SHARE_OF_SEPARATION = 0.9  # but, unless in a cycle, no further than this share of the usual way to the next fault
 
 
@@ -54,25 +54,24 @@ class _Whitener:
 
     def squares(self, errors: np.ndarray) -> np.ndarray:
         errors = np.nan_to_num(errors).clip(-_LARGEST_DISTANCE, _LARGEST_DISTANCE)
-        return np.asarray(
-            np.maximum((errors**2).sum(axis=1) - ((errors @ self.axes) ** 2).sum(axis=1), 0) / self.shrinkage
-        )
+        unexplained = (errors**2).sum(axis=1) - ((errors @ self.axes) ** 2).sum(axis=1)
+        return np.asarray(np.maximum(unexplained, 0) / self.shrinkage)
 
 
 class _Gaussians:
     """Each fault's mean signature. Spectra are compared in decibels, and other signatures in their own deviations.
 
-    The first `phases` entries only name a fault. Distances skip them, lest one sensor's offset count in every phase.
+    Distances use the entries in each row of `sensors`: not a cycle's raw phases, lest an offset count in every one.
     """
 
-    def __init__(self, vectors: np.ndarray, truth: np.ndarray, faults: int, vibration: bool, phases: int) -> None:
-        members, seen, self.phases = np.eye(faults)[truth].T, ~np.isnan(vectors), phases
+    def __init__(self, vectors: np.ndarray, y: np.ndarray, faults: int, vibration: bool, sensors: np.ndarray) -> None:
+        members, seen, self.sensors = np.eye(faults)[y].T, ~np.isnan(vectors), sensors
         counts = members @ seen
         self.means = members @ np.nan_to_num(vectors) / np.where(counts > 0, counts, np.nan)
-        residuals, degrees = vectors - self.means[truth], np.maximum(counts - 1, 0)
+        residuals, degrees = vectors - self.means[y], np.maximum(counts - 1, 0)
         if vibration:
-            self.scales, self.own = np.ones(self.means.shape), _Whitener(residuals[:1], 1.0)
-            self.pooled, self.shared = self.scales[0], self.own
+            self.scales, self.shared = np.ones(self.means.shape), _Whitener(residuals[:1], 1.0)
+            self.pooled, self.own = self.scales[0], [_Whitener(residuals[:1, each], 1.0) for each in sensors]
             return
         squares = members @ np.nan_to_num(residuals) ** 2
         least = np.finfo(float).eps * np.nan_to_num(vectors**2).mean(axis=0) + np.sqrt(np.finfo(float).tiny)
@@ -80,19 +79,20 @@ class _Gaussians:
         usual = np.ma.median(variances, axis=0).filled(0) + least
         scales, self.pooled = np.sqrt(np.maximum(variances.filled(0), usual)), np.sqrt(usual)
         # What drifts from piece to piece, as warmth does, has shown only part of its range.
-        errors = np.nan_to_num(residuals / scales[truth])
+        errors = np.nan_to_num(residuals / scales[y])
         memory = ((errors[1:] * errors[:-1]).sum(axis=0) / ((errors**2).sum(axis=0) + 1)).clip(0, _LONGEST_MEMORY)
         self.scales = scales * ((1 + memory) / (1 - memory)) ** _WIDENING
-        self.own = _Whitener((residuals / self.scales[truth])[:, phases:], _NOVELTY_SHRINKAGE)
+        self.own = [_Whitener(errors[:, each], _NOVELTY_SHRINKAGE) for each in sensors]
         self.shared = _Whitener(residuals / self.pooled, _DISCRIMINANT_SHRINKAGE)
 
     def distances(self, vectors: np.ndarray) -> np.ndarray:
-        """(vectors, faults) the root mean square of the whitened errors, with each fault's own variances."""
-        errors = (
-            ((vectors - mean) / scale)[:, self.phases :] for mean, scale in zip(self.means, self.scales, strict=True)
-        )
-        squares = [self.own.squares(each) / np.maximum((~np.isnan(each)).sum(axis=1), 1) for each in errors]
-        return np.sqrt(np.column_stack(squares))
+        """(vectors, faults) the worst sensor's root mean square of whitened errors. A mean would dilute a fault."""
+        squares = np.zeros((len(vectors), len(self.means)))
+        for own, entries in zip(self.own, self.sensors, strict=True):
+            for worst, mean, scale in zip(squares.T, self.means[:, entries], self.scales[:, entries], strict=True):
+                errors = (vectors[:, entries] - mean) / scale
+                np.maximum(worst, own.squares(errors) / np.maximum((~np.isnan(errors)).sum(axis=1), 1), out=worst)
+        return np.sqrt(squares)
 
     def discriminants(self, vectors: np.ndarray) -> np.ndarray:
         """(vectors, faults) log-likelihoods, up to a constant, under one covariance for all faults."""
@@ -118,14 +118,14 @@ class Signatures:
         deviations = np.ma.masked_array(np.sqrt(variances), is_flat(means, variances))
         self.still = _STILL * np.ma.median(deviations, axis=0).filled(1)
         vectors = self._vectors(pieces)
-        phases = is_cycle * PHASES * pieces.n_columns
-        self.model = _Gaussians(vectors, truth, len(faults), vibration, phases)
+        sensors = np.arange(vectors.shape[1]).reshape(-1, pieces.n_columns)[is_cycle * PHASES :].T
+        self.model = _Gaussians(vectors, truth, len(faults), vibration, sensors)
         folds = np.concatenate(
             [np.arange(len(part)) * _PARTS // len(part) if len(part) > 1 else [-1] for part in parts]
         )
         distances, scores = np.empty((2, len(truth), len(faults)))
         for held in (folds == fold for fold in np.unique(folds[folds >= 0])):
-            others = _Gaussians(vectors[~held], truth[~held], len(faults), vibration, phases)
+            others = _Gaussians(vectors[~held], truth[~held], len(faults), vibration, sensors)
             distances[held], scores[held] = others.distances(vectors[held]), others.discriminants(vectors[held])
         distances, scores, truth = distances[folds >= 0], scores[folds >= 0], truth[folds >= 0]
         self.accuracy = float(np.average(scores.argmax(axis=1) == truth, weights=1 / np.bincount(truth)[truth]))
