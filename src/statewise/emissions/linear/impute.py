@@ -66,22 +66,27 @@ def _spreads(model: Linear, offsets: np.ndarray) -> np.ndarray:
         return np.asarray(np.abs(np.einsum("kpp->kp", covariance) + mean[:, :, 0] ** 2)[:, -width:])
 
 
-def _first_readings(table: Table, offsets: np.ndarray, guide: Guide) -> np.ndarray | None:
-    """`known` estimates for columns that start late and far from their level, as a running total does."""
+def _first_readings(table: Table, offsets: np.ndarray, guide: Guide, is_for_fit: bool) -> np.ndarray | None:
+    """`known` estimates for columns that start late and far from their level, as a running total does.
+
+    This looks ahead, so outside a fit it serves only columns that never settle, whose level means nothing.
+    """
     values, begins = table.cells.reshape(-1, table.stride)[: offsets[-1]], offsets[:-1]
-    if not (is_late := np.isnan(values[begins])).any():
+    if not (is_late := np.isnan(values[begins]) & (is_for_fit | (guide.limits[1] > guide.limits[0]))).any():
         return None
     last = len(values) - 1
     rows = np.minimum.reduceat(np.where(np.isnan(values), last, np.arange(len(values))[:, None]), begins)
     readings, variances = np.take_along_axis(values, rows, axis=0), guide.limits[1]
     is_far = is_late & (np.abs(readings - guide.level) > _FAR_FROM_LEVEL * np.sqrt(variances))
+    if not is_far.any():
+        return None
     known = np.full((len(table.cells) // table.stride, 2, table.stride), np.nan)
     known[begins, 0], known[begins, 1] = np.where(is_far, readings, np.nan), variances
     return known
 
 
 def impute_lags(
-    model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None, looks_ahead: bool
+    model: Linear, states: States, table: Table, offsets: np.ndarray, known: np.ndarray | None, is_for_fit: bool
 ) -> Imputation:
     """A mean and a variance for every missing cell. `known` is (rows, 2, columns), with NaN where nothing is known yet."""
     rows, total = _incomplete_rows(table), len(table.cells) // table.stride
@@ -89,8 +94,8 @@ def impute_lags(
     imputation = Imputation(np.zeros(total, np.int32), np.empty((len(rows) + 1, table.stride, 2)))
     imputation.places[rows] = np.arange(1, len(rows) + 1, dtype=np.int32)
     stale, span, guide = np.ones(len(rows) + 1, bool), len(table.centre) + 1, _guide(model, states)
-    if looks_ahead and known is None:
-        known = _first_readings(table, offsets, guide)
+    if known is None:
+        known = _first_readings(table, offsets, guide, is_for_fit)
 
     def fill(rows: np.ndarray) -> None:
         keys = np.empty(len(rows), np.int64)

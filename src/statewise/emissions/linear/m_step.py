@@ -15,6 +15,7 @@ from statewise.priors.bounds import Range
 _EMPTY = 1e-10  # rows; a state with less keeps its parameters
 _DAMPING = 1e-13  # pulls towards the present slopes, in standard units, so that collinear predictors are harmless
 _OWN_FLOOR = 1e-12  # of a state's own variance, which can far exceed the data's in a column that it seldom sees
+_ROUNDING = 1e-14  # of the mean squares that cancel in a state's residuals: its moments cannot show a smaller variance
 _MOST_TURNS = 100  # between bounded means and covariances; one or two are usual
 _SETTLED = 1e-7  # deviations that a mean still moves in a turn
 
@@ -25,7 +26,7 @@ class Constraints:
 
     scale: Scale
     pseudo_data: PseudoObservations
-    floor: np.ndarray  # (targets,) least variance
+    floor: np.ndarray  # the least variance: (targets,) or (states, targets)
     slopes: np.ndarray | bool = True  # or (states, predictors), true where free
     intercepts: bool = True
     covariances: bool = True
@@ -58,10 +59,13 @@ def maximise(model: Linear, statistics: Statistics, constraints: Constraints) ->
             means = np.where(filled, centre + cells[..., 1] / np.where(filled, cells[..., 0], 1.0), model.intercepts)
             model = replace(model, intercepts=means if limits is None else limits.means.clip(means))
         rows = statistics["cells"][..., 0] + pseudo_data.noise_rows[:, None]
+        constraints = _above_rounding(constraints, cells[..., 2], rows, model.kind)
         return _with_noise(model, cell_scatter(cells, model.intercepts - centre), rows, constraints)
     moments = statistics["moments"] + pseudo_data.sums
     rows = (statistics.get("rows", statistics["moments"][:, -1, -1]) + pseudo_data.noise_rows)[:, None]
     best = _regress(model, moments, constraints)
+    squares = np.einsum("kdp,kpp->kd", np.square(best.residual_weights(centre)), moments)
+    constraints = _above_rounding(constraints, squares, rows, model.kind)
     if (constraints.lasso is not None or constraints.stable) and np.any(constraints.slopes) and model.slopes.size:
         free = np.broadcast_to(constraints.slopes, model.slopes.shape[::2])[:, None]
         costs = np.where(free, np.zeros(model.slopes.shape) if constraints.lasso is None else constraints.lasso, np.inf)
@@ -69,6 +73,14 @@ def maximise(model: Linear, statistics: Statistics, constraints: Constraints) ->
     if limits is not None and (limits.means.clip(best.intercepts) != best.intercepts).any() and constraints.intercepts:
         return _with_bounded_means(model, best, moments, rows, constraints, limits.means)
     return _with_noise(best, _scatter(best, moments, centre), rows, constraints)
+
+
+def _above_rounding(constraints: Constraints, squares: np.ndarray, rows: np.ndarray, kind: str) -> Constraints:
+    """With a higher floor for any state that lies so far out that its variance is lost in these sums of squares."""
+    lost = _ROUNDING * squares / np.maximum(rows, 1.0)
+    if (lost <= constraints.floor).all():
+        return constraints
+    return replace(constraints, floor=np.maximum(constraints.floor, lost.max(axis=0) if kind == "tied" else lost))
 
 
 def _scatter(model: Linear, moments: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -141,7 +153,8 @@ def _regress(model: Linear, moments: np.ndarray, constraints: Constraints) -> Li
 
     spread = moments @ basis.T
     gram = basis @ spread * (free[:, :, None] & free[:, None])
-    np.einsum("kpp->kp", gram)[:] += np.where(free, _DAMPING * rows[:, None] * (np.arange(split + 1) < split), 1.0)
+    diagonal = np.einsum("kpp->kp", gram)
+    diagonal += np.where(free, _DAMPING * np.maximum(rows[:, None], diagonal) * (np.arange(split + 1) < split), 1.0)
     pull = (model.residual_weights(centre) @ spread) * free[:, None]
     step = np.linalg.solve(gram, pull.transpose(0, 2, 1)).transpose(0, 2, 1)
     slopes = step[:, :, :split] * np.diag(basis)[:split]
@@ -165,7 +178,7 @@ def _covariances(model: Linear, scatter: np.ndarray, rows: np.ndarray, constrain
 def _floored(covariances: np.ndarray, floor: np.ndarray, kind: str) -> np.ndarray:
     """The likeliest covariances that have at least the floor's variance in every direction."""
     if covariances.ndim == 2:
-        return np.asarray(np.maximum(covariances, floor.mean() if kind == "spherical" else floor))
+        return np.asarray(np.maximum(covariances, floor.mean(axis=-1, keepdims=True) if kind == "spherical" else floor))
     floors = np.maximum(floor, _OWN_FLOOR * np.einsum("kdd->kd", covariances))
     if first_indefinite(covariances, floors.max(axis=0)) >= 0:
         scales = np.sqrt(floors)[:, :, None] * np.sqrt(floors)[:, None]

@@ -47,7 +47,7 @@ def pooled_fit(scale: Scale, targets: int) -> tuple[np.ndarray, np.ndarray, np.n
     split = len(scale.mean) - targets
     if not split:
         return np.zeros((targets, 0)), scale.mean, scale.covariance
-    deviations = np.sqrt(scale.unit)
+    deviations = np.sqrt(np.maximum(scale.unit, scale.covariance.diagonal()))
     standard = scale.covariance / np.outer(deviations, deviations)
     slopes = np.linalg.solve(standard[:split, :split] + _SOLVER_RIDGE * np.eye(split), standard[:split, split:]).T
     weights = np.hstack([-slopes, np.eye(targets)])

@@ -13,6 +13,7 @@ from statewise.errors import InputError
 from statewise.priors import Rules
 
 RELATIVE_FLOOR = 1e-8  # of a column's variance: far below real noise, far above rounding in the moments
+_WIDEST_UNIT = 1e4  # squared spreads; a larger variance comes from a few wild readings, such as -999999
 _STARTING_NOISE = 0.01  # of a column's variance; it keeps the first slopes, and so the first imputed lags, moderate
 _LOWER_QUARTILE_STEP = 0.45  # of |x[t] − x[t−1]| for unit white noise
 _COARSE_LEVELS = 8  # a sensor is coarse if so many readings, evenly spaced, hold nearly all its rows
@@ -21,7 +22,7 @@ _LARGEST_VALUE = 1e140  # squares, and sums of them, must stay finite
 
 
 def anchor(head: Sequences) -> Statistics:
-    """A "centre" to take moments about, each column's "jitter" (the variance that its small steps suggest) and "grain"."""
+    """Each column's "centre" for moments, "jitter" (the variance that its small steps suggest), "grain" and "spread"."""
     columns = np.sort(head.values, axis=0)  # NaN sorts last
     steps = np.abs(np.diff(head.values, axis=0, prepend=np.nan))
     steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)
@@ -31,7 +32,15 @@ def anchor(head: Sequences) -> Statistics:
     with np.errstate(over="ignore"):
         jitter = (steps[moving // 4, index] / _LOWER_QUARTILE_STEP) ** 2
     grain = [_grain(head.values[:, d], columns[: present[d], d]) for d in index]
-    return {"centre": np.where(np.isfinite(centre), centre, 0.0), "jitter": jitter, "grain": np.array(grain)}
+    spread = [_spread(columns[: present[d], d]) for d in index]
+    centre = np.where(np.isfinite(centre), centre, 0.0)
+    return {"centre": centre, "jitter": jitter, "grain": np.array(grain), "spread": np.array(spread)}
+
+
+def _spread(ordered: np.ndarray) -> float:
+    """The interquartile range of the distinct readings, among which a code for no reading counts once; 0 if too few."""
+    distinct = np.unique(ordered[np.isfinite(ordered)])
+    return float(distinct[-1 - len(distinct) // 4] - distinct[len(distinct) // 4]) if len(distinct) else 0.0
 
 
 def _grain(values: np.ndarray, ordered: np.ndarray) -> float:
@@ -76,7 +85,7 @@ class Scale:
 
     centre: np.ndarray
     mean: np.ndarray
-    unit: np.ndarray  # each column's variance, or 1 if it is constant
+    unit: np.ndarray  # each column's variance, as far as wild readings do not inflate it, or 1 if it is constant
     covariance: np.ndarray  # a matrix, or just the variances if the survey was not joint
     jitter: np.ndarray
     has_gaps: bool = False
@@ -99,8 +108,10 @@ def scale_of(rules: Rules, lags: int) -> Scale:
         raise InputError(f"a column varies by less than {1 / _LARGEST_VALUE:g}, too little to fit: change its unit")
     variance = np.maximum(squares / counts - mean**2, 0.0)
     variance[variance <= (4e-16 * rules.anchor["centre"]) ** 2 + 1e-14 * mean**2] = 0.0  # only rounding varies
-    centre, mean, variance, jitter = (
-        np.tile(each, lags + 1) for each in (rules.anchor["centre"], mean, variance, rules.anchor["jitter"])
+    widest = _WIDEST_UNIT * rules.anchor.get("spread", 0.0) ** 2  # a stored online fit may have none
+    unit = np.where(variance > 0, np.where(widest > 0, np.minimum(variance, widest), variance), 1.0)
+    centre, mean, variance, unit, jitter = (
+        np.tile(each, lags + 1) for each in (rules.anchor["centre"], mean, variance, unit, rules.anchor["jitter"])
     )
     covariance = variance
     if "moments" in rules.survey:
@@ -110,6 +121,4 @@ def scale_of(rules: Rules, lags: int) -> Scale:
             covariance = (moments[:-1, :-1] / moments[-1, -1] - np.outer(mean, mean)) * np.outer(
                 variance > 0, variance > 0
             )
-    return Scale(
-        centre, mean, np.where(variance > 0, variance, 1.0), covariance, jitter, bool(counts.min() < rules.rows)
-    )
+    return Scale(centre, mean, unit, covariance, jitter, bool(counts.min() < rules.rows))
