@@ -239,3 +239,13 @@ def test_the_published_fits_to_heart_transplants(data_dir, mistaken):
         assert model.chain_.rates[source - 1, target - 1] == pytest.approx(rate, rel=2e-3)
     first = model.estimates(data).filter(pl.col("parameter") == "rates").row(0, named=True)
     assert (first["low"], first["high"]) == pytest.approx(interval, rel=1e-3)
+
+
+@pytest.mark.parametrize("means", [[0, 4, 8, 12], [4, 0, 12, 8], [8, 0, 4, 12]])
+def test_the_search_finds_which_state_is_next_to_which(means):
+    rates, days = 0.1 * (np.eye(4, k=1) + np.eye(4, k=-1)), np.random.default_rng(0).exponential(1, 1500).cumsum()
+    emission = sw.Gaussian("diag", means=np.c_[means], covariances=np.ones((4, 1)))
+    truth = sw.HMM(emission=emission, chain=sw.Continuous(rates, start=[0.25] * 4))
+    log = sw.Sequences(pl.DataFrame({"day": days, "x": truth.sample(1500, 0, inputs=days)[0][:, 0]}), time="day")
+    model = sw.HMM(4, chain=sw.Continuous(), topology=rates + np.eye(4) > 0).fit(log)
+    assert model.emission_.means.ravel().round().tolist() in (means, means[::-1])

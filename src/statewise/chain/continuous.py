@@ -104,6 +104,10 @@ class Continuous(Chain, tag="Continuous"):
         return bool(self.can_start.all()) and np.count_nonzero(self.rates > 0) == self.rates.size - len(self.rates)
 
     @property
+    def can_jump(self) -> np.ndarray:
+        return np.asarray(self.rates > 0)
+
+    @property
     def _covariates(self) -> Covariates | None:
         return self.covariates
 

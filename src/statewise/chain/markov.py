@@ -612,6 +612,11 @@ class Chain(Stored, tag="Chain"):
         return bool(is_even) and (self._has_free_matrix or self._overrides("take_states"))
 
     @property
+    def can_jump(self) -> np.ndarray:
+        """(states, states): the moves that pass through no other state. In discrete time, all of `can_move`."""
+        return np.asarray(self.can_move)
+
+    @property
     def has_geometric_dwell(self) -> bool:
         """Whether the dwell times are taken from the diagonal of `transitions`."""
         return not self._overrides("mean_stays")

@@ -12,6 +12,7 @@ from statewise.learn.filling import affordable
 from statewise.learn.problem import Problem
 
 SAMPLE_ROWS = 20_000  # enough to rank optima, and a step on them takes milliseconds
+_JUMP = 0.05  # the odds of one jump in continuous time against a stay, where the search begins
 _ROWS_PER_STATE, _ROWS_PER_PARAMETER = 500, 5  # a large model gets a larger sample
 _BLOCK_ROWS = 200  # many short blocks meet more of the states than a few long ones
 _SURPRISE = 1.0  # nats a row below the worst block of the sample
@@ -63,10 +64,13 @@ def sampled(problem: Problem, rng: np.random.Generator) -> Problem:
     arguments, states = config.chain, len(config.states)
     is_first_order = arguments.kind == "chain" and not chain.takes_inputs and chain.graph().is_matrix
     if is_replaced := not is_first_order and arguments.kind not in (None, "substates"):
-        allowed = np.asarray(chain.can_move)
+        allowed, jumps = np.asarray(chain.can_move), chain.can_jump
         topology = allowed | np.eye(states, dtype=bool) if allowed.shape == (states, states) else arguments.topology
         is_left_right = isinstance(arguments.topology, str) and arguments.topology == "left-right"
         arguments = ChainArguments(topology="left-right" if is_left_right else topology, substates=arguments.substates)
+        if not is_left_right and (allowed & ~jumps & ~np.eye(len(jumps), dtype=bool)).any():
+            odds = np.where(jumps, _JUMP, _JUMP**2 * allowed) + np.eye(states)  # so the search finds their order
+            arguments = replace(arguments, transitions=odds / odds.sum(axis=1, keepdims=True))
         chain = build_chain(arguments, states, batch.shown)
     parameters = sum(emission.parameter_counts().values()) // batch.shown.values.shape[1]
     usual = SAMPLE_ROWS // (1 + emission.state_history)  # remembering earlier states makes each row cost far more
