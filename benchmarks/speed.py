@@ -1,10 +1,12 @@
 """score, decode and one EM step beside hmmlearn and dynamax: all warm, in float64, after checking that answers agree.
 
-    python benchmarks/speed.py [core | random [SEED] | special | SHAPE...]
+    python benchmarks/speed.py [--avx2] [core | random [SEED] | special | small | SHAPE...]
 
+With --avx2, a machine that has AVX-512 holds statewise, the peers, NumPy and BLAS to AVX2.
 Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE if they are set, since they slow the peers.
 """
 
+import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -26,8 +28,21 @@ CORE = [
 ]
 SPECIAL = [
     Shape("left-right", "diag", 50, 14, (200,) * 1000, left_right=True),
-    Shape("tiny", "full", 3, 2, (500,)),
+    Shape("two", "diag", 2, 1, (1_000_000,)),
+    Shape("three", "diag", 3, 1, (1_000_000,)),
+    Shape("shorter", "diag", 3, 1, (100_000,)),
+    Shape("many-ar", "ar", 20, 10, (10_000,) * 5, 2),
 ]
+SMALL = [
+    Shape(f"small-{kind}", kind, 3, 10 if kind == "symbols" else 2, (500,)) for kind in ("full", "diag", "symbols")
+]
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 
 
 def random_shapes(seed, count=12):
@@ -107,13 +122,16 @@ def measure(shape, limits):
         time.sleep(0.2)  # the peers' threads spin for a while
         ours = seconds(call, 0.5) / steps
         share = max(shape.rows * multiply_adds(shape, task) / limits[0], x.nbytes / limits[1]) / ours
-        ratio, others = min(times.values()) / ours, "".join(f"  {name} {1e3 * t:9.2f}" for name, t in times.items())
-        print(f"  {task:6} {ratio:6.1f}x  {share:4.0%} of limit   ms: statewise {1e3 * ours:7.2f}{others}", flush=True)
+        ratio, others = min(times.values()) / ours, "".join(f"  {name} {1e3 * t:9.3f}" for name, t in times.items())
+        print(f"  {task:6} {ratio:6.1f}x  {share:4.0%} of limit   ms: statewise {1e3 * ours:7.3f}{others}", flush=True)
         yield ratio, share
 
 
 def main(what="core", *rest):
-    shapes = {"core": CORE, "special": SPECIAL}.get(what) or [s for s in CORE + SPECIAL if s.name in (what, *rest)]
+    if what == "--avx2":  # the libraries read these as they load
+        os.execve(sys.executable, [sys.executable, __file__, *rest], os.environ | AVX2)
+    named = [shape for shape in CORE + SPECIAL + SMALL if shape.name in (what, *rest)]
+    shapes = {"core": CORE, "special": SPECIAL, "small": SMALL}.get(what, named)
     shapes = list(random_shapes(int(rest[0]) if rest else 0)) if what == "random" else shapes
     limits = machine_limits()
     print(f"dgemm {2 * limits[0] / 1e9:.0f} GFLOP/s, memory {limits[1] / 1e9:.0f} GB/s, {thread_count(None)} threads")

@@ -17,7 +17,8 @@ if config.DISABLE_JIT:
     raise ImportError("statewise cannot run without Numba's compiler: unset NUMBA_DISABLE_JIT")
 
 CHECK_BOUNDS = bool(config.BOUNDSCHECK)
-CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+HOST_FEATURES = get_host_cpu_features()
+CPU_FEATURES = HOST_FEATURES if config.CPU_FEATURES is None else config.CPU_FEATURES  # those that kernels may use
 
 # Kernels allocate nothing, so reference counting is off. Only fused multiply-add is allowed: NaN and infinity matter.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from statewise.engine.compiler import inline
 from statewise.engine.kernels.lanes import (
@@ -23,19 +24,19 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first ha
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _BIAS = 1023.0
 _BITS_OF_ONE, _BITS_OF_2_TO_52, _FRACTION_BITS = 1023 << 52, 1075 << 52, (1 << 52) - 1
-_EXP_SERIES = tuple(1 / math.factorial(order) for order in range(12))
+# Taylor's series of (e^x − 1) / x, economised by Chebyshev's method for |x| <= ln 2 / 2: as exact, with fewer terms.
+_TAYLOR = Polynomial([1 / math.factorial(order) for order in range(1, 20)])
+_EXP_SERIES = (1.0, *Polynomial.cast(Chebyshev.cast(_TAYLOR, [-LN2 / 2, LN2 / 2]).truncate(10)).coef.tolist())
 _LOG_SERIES = tuple(2 / (2 * order + 1) for order in range(10))
 NEGLIGIBLE = -500.0  # exp gives 0 below this, which keeps products of its results clear of slow subnormal numbers
 
 
 @inline
 def exp(x: Value) -> Value:
-    """e^x for x < 700; exactly 0 for NaN and below NEGLIGIBLE."""
+    """e^x for x < 700, as exact as x itself; exactly 0 for NaN and below NEGLIGIBLE."""
     biased = x * (1 / LN2) + (_ROUNDER + _BIAS)
     n = biased - (_ROUNDER + _BIAS)
-    return where(
-        x > NEGLIGIBLE, polynomial(x - n * _LN2_HIGH - n * _LN2_LOW, _EXP_SERIES) * shift_left(biased, 52), 0.0
-    )
+    return where(x > NEGLIGIBLE, polynomial(x - n * LN2, _EXP_SERIES) * shift_left(biased, 52), 0.0)
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -14,9 +15,10 @@ from statewise.engine.compiler import CHECK_BOUNDS, CPU_FEATURES, inline
 
 Value: TypeAlias = Any  # inside a kernel: a float, or one float per lane
 
-_AVX512 = "+avx512f" in CPU_FEATURES
-REGISTER = 8 if _AVX512 else 4  # doubles in one hardware vector
-WIDTH = 32 if _AVX512 else 8  # several vectors, so that latencies overlap, but few enough to stay in registers
+REGISTER = 8 if "+avx512f" in CPU_FEATURES else 4 if "+avx" in CPU_FEATURES else 2  # doubles in one hardware vector
+WIDTH = 4 * REGISTER  # several vectors, so that latencies overlap
+# AVX-512 and NEON have 32 vector registers, which hold a tile of four running sums over all lanes. The 16 of others hold two.
+HAS_ROOM_FOR_FOUR = REGISTER == 8 or platform.machine().lower() in ("aarch64", "arm64")
 
 
 class VectorType(types.Type):

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from statewise.engine.compiler import inline, kernel
+from statewise.engine.compiler import HOST_FEATURES, inline, kernel
 from statewise.engine.kernels.lanes import (
+    HAS_ROOM_FOR_FOUR,
     REGISTER,
     WIDTH,
+    Value,
     filled_like,
     load,
     load_register,
@@ -17,35 +19,38 @@ from statewise.engine.kernels.lanes import (
     sum_lanes,
 )
 
-STEPS = 8  # steps whose products fit the first-level cache beside the weights that stream past them
+STEPS = 256 // WIDTH  # steps whose products fit the first-level cache beside the weights that stream past them
 _LANE_BITS = WIDTH.bit_length() - 1
+# AMD's processors with AVX-512 take maxima on their adders, so Viterbi's sums go to the multipliers, as x × 1 + y. Its
+# older ones take maxima on the multipliers. The result is the same.
+_SUMS_AS_PRODUCTS = "+avx512f" in HOST_FEATURES
 
 
 def _product(largest: bool) -> Any:
+    def term(total: Value, x: Value, weight: float, one: float) -> Value:
+        if largest:
+            return maximum(multiply_add(x, one, weight) if _SUMS_AS_PRODUCTS else x + weight, total)
+        return total + x * weight
+
+    term.__qualname__ += str(largest)
+    add = inline(term)
+
     def product(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
-        last = len(matrix) - 1
-        one = len(matrix) / matrix.shape[1]  # for maxima: × 1 moves each + to the multipliers, which would stand idle
-        for j0 in range(0, last + 1, 4):
+        last, four = len(matrix) - 1, HAS_ROOM_FOR_FOUR or vector.ndim == 1
+        one = len(matrix) / matrix.shape[1]  # for a square matrix: a 1 that the compiler cannot see
+        for j0 in range(0, last + 1, 4 if four else 2):
             j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)  # a short block repeats its last row
             a = b = c = d = filled_like(load(vector, (0,)), -np.inf if largest else 0.0)
             for i in range(matrix.shape[1]):
                 x = load(vector, (i,))
-                if largest:
-                    a, b = (
-                        maximum(multiply_add(x, one, load(matrix, (j0, i))), a),
-                        maximum(multiply_add(x, one, load(matrix, (j1, i))), b),
-                    )
-                    c, d = (
-                        maximum(multiply_add(x, one, load(matrix, (j2, i))), c),
-                        maximum(multiply_add(x, one, load(matrix, (j3, i))), d),
-                    )
-                else:
-                    a, b = a + x * load(matrix, (j0, i)), b + x * load(matrix, (j1, i))
-                    c, d = c + x * load(matrix, (j2, i)), d + x * load(matrix, (j3, i))
+                a, b = add(a, x, load(matrix, (j0, i)), one), add(b, x, load(matrix, (j1, i)), one)
+                if four:
+                    c, d = add(c, x, load(matrix, (j2, i)), one), add(d, x, load(matrix, (j3, i)), one)
             store(out, (j0,), a)
             store(out, (j1,), b)
-            store(out, (j2,), c)
-            store(out, (j3,), d)
+            if four:
+                store(out, (j2,), c)
+                store(out, (j3,), d)
 
     product.__qualname__ += str(largest)
     return inline(product)
@@ -109,8 +114,9 @@ def _add_products(weights: np.ndarray, products: np.ndarray, out: np.ndarray, k0
                 d = _add_scaled(d, load_register(weights, (t, k3, lane)), x)
     _flush(a, out, k0, first)
     _flush(b, out, k0 + 1, first)
-    _flush(c, out, k0 + 2, first)
-    _flush(d, out, k0 + 3, first)
+    if four:
+        _flush(c, out, k0 + 2, first)
+        _flush(d, out, k0 + 3, first)
 
 
 @kernel
@@ -130,8 +136,8 @@ def weigh(weights: np.ndarray, block: np.ndarray, pairs: np.ndarray, out: np.nda
                 for t in range(size):
                     value = load(block, (begin + t, left)) if left >= 0 else one
                     store(products, (t, n), value * load(block, (begin + t, right)) if right >= 0 else value)
-            for k in range(0, last + 1, 4):
-                if last - k < 2:  # a constant flag, so that each call compiles to its own loop
+            for k in range(0, last + 1, 4 if HAS_ROOM_FOR_FOUR else 2):
+                if last - k < 2 or not HAS_ROOM_FOR_FOUR:  # a constant flag, so that each call compiles to its own loop
                     _add_products(weights[begin : begin + size], products, out, k, first, False)
                 else:
                     _add_products(weights[begin : begin + size], products, out, k, first, True)

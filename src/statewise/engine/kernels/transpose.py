@@ -32,6 +32,9 @@ _VECTOR = ir.VectorType(ir.DoubleType(), REGISTER)
 _INDICES = ir.VectorType(ir.IntType(32), REGISTER)
 _PREFETCH_BYTES = 320
 _ALIGNMENT = ir.IntType(32)(8)
+# So many columns left over after whole squares go one at a time. Only AVX-512 has quick masked stores.
+_READ_SINGLY, _WRITTEN_SINGLY = 1 + (REGISTER == 8), 3
+_PATH_STEPS = 64  # of a path, that stay in the first-level cache while each lane is copied
 
 
 def _transposed(builder: Any, square: list[Any]) -> list[Any]:
@@ -101,6 +104,20 @@ def _read_square(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: A
 
 
 @intrinsic
+def _read_column(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: Any, count: Any) -> Any:
+    """Column 0 of the same square; `count` is 1."""
+
+    def emit(c: Any, b: Any, s: Any, a: Any) -> Any:
+        column, item = _VECTOR(None), c.get_value_type(table.dtype)
+        for i, (_, pointer, _) in enumerate(_places(c, b, s, a)):
+            value = c.cast(b, b.load(b.bitcast(pointer, item.as_pointer())), table.dtype, types.float64)
+            column = b.insert_element(column, value, ir.IntType(32)(i))
+        return column
+
+    return register(table, rows, lane, stride, shift, count), emit
+
+
+@intrinsic
 def _prefetch_square(_: Any, table: Any, rows: Any, lane: Any, stride: Any, shift: Any, count: Any) -> Any:
     """Ask for what lies ahead of these rows: the processor's own prefetcher cannot follow a stream in every lane."""
 
@@ -137,6 +154,19 @@ _write_square, _add_square = _square_writer(add=False), _square_writer(add=True)
 
 
 @inline
+def _in_squares(count: int, singly: int) -> int:
+    """How many of `count` columns go in squares, if up to `singly` that are left over do not."""
+    spare = count & REGISTER - 1
+    return count - spare if spare <= singly else count
+
+
+@inline
+def _side(left: int, singly: int) -> int:
+    """The columns of a square, of those `left`. It is a constant if squares are always whole, so that masks fall away."""
+    return REGISTER if singly >= REGISTER - 1 else left
+
+
+@inline
 def pick_rows(table: np.ndarray, rows: np.ndarray, shift: int, out: np.ndarray) -> None:
     """out[:, lane] = row `rows[lane]` of the flat `table`, which starts at `shift`. Without lanes, `rows` has one item."""
     count = len(out)
@@ -144,21 +174,29 @@ def pick_rows(table: np.ndarray, rows: np.ndarray, shift: int, out: np.ndarray) 
         for column in range(count):
             out[column] = table[int(rows[0]) * count + shift + column]
     else:
+        whole = _in_squares(count, _READ_SINGLY)
         for lane in range(0, WIDTH, REGISTER):
-            for column in range(0, count, REGISTER):
-                square = _read_square(table, rows, lane, count, shift + column, count - column)
+            for column in range(0, whole, REGISTER):
+                square = _read_square(table, rows, lane, count, shift + column, _side(count - column, _READ_SINGLY))
                 for i in range(REGISTER):
                     if column + i < count:
                         store_register(out, (column + i, lane), square[i])
+            for column in range(whole, count):
+                store_register(out, (column, lane), _read_column(table, rows, lane, count, shift + column, 1))
 
 
 @inline
 def add_rows(table: np.ndarray, rows: np.ndarray, shift: int, values: np.ndarray) -> None:
     """Add values[:, lane] to row `rows[lane]` of the flat `table`, which starts at `shift`."""
     count, shifted = len(values), table[shift:]
+    whole = _in_squares(count, _WRITTEN_SINGLY)
     for lane in range(0, WIDTH, REGISTER):
-        for column in range(0, count, REGISTER):
-            _add_square(shifted, rows, lane, count, column, count - column, values)
+        for column in range(0, whole, REGISTER):
+            _add_square(shifted, rows, lane, count, column, _side(count - column, _WRITTEN_SINGLY), values)
+    for column in range(whole, count):
+        for lane in range(WIDTH):
+            if rows[lane] >= 0:
+                shifted[np.uint64(int(rows[lane]) * count + column)] += values[np.uint64(column), lane]
 
 
 class Table(NamedTuple):
@@ -181,17 +219,22 @@ def gather_step(table: Table, rows: np.ndarray, out: np.ndarray) -> Value:
     """Put these rows in the lanes of `out`. Returns a sum for `is_finite`."""
     cells, stride, shift, centre = table
     count = len(centre)
-    check = filled_like(load_register(out, (0, 0)), 0.0)
+    check, whole = filled_like(load_register(out, (0, 0)), 0.0), _in_squares(count, _READ_SINGLY)
     for lane in range(0, WIDTH, REGISTER):
-        for column in range(0, count, REGISTER):
+        for column in range(0, whole, REGISTER):
             _prefetch_square(cells, rows, lane, stride, shift + column, count - column)
-            square = _read_square(cells, rows, lane, stride, shift + column, count - column)
+            square = _read_square(cells, rows, lane, stride, shift + column, _side(count - column, _READ_SINGLY))
             total = square[0] * 0.0
             for i in range(REGISTER):
                 if column + i < count:
                     store_register(out, (column + i, lane), square[i] - centre[column + i])
                     total += square[i] * 0.0
             check += total
+        for column in range(whole, count):
+            _prefetch_square(cells, rows, lane, stride, shift + column, 1)
+            values = _read_column(cells, rows, lane, stride, shift + column, 1)
+            store_register(out, (column, lane), values - centre[column])
+            check += values * 0.0
     return check
 
 
@@ -208,10 +251,15 @@ def gather(table: Table, rows: np.ndarray, out: np.ndarray) -> bool:
 def scatter(block: np.ndarray, rows: np.ndarray, table: np.ndarray) -> None:
     """Write block[t, :, lane] to row `rows[t, lane]` of the flat `table`, skipping negative rows."""
     count = block.shape[1]
+    whole = _in_squares(count, _WRITTEN_SINGLY)
     for lane in range(0, WIDTH, REGISTER):
         for t in range(len(rows)):
-            for column in range(0, count, REGISTER):
-                _write_square(table, rows[t], lane, count, column, count - column, block[t])
+            for column in range(0, whole, REGISTER):
+                _write_square(table, rows[t], lane, count, column, _side(count - column, _WRITTEN_SINGLY), block[t])
+            for column in range(whole, count):
+                for side in range(lane, lane + REGISTER):
+                    if rows[t, side] >= 0:
+                        table[np.uint64(rows[t, side] * count + column)] = block[t, np.uint64(column), side]
 
 
 @inline
@@ -259,16 +307,14 @@ def write_path(
     `passed` gets the state after that part, where `path` has it.
     """
     for group in range(len(first)):
-        for lane in range(first.shape[1]):
-            states, target, length = (
-                path[steps[group] : steps[group + 1]],
-                out[first[group, lane] :],
-                int(own[group, lane]),
-            )
-            for t in range(min(length, len(states))):
-                target[t] = names[np.uint32(states[t, lane])]
-            if 0 <= length < len(states):
-                passed[group, lane] = states[length, lane]
+        for begin in range(0, steps[group + 1] - steps[group], _PATH_STEPS):
+            states = path[steps[group] + begin : min(steps[group] + begin + _PATH_STEPS, steps[group + 1])]
+            for lane in range(first.shape[1]):
+                target, length = out[first[group, lane] + begin :], int(own[group, lane]) - begin
+                for t in range(min(length, len(states))):
+                    target[t] = names[np.uint32(states[t, lane])]
+                if 0 <= length < len(states):
+                    passed[group, lane] = states[length, lane]
 
 
 @kernel
