@@ -8,7 +8,6 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
-from sklearn.utils import Tags
 
 from statewise.data import Data, Labels, Sequences, as_sequences
 from statewise.emissions import Gaussian
@@ -21,7 +20,6 @@ from statewise.io.spans import rows_in
 from statewise.learn.batch import Batch
 from statewise.learn.labels import RowLabels, names_array
 from statewise.learn.order import order_by_rows
-from statewise.learn.problem import Reading
 from statewise.model import LocalDecoder, Scanned, StateName, UnfittedError, is_scan
 from statewise.names import NamedColumns
 from statewise.prepare import Step, apply_steps
@@ -328,7 +326,7 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         """An HMM that takes the rows as they come, and looks only back."""
         self._require_fitted()
         model, steps = copy.deepcopy(self.model_), [*self.steps_, *filter(None, [self.scorer_])]
-        vars(model).update(Reading(columns_=self.columns_, n_features_in_=self.n_features_in_, steps_=steps))
+        model.columns_, model.n_features_in_, model.steps_ = self.columns_, self.n_features_in_, steps
         return model
 
     def _decoded(
@@ -357,11 +355,6 @@ class Segmenter(NamedColumns, Stored, BaseEstimator, tag="Segmenter"):
         counts = {len(self.states_), len(self.model_.states_), len(self.description_.sentences)}
         if counts != {len(self.states_) if self.scorer_ is None else len(self.scorer_.weights)}:
             raise InputError("the parts of its Segmenter do not fit together")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _described(data: Sequences, path: np.ndarray, states: int) -> Description:
