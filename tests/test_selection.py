@@ -92,3 +92,15 @@ def test_select_takes_the_keywords_of_hmm_with_their_defaults():
     assert {name: own[name].default for name in expected} == expected
     best = sw.select(switching(normal)[0][:200], states=2, lags=0, topology="left-right", n_init=1).best
     assert best.n_init == 1 and best.transitions_[1, 0] == 0
+
+
+@pytest.mark.parametrize("states", [1, 3, 7, 10])
+def test_growing_finds_the_true_number_of_states_in_few_steps(states, monkeypatch):
+    rng = np.random.default_rng(states)
+    path = rng.permutation(np.arange(80) % states).repeat(30)
+    x = 6.0 * np.column_stack([path % 4, path // 4]) + rng.standard_normal((len(path), 2))
+    expect, steps = Batch.e_step, []
+    monkeypatch.setattr(Batch, "e_step", lambda *arguments: steps.append(None) or expect(*arguments))
+    one, two = (sw.HMM(emission=sw.Autoregressive(), n_jobs=jobs).fit(x) for jobs in (1, 2))
+    assert (len(one.states_), one.emission_.lags) == (states, 0) and one.history_ == two.history_
+    assert len(steps) / 2 < 250

@@ -169,7 +169,7 @@ def select(
     for each, error in fits.failed.items():
         settings = ", ".join(f"{name}={value}" for name, value in [("states", each.states), *each.settings])
         notes.append(f"The candidate with {settings} could not be fitted, and is left out: {error}.")
-    rows = [{"states": each.states, **dict(each.settings), **fits.fitted[each].figures} for each in ranked]
+    rows = [{"states": each.states, **dict(each.settings), **fits.fitted[each].with_icl()} for each in ranked]
     sound = pl.Series("sound", [fits.fitted[each].is_sound for each in ranked])
     table = pl.DataFrame(rows, infer_schema_length=None).with_columns(sound)
     return Selection(model, table, int(fits.data.part_lengths.sum()), notes, criterion)

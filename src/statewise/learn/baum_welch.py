@@ -1,5 +1,6 @@
 """The Baum-Welch algorithm: expectation-maximisation (EM) over any source of expected statistics."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,6 +12,7 @@ from statewise.priors import Rules
 
 CONVERGED, CAPPED, LABELLED = "converged", "max_iter reached", "every row is labelled"
 _LOOSENS_FROM, _LOOSEST = 10_000, 100  # the rows above which `tol` grows, and the largest factor
+_REACH = 20  # times its last gain; EM's gains shrink, so a run seldom climbs further
 
 
 class Source(Protocol):
@@ -30,11 +32,14 @@ class Stopping:
     tol: float = 0.0
     patience: int = 1
     loosens: bool = False  # whether `tol` grows with the rows: on large data the last steps cost much and change little
+    rival: float = -math.inf  # an objective to beat: the run is given up once that is out of reach
 
     def is_met(self, history: list[float], rows: int) -> bool:
         """Whether the run has converged."""
         gains = [later - earlier for earlier, later in pairwise(history[-self.patience - 1 :])]
         tol = self.tol * (min(max(rows / _LOOSENS_FROM, 1), _LOOSEST) if self.loosens else 1)
+        if gains and self.rival - history[-1] > _REACH * max(gains[-1], 0):
+            return True
         return tol > 0 and len(gains) == self.patience and max(gains) < tol * rows
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from statewise.data import Sequences
 
 _MOST_INDICATORS = 24  # a larger alphabet is projected at random onto so many axes
-_MOST_CLUSTERED = 3_000  # points that place the centres; the others only join the nearest
+_PER_CENTRE = 250  # points that place each centre; the others only join the nearest
 _LLOYD_STEPS = 8  # EM carries on from here, so the clusters need not settle
 _FARTHEST = 6.0  # standard deviations; a wild value must not claim a cluster, or flatten its column
 _LEAST_VARIANCE = 1e-4  # of a window, in standard units, so that a flat stretch has a logarithm
@@ -54,12 +54,12 @@ class Features:
         widest = min(_WIDEST, self.rows / (4 * states), self.data.lengths.max() / 2)
         return round(np.exp(rng.uniform(np.log(_NARROWEST), np.log(max(widest, _NARROWEST)))))
 
-    def windows(self, width: int, rng: np.random.Generator) -> np.ndarray:
-        """The level, spread, drift and roughness of the window around each row, with random weights on the four.
+    def windows(self, rows: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
+        """The level, spread, drift and roughness of the window around these rows, with random weights on the four.
 
         Drift and roughness gain 0.02 to 0.04 nats a row for autoregressive states on a bee dance and a motion capture.
         """
-        rows, (begins, ends) = np.arange(self.rows), self.bounds
+        begins, ends = (each[rows] for each in self.bounds)
         low, high = np.maximum(rows - width // 2, begins), np.minimum(rows + (width + 1) // 2, ends)
         means = (self._running_sums[high] - self._running_sums[low]) / (high - low)[:, None]
         if self.symbols:
@@ -95,7 +95,7 @@ def cluster(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndar
     """Each point's k-means cluster, from k-means++ centres. A fit calls this too often to use scikit-learn's."""
     if count == 1 or len(points) <= count:
         return np.arange(len(points)) % count
-    most = max(_MOST_CLUSTERED, 10 * count)
+    most = _PER_CENTRE * count
     some = points if len(points) <= most else points[rng.integers(len(points), size=most)]
     centres, distances = np.empty((count, points.shape[1])), np.full(len(some), np.inf)
     for index in range(count):

@@ -22,6 +22,7 @@ KINDS = ("rows", "windows", "blocks", "slices", "flat", "plain", "labels", "give
 _UNPLACED = ("covariances", "weights")  # parameters that do not say where a state lies
 _MOST_ALIGNED = 16  # states; trying every swap takes time that grows with the fourth power
 _PLAIN_STEPS = 8  # EM steps for the Gaussian HMM of a "plain" start
+_WINDOWS_OVERLAPPING, _WINDOWS_PER_PART = 3, 20  # windows that share more of their rows say the same
 _IMPOSSIBLE = -100.0  # nats; stands for the log of zero, so that sums still compare
 
 
@@ -65,9 +66,9 @@ def sure_states(labels: Labels) -> np.ndarray:
 class Initialiser:
     """Makes the guesses for one problem. Threads may share it."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, features: Features | None = None) -> None:
         self.problem, self.labels = problem, problem.batch.labels
-        self.features = Features(problem.batch.shown, problem.neutral.emission.takes_symbols)
+        self.features = features or Features(problem.batch.shown, problem.neutral.emission.takes_symbols)
         self.owners = problem.neutral.chain.owners
         self.states = int(self.owners.max()) + 1
 
@@ -98,8 +99,9 @@ class Initialiser:
         if kind == "blocks":
             blocks = np.arange(len(rows)) // max(min(2 * width, len(rows) // count), 1)
             return np.asarray(rng.permutation(len(rows) and blocks[-1] + 1)[blocks] % count)
-        if kind == "windows":
-            return cluster(features.windows(width, rng)[rows], count, rng)
+        if kind == "windows" and len(rows):
+            stride = max(min(width // _WINDOWS_OVERLAPPING, len(rows) // (_WINDOWS_PER_PART * count)), 1)
+            return cluster(features.windows(rows[::stride], width, rng), count, rng).repeat(stride)[: len(rows)]
         return cluster(features.points[rows], count, rng)
 
     def _plain_path(self, rng: np.random.Generator) -> np.ndarray:

@@ -16,7 +16,7 @@ from statewise.learn.initialise import Initialiser, kinds_for, sure_states
 from statewise.learn.problem import Problem
 from statewise.learn.record import FitRecord
 from statewise.learn.sample import sampled, with_surprises
-from statewise.learn.split_merge import SplitMerge
+from statewise.learn.split_merge import SplitMerge, can_split
 from statewise.learn.states import (
     EMPTY_ROWS,
     are_interchangeable,
@@ -29,16 +29,31 @@ from statewise.validation import is_automatic, whole_number
 
 _SAME_OPTIMUM = 1e-3  # nats a row; fits that differ by less are taken for the same
 _SHORT, _LONG = Stopping(8, 1e-4), Stopping(60, 3e-5)  # for every start or proposal, and for the promising ones
-_QUICK, _QUICK_EFFORT = Stopping(20, 2e-4), 0.1  # for the candidates of a model selection, which are many
+_QUICK = Stopping(20, 2e-4)  # in place of the long run, where models only need to be ranked
 _FLAT_STEPS = 4  # of a "flat" start
-_STARTS, _FEWEST_STARTS, _FINALISTS = 12, 3, 3  # the finalists show the summary whether good starts agree
+_FEWEST_STARTS = 3
 _EASY = 0.75  # if this share of starts reach the best optimum, split and merge ends early: up to half the EM steps
-_MOST_SPLITS, _ROUNDS_PER_START = 8, 3  # of split and merge
+_MOST_SPLITS = 8
 _WITHIN_REACH = 0.03  # nats a row; dropping proposals that lag further saves up to a quarter of the EM steps
 _CLEAR_GAIN = 0.01  # nats a row by which to beat the start from labels; it adds 0.01 to 0.04 of accuracy on three bees
 _GAIN_PER_PARAMETER = 0.005  # nats a step: a hundredth of what a useless parameter gains by chance
-_AMPLE_WORK = 2e8  # multiply-adds in an EM step, above which the search makes fewer tries
+_AMPLE_WORK = 7e7  # multiply-adds in an EM step, above which the search makes fewer tries
 _THREADED_WORK = 1e6  # below it a step is mostly Python, which threads only slow down
+
+
+class _Effort(NamedTuple):
+    """How hard a search tries, if its steps are cheap."""
+
+    starts: int
+    finalists: int  # starts that get the `long` run; they show the summary whether good starts agree
+    rounds: int  # of split and merge
+    patience: float  # rounds in a row that may bring nothing
+    long: Stopping
+
+
+_FULL = _Effort(12, 3, 36, np.inf, _LONG)
+_ROUGH = _Effort(3, 1, 1, 1, _QUICK)  # for one of many fits
+_FOLLOWING = _Effort(2, 2, 6, 2, _QUICK)  # for a chosen model, which splits and merges have led to
 
 
 @dataclass
@@ -64,13 +79,12 @@ class _Trial(NamedTuple):
 class _Search:
     """Finds good parameters for a problem that is small enough to run many times."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator, quick: bool) -> None:
+    def __init__(self, problem: Problem, rng: np.random.Generator, effort: _Effort) -> None:
         self.problem, self.rng, self.initialiser = problem, rng, Initialiser(problem)
         self.states, self.rows = len(problem.neutral.chain.owners), problem.batch.rows
         graph, likelihood = problem.batch.bind(problem.neutral)
         work = self.rows * (3 * likelihood.cost + 3 * np.count_nonzero(graph.weights) + 30 * self.states)
-        self.effort = min(_QUICK_EFFORT if quick else 1.0, _AMPLE_WORK / work)
-        self.finalists, self.long = (1, _QUICK) if quick else (_FINALISTS, _LONG)
+        self.effort, self.share = effort, min(1.0, _AMPLE_WORK / work)
         self.n_jobs = problem.config.n_jobs if work > _THREADED_WORK else 1
         self.record = FitRecord()
 
@@ -79,18 +93,21 @@ class _Search:
         problem, kinds, starts = self.problem, kinds_for(self.problem), self.problem.config.n_init
         if isinstance(starts, str):
             is_settled = self.states == 1 or (kinds == ["given"] and problem.config.emission.is_complete)
-            starts = 1 if is_settled else max(_FEWEST_STARTS, round(_STARTS * self.effort))
+            usual = self.effort.starts
+            starts = 1 if is_settled else max(min(usual, _FEWEST_STARTS), round(usual * self.share))
         if starts == 1 and kinds[0] != "flat":
             return self._seeded(self.initialiser.guess(kinds[0], problem.batch, self.rng), problem.batch, self.rng)
         usable = [hint for hint in hints if hint.chain.is_plain and self.states == self.initialiser.states]
         found = self._each("trying starts", self._start, usable + [kinds[i % len(kinds)] for i in range(starts)])
         labelled = found[len(usable)] if kinds[0] == "labels" else None
         found.sort(key=lambda each: each.merit, reverse=True)
-        found[: self.finalists] = self._each("comparing the best", self._finish, found[: self.finalists])
+        found[: self.effort.finalists] = self._each("comparing the best", self._finish, found[: self.effort.finalists])
         best = max(found, key=lambda each: each.merit)
-        if starts > 1 and self._can_split():
+        if starts > 1 and self.states > 1 and can_split(problem):
             is_easy = np.mean([each.merit[1] > best.merit[1] - _SAME_OPTIMUM * self.rows for each in found]) > _EASY
-            best = self._split_and_merge(best, _ROUNDS_PER_START * starts, 2 if is_easy else starts // 2 + self.states)
+            rounds = max(1, round(self.effort.rounds * starts / self.effort.starts * self.share))
+            patience = min(self.effort.patience, 2 if is_easy else starts // 2 + self.states)
+            best = self._split_and_merge(best, rounds, patience)
         if labelled is not None:
             best = self._unless_clearly_beaten(self._finish(labelled, problem.batch, self.rng), best)
         self._note_agreement(best, found)
@@ -118,10 +135,8 @@ class _Search:
 
     def _advance(self, run: Run, batch: Batch, stopping: Stopping) -> _Trial:
         run_em(batch, run, self.problem.rules, stopping)
-        assert run.expected is not None
-        rows = expected_rows(run.parameters.chain.graph(batch.inputs), run.expected, self.states)
-        degenerate = collapsed(run.parameters, self.problem.rules) | (rows is not None and rows < EMPTY_ROWS)
-        return _Trial(run, run.history[-1] + self._label_bonus(run.parameters, batch), int(degenerate.sum()))
+        degenerate = count_degenerate(self.problem, run)
+        return _Trial(run, run.history[-1] + self._label_bonus(run.parameters, batch), degenerate)
 
     def _label_bonus(self, parameters: Parameters, batch: Batch) -> float:
         """Weights log p(labels | data) as if every row had a label. Otherwise a few labels are cheap to contradict.
@@ -156,32 +171,28 @@ class _Search:
         return self._advance(Run(start), batch, _SHORT)
 
     def _finish(self, trial: _Trial, batch: Batch, rng: np.random.Generator) -> _Trial:
-        return self._advance(trial.run, batch, self.long)
+        return self._advance(trial.run, batch, self.effort.long)
 
-    def _can_split(self) -> bool:
-        config, labels = self.problem.config, self.problem.batch.labels
-        return (
-            self.states == self.initialiser.states > 1
-            and self.rows > 4 * self.states
-            and not config.emission.given().keys() - set(config.emission.shared)
-            and not config.emission.has_state_settings
-            and not config.emission.state_history  # each extra state would multiply the runs of states
-            and (labels is None or sure_states(labels).min() < 0)
-        )
-
-    def _split_and_merge(self, best: _Trial, rounds: int, patience: int) -> _Trial:
+    def _split_and_merge(self, best: _Trial, rounds: int, patience: float) -> _Trial:
         """Split and merge until `patience` rounds in a row bring nothing."""
-        # A large proposal beside a small one gains 0.01 nats a row on two motion captures.
-        sizes = 2, min(1 + self.states // 2, _MOST_SPLITS)
+        # A large proposal beside a small one gains 0.01 nats a row on two motion captures. A model that has been grown
+        # has had its small ones, and splitting every state gains most: 0.1 or more on a pump and a server.
+        large = min(1 + self.states // 2, _MOST_SPLITS)
+        sizes = (self.states, 2 * self.states) if self.effort is _FOLLOWING else (2, large)
         proposers = [SplitMerge(self.problem, self.initialiser, splits) for splits in sizes]
-        rounds, progress, idle = max(1, round(rounds * self.effort)), self.problem.config.progress, 0
+        progress, idle = self.problem.config.progress, 0
 
         def attempt(proposer: SplitMerge, batch: Batch, rng: np.random.Generator) -> _Trial:
-            proposal = self.initialiser.matched(proposer.propose(path, rng), rng)
+            proposal = self.initialiser.matched(proposer.propose(path, rng, range(self.states, self.states + 1)), rng)
             start = self._seeded(self.initialiser.filled(proposal, rng), batch, rng)
-            found = self._advance(Run(start), batch, _SHORT)
+            rival = -np.inf if best.degenerate or batch.labels is not None else best.score
+            found = self._advance(Run(start), batch, replace(_SHORT, rival=rival))
             is_close = found.score > best.score - _WITHIN_REACH * self.rows
-            return self._advance(found.run, batch, self.long) if is_close or best.degenerate else found
+            return (
+                self._advance(found.run, batch, replace(self.effort.long, rival=rival))
+                if is_close or best.degenerate
+                else found
+            )
 
         for done in range(rounds):
             path = self.problem.batch.path(best.run.parameters)[1]
@@ -198,11 +209,18 @@ class _Search:
         """Record how far the other finalists' Viterbi paths agree with the winner's."""
         batch, count = self.problem.batch, self.initialiser.states
         path, shares = batch.path(best.run.parameters)[1], []
-        for rival in (each for each in found[: self.finalists] if each.run is not best.run):
+        for rival in [each for each in found if each.run is not best.run][: self.effort.finalists - 1]:
             table = np.bincount(path * count + batch.path(rival.run.parameters)[1], minlength=count**2)
             table = table.reshape(count, count)
             shares.append(float(min(table.max(axis=0).sum(), table.max(axis=1).sum()) / self.rows))
         self.record = FitRecord(starts=len(found), agreement=shares)
+
+
+def count_degenerate(problem: Problem, run: Run, fewest_rows: float = EMPTY_ROWS) -> int:
+    """How many of the emission's states are empty or collapsed after this run."""
+    chain = run.parameters.chain
+    rows = run.expected and expected_rows(chain.graph(problem.batch.inputs), run.expected, len(chain.owners))
+    return int((collapsed(run.parameters, problem.rules) | (rows is not None and rows < fewest_rows)).sum())
 
 
 def _labelled_path(problem: Problem) -> np.ndarray | None:
@@ -212,7 +230,7 @@ def _labelled_path(problem: Problem) -> np.ndarray | None:
     return path if (path := sure_states(problem.batch.labels)).min() >= 0 else None
 
 
-def _searched(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters], quick: bool) -> Outcome:
+def _searched(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters], effort: _Effort) -> Outcome:
     """The outcome of the search alone: its run has the best parameters found, and no steps yet."""
     config = problem.config
     if not is_automatic(config.n_init):
@@ -223,7 +241,7 @@ def _searched(problem: Problem, rng: np.random.Generator, hints: Sequence[Parame
     if (path := _labelled_path(problem)) is not None:
         return Outcome(Run(problem.seeded(path, rng)))
     small = sampled(problem, rng)
-    search = _Search(small, rng, quick)
+    search = _Search(small, rng, effort)
     found = search.run(hints)
     if small.batch.rows < problem.batch.rows and small.neutral.chain.graph().may_forget and len(config.states) > 1:
         small, found = _with_rare_states(problem, small, found, rng)
@@ -234,6 +252,8 @@ def _searched(problem: Problem, rng: np.random.Generator, hints: Sequence[Parame
         if small.batch.rows < problem.batch.rows and not config.prior.weak:  # leave room for what the sample lacks
             emission = emission.updated(small.batch.e_step(found, small.rules).statistics, problem.seeding_rules)
         found = Parameters(chain, emission)
+        if are_interchangeable(problem):  # ordering them only after the final run would take one more E-step
+            found = found.take_states(standard_order(found))
     return Outcome(Run(found), search.record, small.batch)
 
 
@@ -246,7 +266,7 @@ def _with_rare_states(
     """
     whole = Batch(problem.batch.shown, found, problem.batch.labels, problem.config.n_jobs, skip=problem.config.skip)
     if not found.emission.takes_symbols and (wider := with_surprises(small, whole, found)) is not None:
-        rival = _Search(wider, rng, quick=True).run([found])
+        rival = _Search(wider, rng, _ROUGH).run([found])
         if whole.score(rival) > whole.score(found):
             return wider, rival
     return small, found
@@ -254,7 +274,12 @@ def _with_rare_states(
 
 def solve(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters] = (), quick: bool = False) -> Outcome:
     """Search, then run EM to the end on all the data. `hints` are earlier fits, with no more states, to start from too."""
-    return run_final_em(problem, _searched(problem, rng, hints, quick))
+    return run_final_em(problem, _searched(problem, rng, hints, _ROUGH if quick else _FULL))
+
+
+def follow_up(problem: Problem, rng: np.random.Generator, hints: Sequence[Parameters]) -> Outcome:
+    """`solve`, with a shorter search, for `hints` that were themselves searched for."""
+    return run_final_em(problem, _searched(problem, rng, hints, _FOLLOWING))
 
 
 def run_final_em(problem: Problem, outcome: Outcome) -> Outcome:

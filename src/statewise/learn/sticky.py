@@ -11,30 +11,40 @@ import numpy as np
 
 from statewise.emissions import HasLinearGaussian
 from statewise.learn.batch import Batch, Parameters
-from statewise.learn.baum_welch import Run
-from statewise.learn.candidates import Candidate, CandidateFits
+from statewise.learn.baum_welch import Run, Stopping, run_em
+from statewise.learn.candidates import Candidate, CandidateFits, Solver
 from statewise.learn.problem import FitConfig, Problem
-from statewise.learn.search import Outcome, run_final_em, solve
-from statewise.priors import Prior, Rules
+from statewise.learn.search import Outcome, run_final_em
+from statewise.priors import Prior
 from statewise.validation import is_automatic
 
 _MOST_SWITCHING = 2 / 3  # of the rate in shuffled rows; above it the states are taken to be brief by nature
 _SIGNIFICANT = 3.5  # standard errors of the residuals' kurtosis
+_QUICK = Stopping(12, 5e-4)  # for runs on a sample
+_LOOSER = 10  # times the default tolerance: the result is no optimum of the likelihood, so its last digits mean nothing
 _PSEUDO_COUNTS = 100.0  # self-transitions per row; a switch then costs 5 nats more, which a burst seldom gains
 
 
-def sticky_stages(problem: Problem) -> tuple[Rules, Rules]:
-    """The rules for finding the states under the sticky prior, and for then fitting their transitions without it."""
-    rules, emitted = problem.rules, frozenset(problem.neutral.emission.parameters)
-    return replace(rules, prior=Prior(sticky=_PSEUDO_COUNTS * rules.rows)), replace(rules, frozen=emitted)
+def sticky_stages(problem: Problem) -> tuple[Problem, Problem]:
+    """The problems of finding the states under the sticky prior, and of then fitting their transitions without it."""
+    rules, emitted, stopping = problem.rules, frozenset(problem.neutral.emission.parameters), problem.config.stopping
+    if stopping.loosens:
+        problem = replace(
+            problem, config=replace(problem.config, stopping=replace(stopping, tol=_LOOSER * stopping.tol))
+        )
+    sticky = replace(rules, prior=Prior(sticky=_PSEUDO_COUNTS * rules.rows))
+    return replace(problem, rules=sticky), replace(problem, rules=replace(rules, frozen=emitted))
 
 
-def solve_sticky(problem: Problem, rng: np.random.Generator, hints: list[Parameters]) -> Outcome:
+def solve_sticky(solve: Solver, problem: Problem, rng: np.random.Generator, hints: list[Parameters]) -> Outcome:
     """Search and fit in the two `sticky_stages`."""
     sticky, plain = sticky_stages(problem)
-    outcome = solve(replace(problem, rules=sticky), rng, hints)
-    outcome.run, outcome.record.sticky = Run(outcome.run.parameters), True
-    return run_final_em(replace(problem, rules=plain), outcome)
+    outcome = solve(sticky, rng, hints)
+    parameters = outcome.run.parameters
+    if outcome.sample is not None and outcome.sample.rows < problem.batch.rows and problem.config.stopping.max_iter:
+        parameters = run_em(outcome.sample, Run(parameters), plain.rules, _QUICK).parameters  # most of the way
+    outcome.run, outcome.record.sticky = Run(parameters), True
+    return run_final_em(plain, outcome)
 
 
 def should_be_sticky(fits: CandidateFits, best: Candidate) -> bool:
@@ -49,8 +59,9 @@ def should_be_sticky(fits: CandidateFits, best: Candidate) -> bool:
     if not len(switches) or switches.mean() > _MOST_SWITCHING * (1 - shares @ shares):
         return False
     # One pseudo-count per row: the full prior would put heavy tails into the residuals of a right model too.
-    trial = replace(fits.config_of(best), prior=Prior(sticky=float(batch.rows)))
-    return _has_heavy_tails(batch, fits.fit(trial, fits.data, None, [parameters])[1].run.parameters, fits.rng)
+    problem = fits.fitted[best].problem
+    rules = replace(problem.rules, prior=Prior(sticky=float(batch.rows)))
+    return _has_heavy_tails(batch, run_em(problem.batch, Run(parameters), rules, _QUICK).parameters, fits.rng)
 
 
 def _is_left_open(config: FitConfig) -> bool:

@@ -156,7 +156,9 @@ def _regress(model: Linear, moments: np.ndarray, constraints: Constraints) -> Li
     diagonal = np.einsum("kpp->kp", gram)
     diagonal += np.where(free, _DAMPING * np.maximum(rows[:, None], diagonal) * (np.arange(split + 1) < split), 1.0)
     pull = (model.residual_weights(centre) @ spread) * free[:, None]
-    step = np.linalg.solve(gram, pull.transpose(0, 2, 1)).transpose(0, 2, 1)
+    units = np.abs(diagonal[:, None]) ** -0.5  # a wild reading can set the regressors' sizes 1e40 apart
+    scaled = gram * units * units.transpose(0, 2, 1)
+    step = np.linalg.solve(scaled, (pull * units).transpose(0, 2, 1)).transpose(0, 2, 1) * units
     slopes = step[:, :, :split] * np.diag(basis)[:split]
     return replace(
         model, slopes=model.slopes + slopes, intercepts=model.intercepts + step[:, :, split] - slopes @ origin
