@@ -57,6 +57,15 @@ def test_open_numbers_of_clusters_and_states_are_chosen(count):
     assert adjusted_rand_score(truth, found.labels_) == 1
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_large_fleet_is_searched_on_a_sample_and_fitted_whole(labelled):
+    truth = (np.arange(900) % 3 == 0).astype(int)
+    fleet = simulated([machine(0.95), machine(0.4)], truth, 80)
+    found = sw.Clusterer(sw.HMM(2)).fit(fleet, [1, *[None] * 898, 0] if labelled else None)
+    assert found.labels_.tolist() == truth.tolist()
+    np.testing.assert_allclose(np.diag(found.model_.transitions_), [0.95, 0.95, 0.4, 0.4], atol=0.015)
+
+
 def test_a_few_labels_name_the_clusters_despite_gaps(runs):
     rng = np.random.default_rng(0)
     gappy = [np.where(rng.random(run.shape) < 0.1, np.nan, run) for run in runs]
@@ -107,4 +116,4 @@ def test_biofam_reaches_the_published_likelihood(data_dir):
     models = [sw.HMM(k, sw.Mixed(), topology=np.triu(np.ones((k, k), bool)), prior=None) for k in (5, 4)]
     found = sw.Clusterer(models, inputs=["sex", "cohort"]).fit(data)
     assert found.score(data) >= -12969.57  # seqHMM's vignette
-    assert sorted(np.bincount(found.labels_)) == [247, 1753]
+    assert sorted(np.bincount(found.labels_)) == pytest.approx([247, 1753], abs=1)  # its optimum is 0.4 nats lower

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from statewise.cluster.search import Search, allowed_clusters, describe, memberships, without_inputs
+from statewise.cluster.search import Search, allowed_clusters, describe, memberships, sample_sequences, without_inputs
 from statewise.data import Data, Labels, Sequences
 from statewise.emissions import default_emission
 from statewise.emissions.base import Inputs
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _MOST_CLUSTERS = 10
 _PATIENCE = 2  # further clusters that may fail to improve BIC before the choice is made
 _QUICK_STARTS, _STARTS = 2, 10  # for each candidate, and for the chosen one
+_AMPLE_WORK = 5e5  # rows times states, above which it gets fewer
 _EASY = 0.5  # if more of the starts reach one optimum, a better one is unlikely
 _TRIES_PER_START = 3  # otherwise, the moves in a row that may fail before the search ends
 _OWN = ("states", "start", "topology")  # the arguments in which the clusters' models may differ
@@ -302,33 +303,45 @@ class Clusterer(Stored, BaseEstimator, tag="Clusterer"):
         whole = replace(whole, emission=whole.emission.adapted(problem.batch.shown), n_init="auto")
         specs = [model.spec() for model in models]
 
+        kept = sample_sequences(data, labels, rng)
+        sample, features = data.take(kept), features[kept]
+        known = None if labels is None else labels.take(np.repeat(np.isin(np.arange(len(data)), kept), data.lengths))
+
         def tried(names: list[Any], states: list[Any]) -> Search:
             own: list[FitConfig] = [
                 replace(whole, chain=spec.chain, states=spec.declared_states(emission) or states) for spec in specs
             ]
-            search = Search(own * (len(names) // len(own)), names, data, self.inputs, labels, rng)
+            search = Search(own * (len(names) // len(own)), names, sample, self.inputs, known, rng)
             search.explore(features, _QUICK_STARTS if len(names) > 1 else 1)
             return search
 
-        def with_best_states(names: list[Any]) -> Search:
-            """A cluster needs no more states than the model of all the sequences has."""
+        def with_best_states(names: list[Any], most: int) -> Search:
+            """More clusters need no more states each, so states are taken away for as long as BIC allows."""
             if len(names) == 1 or all(spec.declared_states(emission) for spec in specs):
                 return tried(names, whole.states)
-            found = [tried(names, [0])]
-            while len(found) < len(whole.states) and found[-1] is min(found[::-1], key=lambda each: each.bic):
-                found.append(tried(names, list(range(len(found) + 1))))
-            return min(found, key=lambda each: each.bic)
+            found = tried(names, list(range(most)))
+            for count in range(most - 1, 0, -1):
+                if (fewer := tried(names, list(range(count)))).bic > found.bic:
+                    break
+                found = fewer
+            return found
 
-        best = with_best_states(names or [0])
+        best = with_best_states(names or [0], len(whole.states))
         for count in range(2, min(_MOST_CLUSTERS, len(data)) + 1) if names is None else ():
-            best = min(best, with_best_states(list(range(count))), key=lambda each: each.bic)
+            rival = with_best_states(list(range(count)), len(best.configs[0].states))
+            best = min(best, rival, key=lambda each: each.bic)
             if count - len(best.names) >= _PATIENCE:
                 break
-        starts = _STARTS if is_automatic(models[0].n_init) else int(models[0].n_init)
+        share = min(1.0, _AMPLE_WORK / (sample.n_rows * len(best.clusters)))
+        starts = max(_QUICK_STARTS, round(_STARTS * share)) if is_automatic(models[0].n_init) else int(models[0].n_init)
         if len(best.names) > 1:
             is_easy = best.explore(features, starts) > _EASY
             best.refine(features, patience=starts // 3 if is_easy else _TRIES_PER_START * starts)
-        return best
+        if len(kept) == len(data):
+            return best
+        everyone = Search(best.configs, best.names, data, self.inputs, labels, rng)
+        everyone.trials = best.trials
+        return everyone
 
     def _check_restored(self) -> None:
         if "model_" in vars(self):

@@ -24,6 +24,8 @@ from statewise.model import StateName
 
 _SHORT, _LONG = Stopping(12, 1e-4), Stopping(100, 1e-5)  # for every start, and for the best ones
 _FINALISTS = 3
+_SAMPLE_ROWS, _SAMPLE_SEQUENCES, _PER_LABEL = 40_000, 100, 10  # the least that a sample holds
+_MOST_WAITS = 4  # real data always has a slightly better optimum, so the tries end at so many times the patience
 _K_MEANS_STEPS = 5  # a rough partition will do, since EM follows
 _TO_THE_WORST = 3  # the power of a uniform number that picks a rank: half the picks are among the worst eighth
 _NEAR = 1e-3  # nats a row
@@ -72,6 +74,17 @@ def describe(batch: Batch, parameters: Parameters) -> np.ndarray:
     width = pairs.max() + 1
     counts = np.bincount(np.repeat(np.arange(len(data)), data.lengths) * width + pairs, minlength=len(data) * width)
     return np.asarray(np.sqrt(counts.reshape(-1, width) / data.lengths[:, None]))
+
+
+def sample_sequences(data: Sequences, labels: Labels | None, rng: np.random.Generator) -> np.ndarray:
+    """The sequences that the search runs on: all of them, or a sample with some of every label."""
+    count = max(_SAMPLE_SEQUENCES, _SAMPLE_ROWS * len(data) // data.n_rows)
+    if count >= len(data):
+        return np.arange(len(data))
+    order = rng.permutation(len(data))
+    allowed = np.ones((len(data), 1), bool) if labels is None else allowed_clusters(labels, data)
+    known = (allowed & (allowed.sum(axis=1, keepdims=True) == 1))[order]
+    return np.union1d(order[:count], order[(known & (known.cumsum(axis=0) <= _PER_LABEL)).any(axis=1)])
 
 
 class Trial(NamedTuple):
@@ -130,7 +143,7 @@ class Search:
         explained sequence, and gives it and those like it to another cluster, beside or in place of that one's members.
         """
         batch, rng, idle, count = self.problem.batch, self.rng, 0, len(self.names)
-        while idle < patience and count > 1:
+        for _ in range(_MOST_WAITS * patience):
             best = self.best
             parts = memberships(batch, best.run.parameters, self.clusters).argmax(axis=1)
             fits = batch.inference.score(*batch.bind(best.run.parameters)) / batch.data.lengths
@@ -150,6 +163,8 @@ class Search:
                 self._fill(path, moved == cluster, cluster)
             self.trials = [best, self._advanced(Run(self.problem.seeded(path, rng)), _LONG)]
             idle = 0 if self.best.merit > (best.merit[0], best.merit[1] + _CLEAR_GAIN * batch.rows) else idle + 1
+            if idle >= patience:
+                break
 
     def _partition(self, features: np.ndarray) -> np.ndarray:
         """k-means, seeded as in k-means++, in which labelled sequences keep their clusters."""
