@@ -241,11 +241,12 @@ def test_the_published_fits_to_heart_transplants(data_dir, mistaken):
     assert (first["low"], first["high"]) == pytest.approx(interval, rel=1e-3)
 
 
-@pytest.mark.parametrize("means", [[0, 4, 8, 12], [4, 0, 12, 8], [8, 0, 4, 12]])
+@pytest.mark.parametrize("means", [[0, 4, 8, 12], [4, 0, 12, 8], [8, 0, 4, 12], [12, 0, 20, 8, 4, 16]])
 def test_the_search_finds_which_state_is_next_to_which(means):
-    rates, days = 0.1 * (np.eye(4, k=1) + np.eye(4, k=-1)), np.random.default_rng(0).exponential(1, 1500).cumsum()
-    emission = sw.Gaussian("diag", means=np.c_[means], covariances=np.ones((4, 1)))
-    truth = sw.HMM(emission=emission, chain=sw.Continuous(rates, start=[0.25] * 4))
+    k = len(means)
+    rates, days = 0.1 * (np.eye(k, k=1) + np.eye(k, k=-1)), np.random.default_rng(0).exponential(1, 1500).cumsum()
+    emission = sw.Gaussian("diag", means=np.c_[means], covariances=np.ones((k, 1)))
+    truth = sw.HMM(emission=emission, chain=sw.Continuous(rates, start=[1 / k] * k))
     log = sw.Sequences(pl.DataFrame({"day": days, "x": truth.sample(1500, 0, inputs=days)[0][:, 0]}), time="day")
-    model = sw.HMM(4, chain=sw.Continuous(), topology=rates + np.eye(4) > 0).fit(log)
+    model = sw.HMM(k, chain=sw.Continuous(), topology=rates + np.eye(k) > 0).fit(log)
     assert model.emission_.means.ravel().round().tolist() in (means, means[::-1])

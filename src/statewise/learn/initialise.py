@@ -125,7 +125,7 @@ class Initialiser:
     def matched(self, parts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Clusters renumbered as the states that they match best: by the labels, else by what the user gave."""
         if self.labels is None:
-            return np.asarray(self._best_order(parts)[parts])
+            return np.asarray(self.best_order(parts)[parts])
         from scipy.optimize import linear_sum_assignment
 
         allowed, codes = self.labels.allowed, self.labels.codes
@@ -134,7 +134,8 @@ class Initialiser:
         fallback = (allowed * rng.uniform(1, 2, allowed.shape)).argmax(axis=1)
         return np.where(allowed[codes, path], path, fallback[codes])
 
-    def _best_order(self, parts: np.ndarray) -> np.ndarray:
+    def best_order(self, parts: np.ndarray) -> np.ndarray:
+        """The state for each cluster that best suits the given emission, else the chain."""
         (chain, emission), batch, order = self.problem.neutral, self.problem.batch, np.arange(self.states)
         if len(self.owners) == self.states:
             suited = self._suited_to_emission(parts)
@@ -154,12 +155,11 @@ class Initialiser:
                 counts["start"] @ log_start[order] + np.vdot(counts["moves"], log_transitions[np.ix_(order, order)])
             )
 
-        best = score(order)  # swapping pairs gains 0.01 nats a row on two bee dances under a cyclic chain
-        for pair in list(combinations(range(self.states), 2)) * 3 if self.states <= _MOST_ALIGNED else ():
-            swapped = order.copy()
-            swapped[list(pair)] = order[list(pair[::-1])]
-            if (found := score(swapped)) > best + 1e-9:
-                order, best = swapped, found
+        # Swapping two states gains 0.01 nats a row on two bee dances under a cyclic chain. Reversing the states between
+        # them (2-opt) untangles a chain that moves only between neighbours.
+        for low, high in list(combinations(range(self.states), 2)) * 3 if self.states <= _MOST_ALIGNED else ():
+            moved = [(order == low) | (order == high), (order >= low) & (order <= high)]
+            order = max([order, *(np.where(each, low + high - order, order) for each in moved)], key=score)
         return order
 
     def _suited_to_emission(self, parts: np.ndarray) -> np.ndarray | None:

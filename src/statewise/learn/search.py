@@ -245,6 +245,13 @@ def _searched(problem: Problem, rng: np.random.Generator, hints: Sequence[Parame
     found = search.run(hints)
     if small.batch.rows < problem.batch.rows and small.neutral.chain.graph().may_forget and len(config.states) > 1:
         small, found = _with_rare_states(problem, small, found, rng)
+    if (
+        small.config.chain.transitions is not config.chain.transitions
+        and small.batch.labels is None
+        and can_split(small)
+    ):
+        # The search's chain only hints at the allowed jumps, so EM is free to end with the states in any order.
+        found = found.take_states(np.argsort(Initialiser(small).best_order(small.batch.emission_path(found))))
     if small is not problem:
         path = small.batch.emission_path(found)
         chain = problem.neutral.chain.seeded(path, small.batch.data.offsets, problem.seeding_rules)
