@@ -16,7 +16,7 @@ from statewise.engine.likelihood import add_statistics
 from statewise.engine.threads import map_in_threads
 from statewise.engine.workspace import flat
 
-_SHORTEST_CHUNK, _LONGEST_CHUNK = 64, 4096
+_SHORTEST_CHUNK, _AMPLE_CHUNK, _LONGEST_CHUNK = 64, 512, 16_384
 _PLANNING_COST = JOB_COST  # multiply-adds that would take as long as planning the chunks
 _USUAL_BURN_IN = 150  # steps
 _BOUNDARY_TOLERANCE = 1e-11  # in logs, so relative, since later rows may favour the least likely state
@@ -128,7 +128,7 @@ class Chunker:
 
     def _chunk_length(self, sweep: Sweep) -> tuple[int, int]:
         """The usual rows in a chunk, and the groups that such chunks would fill."""
-        ceiling = min(max(2 * sweep.costs.tile_steps, _LONGEST_CHUNK // 8), _LONGEST_CHUNK)
+        ceiling = min(max(2 * sweep.costs.tile_steps, _AMPLE_CHUNK), _LONGEST_CHUNK)
         # A second group gives a second thread work, but doubles the burn-ins and look-aheads.
         overlap = WIDTH * _USUAL_BURN_IN * (1 + sweep.has_backward_pass)
         fewest = 1 if self.rows * sweep.costs.in_lane < 4 * JOB_COST or self.rows < 2 * overlap else 2

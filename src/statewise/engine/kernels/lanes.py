@@ -176,10 +176,15 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
         terms = [
             splat(b, term, x.width) if isinstance(x, VectorType) else term for term in cgutils.unpack_tuple(b, a[1])
         ]
-        flags = ("contract",)
-        return functools.reduce(
-            lambda total, term: b.fadd(b.fmul(total, a[0], flags=flags), term, flags=flags), terms[::-1]
-        )
+
+        def horner(terms: list[Any], x: Any) -> Any:
+            flags = ("contract",)
+            return functools.reduce(
+                lambda total, term: b.fadd(b.fmul(total, x, flags=flags), term, flags=flags), terms[::-1]
+            )
+
+        square = b.fmul(a[0], a[0])  # odd and even powers apart, which halves the wait for the result
+        return horner([terms[0], horner(terms[1::2], square), horner(terms[2::2], square)], a[0])
 
     return x(x, coefficients), emit
 
