@@ -13,6 +13,7 @@ from statewise.health.life.predictors import AGE, AGELESS, NEW, USED, History, P
 from statewise.health.life.sensors import FAST, TINY, Sensors, check_fields, interpolated
 from statewise.health.life.service import Replays, urgency
 from statewise.health.life.spread import DECILES, Forecast, Spread
+from statewise.limits import check_memory
 from statewise.storage import Stored
 from statewise.validation import Shapes
 
@@ -24,6 +25,7 @@ _MOMENTS = 60  # evenly spread rows of each life that are learned from; their ne
 _MOST_STRETCH = 0.2  # of the logarithm of time; lives that are more alike are stretched by their own spread
 _FALSE_FLAGS = 0.25  # for each measure of novelty, the ordinary units flagged in a fleet as large as that in training
 _STUCK = 0.25  # the least share of the evidence of wear that stuck sensors must hold to be flagged
+_COPIES, _AVERAGE_COPIES, _MOMENT_CELLS = 8, 24, 300  # held at the peak of a fit: of each row, and for each moment
 
 
 @dataclass(eq=False)
@@ -60,6 +62,9 @@ def trusted(answers: np.ndarray, trust: float) -> np.ndarray:
 
 def fit_life(histories: list[np.ndarray], failed: np.ndarray, horizon: float, rng: np.random.Generator) -> LifeModel:
     """Learn from histories that start when new. `failed` is false for a unit still running at its last row."""
+    rows, moments, columns = sum(map(len, histories)), _MOMENTS * len(histories), histories[0].shape[1]
+    cells = _COPIES * rows * (columns + 4) + moments * (_AVERAGE_COPIES * columns + _MOMENT_CELLS)
+    check_memory(8 * cells, f"learning from {rows:,} rows of {len(histories):,} units")
     fleet = _Training(histories, failed, rng)
     lengths, sensors, lifetime = fleet.lengths, fleet.sensors, fleet.lifetime
     # Buckley and James: a running unit's life is completed by its age, then by what the others say of its last row.

@@ -23,7 +23,6 @@ from statewise.health.life.answers import LifeQuestions, joined
 from statewise.health.life.live import LifeFleet, LifeStream
 from statewise.health.life.model import FEWEST_FAILURES, MEASURES, LifeModel, fit_life
 from statewise.health.life.sensors import OPENING
-from statewise.limits import check_memory
 from statewise.model import UnfittedError
 from statewise.names import NamedColumns, folded, numbered
 from statewise.storage import Stored
@@ -31,8 +30,6 @@ from statewise.validation import Lengths, Seed, generator, numbers
 
 Rows = int | str | datetime.timedelta  # a number of rows, or the time that they take, such as "2h"
 Within = ArrayLike | datetime.timedelta | Sequence[Rows]
-
-_COPIES = 8  # of the readings, held at the peak of a fit
 
 
 class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
@@ -118,7 +115,6 @@ class Prognoser(Stored, NamedColumns, BaseEstimator, tag="Prognoser"):
         repairs = lives.repair_column(given, self.repairs)
         data, marks = lives.sensors_of(given, [repairs, censored]), lives.repair_marks(given, repairs)
         require_readings(data)
-        check_memory(_COPIES * data.values.nbytes, f"learning from {data.n_rows:,} rows")
         on_last, limits = lives.marks_last_rows(data, marks), thresholds.checked_limits(self.fails_at, data)
         running = given.select(censored).values[:, 0] if lives.is_column(censored, given) else censored
         found = lives.find_lives(data, marks, on_last, running, not (marks.any() or self.fails_at))

@@ -23,6 +23,7 @@ _LIKELIHOOD_SHARE, _SENSOR_SHARE = 0.6, 0.001
 _TAIL_SAMPLES = 10  # independent values from which a tail is estimated
 _PROBE = 0.01  # the tail at which healthy charts are compared with normal ones
 _TAIL_POWER = 3  # the limit lies about so many times further out, in log odds, than that
+_PARTS = 4  # in which the levels are calibrated, to hold fewer copies of them at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +60,9 @@ class Charts(Stored, tag="MonitorCharts"):
         own = np.concatenate(errors)
         limits[own] = deviations[own] * _common_limit(averages[:, own] / deviations[own], rate * _SENSOR_SHARE)
         limits[errors[0]] = np.hypot(limits[errors[0]], LEVEL_TOLERANCE)  # a harmless creep shifts the errors too
-        own = np.append(level, relation)
-        levels = track_whole(signals[:, own], slots)
-        limits[own], room[:, own] = level_limits(levels, averages[:, own], deviations[own], rate / sensors)
+        for own in np.array_split(np.append(level, relation), min(_PARTS, len(level))):
+            levels = track_whole(signals[:, own], slots)
+            limits[own], room[:, own] = level_limits(levels, averages[:, own], deviations[own], rate / sensors)
         return cls(centres, spans, limits, room, 1 / len(signals)), samples
 
     def start(self, machines: int) -> np.ndarray:
@@ -69,24 +70,23 @@ class Charts(Stored, tag="MonitorCharts"):
         return np.tile([[0], [0], [np.nan]], (machines, 1, len(self.limits)))
 
     def scores(self, signals: np.ndarray, slots: np.ndarray, ages: np.ndarray, state: np.ndarray) -> np.ndarray:
-        """Each chart's distance from its centre, where 1 is its limit. A high likelihood is no fault."""
-        scores = self._averages(signals, slots, ages, state) / self.limits
-        scores[:, 0] = np.maximum(scores[:, 0], 0)
-        return np.asarray(np.abs(scores))
+        """Each chart's distance from its centre, where 1 is its limit."""
+        distances = _distances(self._averages(signals, slots, ages, state))
+        distances /= self.limits
+        return distances
 
     def covering(self, signals: np.ndarray, slots: np.ndarray, rate: float) -> Self:
         """Charts whose limits are widened where these signals would come near them."""
-        averages = replace(self, limits=np.full(len(self.limits), np.inf))._whole(signals, slots)
-        averages[:, 0] = np.maximum(averages[:, 0], 0)
-        return replace(self, limits=np.maximum(self.limits, MARGIN * np.quantile(np.abs(averages), 1 - rate, axis=0)))
+        distances = _distances(replace(self, limits=np.full(len(self.limits), np.inf))._whole(signals, slots))
+        return replace(self, limits=np.maximum(self.limits, MARGIN * np.quantile(distances, 1 - rate, axis=0)))
 
     def _whole(self, signals: np.ndarray, slots: np.ndarray) -> np.ndarray:
         return self._averages(signals, slots, np.zeros_like(slots), self.start(slots.max() + 1))
 
     def _averages(self, signals: np.ndarray, slots: np.ndarray, ages: np.ndarray, state: np.ndarray) -> np.ndarray:
-        out, values = np.empty(signals.shape), np.ascontiguousarray(signals - self.centres)
-        kernels.smooth(values, slots, ages, 2 / (self.spans + 1), self.limits, self.room, float(self.pace), state, out)
-        return out
+        values = np.ascontiguousarray(signals - self.centres)
+        kernels.smooth(values, slots, ages, 2 / (self.spans + 1), self.limits, self.room, float(self.pace), state)
+        return values
 
     def _check_restored(self) -> None:
         shapes = Shapes(pair=2)
@@ -104,7 +104,14 @@ def by_chart(values: np.ndarray) -> list[np.ndarray]:
 
 def observed_mean(values: np.ndarray) -> np.ndarray:
     """Column means that skip NaN, and are 0 for an empty column."""
-    return np.asarray(np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1))
+    seen = ~np.isnan(values)
+    return np.asarray(values.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1))
+
+
+def _distances(averages: np.ndarray) -> np.ndarray:
+    """Turn the charts' averages into distances from their centres, in place. A high likelihood is no fault."""
+    averages[:, 0] = np.maximum(averages[:, 0], 0)
+    return np.abs(averages, out=averages)
 
 
 def _common_limit(standardised: np.ndarray, rate: float) -> float:

@@ -18,12 +18,14 @@ from statewise.health.monitor.own_model import fit_model, model_surprises, refit
 from statewise.health.monitor.sensors import SENSOR_CHECKS, SensorChecks, wild_values
 from statewise.health.monitor.tracks import Tracks, track, track_whole, unseen
 from statewise.hmm import HMM
+from statewise.limits import check_memory
 from statewise.storage import Stored
 from statewise.stream import Tracker
 from statewise.stream.rows import cut
 
 CHECKS = ("likelihood", "shift", "spread", "dynamics", "level", *SENSOR_CHECKS)
 _BLOCKS = 10  # a model fitted on nine tenths scores new rows almost as the final one does
+_COPIES = 28  # of the readings, held at the peak of learning
 
 Memory = dict[str, np.ndarray]  # all that machines remember, but for a given model's own; the first axis is the slot
 
@@ -86,15 +88,18 @@ class Checks(Stored, tag="Checks"):
 
     def accepting(self, data: Sequences, rate: float) -> Self:
         """Checks to which these rows are healthy too: a new level becomes a regime, and other limits widen as they must."""
+        _require_memory(data)
         slots, checks = owners(data.offsets), self
         data = without_wild_values(data, self.model, self.width)
         tracks, _, signals = self._signals(data, slots, self.blank(len(data)), self.tracker())
-        *_, level, _ = by_chart(self.charts.scores(signals, slots, tracks.ages, self.charts.start(len(data))))
+        sensors, ages = self.sensors.covering(tracks), tracks.ages
+        *_, level, _ = by_chart(self.charts.scores(signals, slots, ages, self.charts.start(len(data))))
         if (new := level.max(axis=1) > self.release).sum() >= SPAN:
+            del tracks, signals, level, _  # these hold fifteen copies of the readings
             readings = readings_of(data, self.model, self.width)
-            checks = replace(self, baseline=self.baseline.with_regime(readings, slots, tracks.ages, new))
+            checks = replace(self, baseline=self.baseline.with_regime(readings, slots, ages, new))
             signals = checks._signals(data, slots, checks.blank(len(data)), checks.tracker())[2]
-        return replace(checks, charts=self.charts.covering(signals, slots, rate), sensors=self.sensors.covering(tracks))
+        return replace(checks, charts=self.charts.covering(signals, slots, rate), sensors=sensors)
 
     def _signals(
         self, rows: Sequences, slots: np.ndarray, memory: Memory, tracker: Tracker | None
@@ -153,18 +158,29 @@ def learn_checks(
 
     Also gives the independent samples behind the likelihood's limit.
     """
+    _require_memory(data)
     data = without_wild_values(data, template, data.n_columns)
     model = None if template is None else fit_model(template, data)
     readings, slots = readings_of(data, model, data.n_columns), owners(data.offsets)
     tracks, blocks = track_whole(readings, slots), np.arange(data.n_rows) * _BLOCKS // data.n_rows
-    baseline, departures = Baseline.learn(readings, data.offsets, context, blocks)
-    residuals = track_whole(departures, slots)
-    forecaster, errors = Forecaster.learn(residuals, np.count_nonzero(tracks.steps, axis=0), blocks)
+    sensors, changes = SensorChecks.learn(tracks, context, ranges), np.count_nonzero(tracks.steps, axis=0)
+    surprises = None
     if model is not None:
-        errors[:, 0] = model_surprises(_held_out_likelihoods(model, data, blocks, viterbi), tracks.streak, model)
-    charts, samples = Charts.learn(forecaster.signals(residuals, errors), slots, int((~context).sum()), rate)
-    sensors = SensorChecks.learn(tracks, context, ranges)
+        surprises = model_surprises(_held_out_likelihoods(model, data, blocks, viterbi), tracks.streak, model)
+    baseline, departures = Baseline.learn(readings, data.offsets, context, blocks)
+    del tracks  # tracks hold five copies of the readings
+    tracks = track_whole(departures, slots)
+    forecaster, errors = Forecaster.learn(tracks, changes, blocks)
+    if surprises is not None:
+        errors[:, 0] = surprises
+    signals = forecaster.signals(tracks, errors)
+    del tracks, departures, errors
+    charts, samples = Charts.learn(signals, slots, int((~context).sum()), rate)
     return Checks(baseline, forecaster, charts, sensors, model, viterbi, on_delay, release), samples
+
+
+def _require_memory(data: Sequences) -> None:
+    check_memory(8 * _COPIES * data.n_rows * (data.n_columns + 1), f"learning from {data.n_rows:,} healthy rows")
 
 
 def _held_out_likelihoods(model: HMM, data: Sequences, blocks: np.ndarray, viterbi: bool) -> np.ndarray:

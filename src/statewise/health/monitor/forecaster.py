@@ -166,5 +166,6 @@ def _relations(levels: np.ndarray) -> np.ndarray:
     precision = _precision(levels, _VARIANCE_FLOOR)
     departures = levels @ precision
     spread = departures.std(axis=0)
-    real = (np.diag(precision) > _TIGHT_RELATION) & (level_samples(departures) >= _SETTLED_SAMPLES) & (spread > 0)
+    real = (np.diag(precision) > _TIGHT_RELATION) & (spread > 0)
+    real[real] = level_samples(departures[:, real]) >= _SETTLED_SAMPLES
     return np.asarray(real * precision / np.maximum(spread, np.sqrt(np.diag(precision))))

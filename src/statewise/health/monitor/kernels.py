@@ -134,9 +134,8 @@ def smooth(
     room: np.ndarray,
     pace: float,
     state: np.ndarray,
-    out: np.ndarray,
 ) -> None:
-    """An exponentially weighted moving average of each column less its drift, which holds still at NaN.
+    """Replace each column by the exponentially weighted moving average of it less its drift, which holds still at NaN.
 
     The drift follows at `pace`, within `room`, and only while the average is inside its limit, so a step is never
     absorbed. So that an alarm ends soon after its cause, the average may pass its limit only by as much as the last few
@@ -155,7 +154,7 @@ def smooth(
                 reach = max(limit, 2 * abs(fast[column]))
                 slow[column] = min(max(slow[column] + weights[column] * (value - slow[column]), -reach), reach)
                 drift[column] += pace * slow[column] * (abs(slow[column]) < limit)
-            out[row, column] = slow[column]
+            values[row, column] = slow[column]
 
 
 @kernel

@@ -29,9 +29,8 @@ def level_limits(
     held = np.nan_to_num(levels.held)
     noise = (levels.steps**2).sum(axis=0) / np.maximum((levels.gap == 0).sum(axis=0), 1) / 2 / LEVEL_SPAN
     moves = averages.var(axis=0) > _SLOW_VARIANCE * noise
-    samples = np.where(
-        moves, [independent_samples(averages), level_samples(held)], len(held)
-    )  # for steps, and for drift
+    samples = np.full((2, len(moves)), float(len(held)))  # for steps, and for drift
+    samples[:, moves] = independent_samples(averages[:, moves]), level_samples(held[:, moves])
     student = -special.stdtrit(_DEGREES_PER_SAMPLE * samples, [[rate], [rate * _DRIFT_SHARE]])
     student = np.minimum(student * np.sqrt(1 + 1 / samples), [[_STEP], [np.inf]])
     step, widest = np.minimum(np.hypot(deviations * student, LEVEL_TOLERANCE), [[_WIDEST_STEP], [_WIDEST_LEVEL]])
@@ -62,11 +61,13 @@ def independent_samples(values: np.ndarray) -> np.ndarray:
     """Each column's effective sample size: rows over integrated autocorrelation time."""
     correlation = autocorrelation(values)
     leading = np.logical_and.accumulate(correlation > _NOISE_CORRELATION, axis=0)
-    return np.asarray(len(values) / np.maximum(2 * (correlation * leading).sum(axis=0) - 1, 1))
+    return np.asarray(len(values) / np.maximum(2 * correlation.sum(axis=0, where=leading) - 1, 1))
 
 
 def autocorrelation(values: np.ndarray) -> np.ndarray:
     """(lags, columns), from lag 0; all 0 for a constant column."""
-    size = fft.next_fast_len(2 * len(values), real=True)
-    covariance = fft.irfft(np.abs(fft.rfft(values - values.mean(axis=0), size, axis=0)) ** 2, size, axis=0)
-    return np.asarray(covariance[: len(values)] / np.maximum(covariance[0], np.finfo(float).tiny))
+    size, out = fft.next_fast_len(2 * len(values), real=True), np.empty(values.shape[::-1])
+    for column, own in zip(values.T, out, strict=True):  # one at a time, since a transform holds many copies
+        covariance = fft.irfft(np.abs(fft.rfft(column - column.mean(), size)) ** 2, size)
+        own[:] = covariance[: len(values)] / max(covariance[0], np.finfo(float).tiny)
+    return out.T
