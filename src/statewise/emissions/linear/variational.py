@@ -76,22 +76,25 @@ class ExpectedLikelihood(EmissionLikelihood):
         self.plain, self.data, self.model = plain, data, model
         self.states, self.skip, self.width, self.cost = plain.states, plain.skip, plain.width, plain.cost
         _, self.targets, predictors = model.slopes.shape
-        self.root, self.centre = root, centre[:predictors]
+        self.root, self.centre, self.has_gaps = root, centre[:predictors], bool(np.isnan(data.values.sum()))
         self.gap = gap - root**2 if model.is_independent else gap.reshape(self.states, -1).sum(axis=1)
 
     def log_densities(self, rows: np.ndarray, out: np.ndarray, space: Workspace, fitting: bool) -> None:
         self.plain.log_densities(rows, out, space, fitting)
         values, rows = self.data.values, np.minimum(rows, self.data.n_rows - 1)  # idle slots may lie past the end
-        seen = ~np.isnan(values[rows]).mT  # (steps, columns, lanes)
+        # (steps, columns, lanes). What is the same in every row is worked out for one.
+        seen = ~np.isnan(values[rows if self.has_gaps else rows[:1, :1]]).mT
         if self.model.is_independent:
             out += 0.5 * (self.gap @ seen)
             return
+        rows = rows if self.skip else rows[:1, :1]
         lags = values[rows[:, :, None] + np.arange(-self.skip, 0)].reshape(*rows.shape, -1)
         predictors = np.nan_to_num(lags - self.centre).mT
-        is_scored = seen.any(axis=1)
+        leverages = np.empty((len(rows), self.states, rows.shape[1]))
         for state, root in enumerate(self.root):
-            leverage = ((root[:, : len(self.centre)] @ predictors + root[:, -1:]) ** 2).sum(axis=1)
-            out[:, state] += 0.5 * (self.gap[state] - self.targets * leverage) * is_scored
+            whitened = root[:, : len(self.centre)] @ predictors + root[:, -1:]
+            np.einsum("spl,spl->sl", whitened, whitened, out=leverages[:, state])
+        out += 0.5 * (self.gap[:, None] - self.targets * leverages) * seen.any(axis=1, keepdims=True)
 
     def load(self, rows: np.ndarray, space: Workspace) -> None:
         self.plain.load(rows, space)
