@@ -15,6 +15,9 @@ from statewise.priors import Rules
 Scorer = Callable[[np.ndarray], np.ndarray]
 
 _RIDGE = 1e-10  # of a sum of squares: far above its rounding error, so that collinear columns are harmless
+# Each group gets so many more rows, of the scatter within states. A whole row weighs too much beside a small state with
+# many lags, and costs 0.06 to 0.2 nats a row on a motion capture, a pump and a chemical plant.
+_PRIOR_ROWS = 0.05
 
 
 def scorer(emission: Emission, path: np.ndarray, batch: Batch, rules: Rules) -> Scorer:
@@ -36,7 +39,7 @@ def scorer(emission: Emission, path: np.ndarray, batch: Batch, rules: Rules) -> 
 
 
 def _gaussian_scorer(statistics: Statistics, floor: np.ndarray, is_diagonal: bool) -> Scorer:
-    """From the states' sums, up to a constant for each row. Each group gets one more row, of the scatter within states."""
+    """From the states' sums, up to a constant for each row."""
     if "cells" in statistics:  # each column is a Gaussian of its own
         moments, floor = statistics["cells"][..., [[2, 1], [1, 0]]], floor[:, None]
     else:
@@ -50,13 +53,14 @@ def _gaussian_scorer(statistics: Statistics, floor: np.ndarray, is_diagonal: boo
 
     total = moments.sum(axis=0)
     ridge = _RIDGE * np.einsum("cpp->cp", total)[:, :-1] + np.tile(floor, size // targets)
-    prior = scatter(moments).sum(axis=0) / np.maximum(total[:, -1:, -1:], 1) + ridge[..., None] * np.eye(size)
+    within = scatter(moments).sum(axis=0) / np.maximum(total[:, -1:, -1:], 1)
+    prior = _PRIOR_ROWS * within + ridge[..., None] * np.eye(size)
 
     def score(groups: np.ndarray) -> np.ndarray:
         sums = np.tensordot(groups, moments, 1)
         squares = np.linalg.cholesky(scatter(sums) + prior)[..., -targets:, -targets:] ** 2
         rows = sums[..., -1, -1:]
-        variances = (squares.sum(axis=3) if is_diagonal else np.einsum("gcdd->gcd", squares)) / (rows + 1)
+        variances = (squares.sum(axis=3) if is_diagonal else np.einsum("gcdd->gcd", squares)) / (rows + _PRIOR_ROWS)
         return np.asarray(-0.5 * (rows * np.log(np.maximum(variances, floor))).sum(axis=(1, 2)))
 
     return score
