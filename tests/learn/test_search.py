@@ -90,9 +90,10 @@ def test_a_state_too_rare_for_the_sample_is_still_found():
     assert {"trying starts", "fitting"} <= stages
 
 
-def test_left_right_stages_of_uneven_length():
+@pytest.mark.parametrize("seed", range(8))
+def test_left_right_stages_of_uneven_length(seed):
     truth = np.repeat(np.arange(4), [300, 20, 30, 50])
-    x = np.array([4.0, -4, 8, 0])[truth] + np.random.default_rng(0).standard_normal(400)
+    x = np.array([4.0, -4, 8, 0])[truth] + np.random.default_rng(seed).standard_normal(400)
     assert np.mean(sw.HMM(4, topology="left-right").fit(x).predict(x) == truth) > 0.99
 
 

@@ -149,6 +149,8 @@ class Initialiser:
         order = np.argsort(np.argsort(np.bincount(parts, self.features.progress, self.states) / sizes, kind="stable"))
         counts = chain.count_path(parts, self.features.data.offsets)
         log_start, log_transitions = (np.log(each + 1e-4) for each in (chain.start, chain.transitions))
+        if "transitions" not in self.problem.config.chain.given:  # else the largest cluster goes where it cannot leave
+            np.fill_diagonal(log_transitions, 0.0)
 
         def score(order: np.ndarray) -> float:
             return float(
