@@ -36,7 +36,7 @@ _PATIENCE = 2  # further clusters that may fail to improve BIC before the choice
 _QUICK_STARTS, _STARTS = 2, 10  # for each candidate, and for the chosen one
 _AMPLE_WORK = 5e5  # rows times states, above which it gets fewer
 _EASY = 0.5  # if more of the starts reach one optimum, a better one is unlikely
-_TRIES_PER_START = 3  # otherwise, the moves in a row that may fail before the search ends
+_TRIES_PER_START = 6  # otherwise, the moves in a row that may fail before the search ends
 _OWN = ("states", "start", "topology")  # the arguments in which the clusters' models may differ
 
 

@@ -141,6 +141,7 @@ class Search:
 
         EM seldom moves a kind of sequence to a cluster that has no states for it yet. So each try takes a badly
         explained sequence, and gives it and those like it to another cluster, beside or in place of that one's members.
+        Only one of the two gets new states, since two quick searches are seldom both as good as what they replace.
         """
         batch, rng, idle, count = self.problem.batch, self.rng, 0, len(self.names)
         for _ in range(_MOST_WAITS * patience):
@@ -158,9 +159,9 @@ class Search:
             moved[distances <= np.quantile(distances, rng.random() / count / 2)] = target
             moved = np.where(self.allowed[np.arange(len(moved)), moved], moved, parts)
             path = batch.emission_path(best.run.parameters)
-            for cluster in (parts[seed], target):
-                path[np.repeat((moved == cluster) & (parts != cluster), batch.data.lengths)] = -1
-                self._fill(path, moved == cluster, cluster)
+            path[np.repeat(moved != parts, batch.data.lengths)] = -1
+            cluster = (parts[seed], target)[rng.integers(2)]
+            self._fill(path, moved == cluster, cluster)
             self.trials = [best, self._advanced(Run(self.problem.seeded(path, rng)), _LONG)]
             idle = 0 if self.best.merit > (best.merit[0], best.merit[1] + _CLEAR_GAIN * batch.rows) else idle + 1
             if idle >= patience:
