@@ -26,6 +26,8 @@ def expected(name):
 
 def tolerance(name, usual):
     """A monitor of format 1 is migrated to control charts: its alarms and grades must stay, and its scores be near."""
+    if "segmenter" in name:  # its features are float32, whose sums differ with the processor
+        return max(usual, 1e-5)
     return 0.3 if name.startswith("monitor") else usual
 
 
