@@ -115,5 +115,5 @@ def test_biofam_reaches_the_published_likelihood(data_dir):
     data = sw.Sequences(lives.with_columns(cohort=cohort).drop("birthyr", "age"), by="id")
     models = [sw.HMM(k, sw.Mixed(), topology=np.triu(np.ones((k, k), bool)), prior=None) for k in (5, 4)]
     found = sw.Clusterer(models, inputs=["sex", "cohort"]).fit(data)
-    assert round(found.score(data), 2) >= -12969.57  # seqHMM's vignette
-    assert sorted(np.bincount(found.labels_)) == pytest.approx([247, 1753], abs=1)
+    assert found.score(data) >= -12969.57  # seqHMM's vignette
+    assert sorted(np.bincount(found.labels_)) == pytest.approx([247, 1753], abs=1)  # its optimum is 0.4 nats lower
